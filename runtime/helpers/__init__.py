@@ -1,0 +1,1 @@
+"""Functions of shapes and attributes that formulas may call."""

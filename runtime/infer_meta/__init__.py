@@ -1,0 +1,1 @@
+"""Built-in shape and dtype functions, a module for each family of ops."""

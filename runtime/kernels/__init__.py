@@ -1,0 +1,1 @@
+"""Built-in kernels, a module for each family of ops."""

@@ -1,0 +1,1 @@
+"""Built-in named sharding rules, a module for each family."""
