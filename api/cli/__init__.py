@@ -1,0 +1,17 @@
+"""The `gradsmith` command. Each subcommand has a module, and imports what it needs when it runs."""
+
+import click
+
+from .check import check
+from .generate import generate
+
+__all__ = ["main"]
+
+
+@click.group(commands=[generate, check], context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="gradsmith", prog_name="gradsmith")
+def main() -> None:
+    """Generate sharding-aware autograd code from a YAML registry of ops.
+
+    Exit status: 0 fine (warnings allowed), 1 faults found, 2 bad usage.
+    """

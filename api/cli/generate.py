@@ -1,0 +1,56 @@
+"""`gradsmith generate`."""
+
+import sys
+from pathlib import Path
+
+import click
+
+from . import common
+
+_LISTED = 10
+
+
+@click.command()
+@common.files_argument
+@click.option(
+    "--out",
+    required=True,
+    metavar="DIR",
+    type=click.Path(file_okay=False, path_type=Path),
+    help="The folder that becomes the package.",
+)
+@common.bind_option
+@click.option("--check", is_flag=True, help="Write nothing, and fail if DIR is out of date.")
+@click.option("--no-format", is_flag=True, help="Skip black, which takes most of the time.")
+@common.allow_missing_option
+def generate(
+    files: tuple[str, ...],
+    out: Path,
+    bind: tuple[str, ...],
+    check: bool,
+    no_format: bool,
+    allow_missing: bool,
+) -> None:
+    """Write the Python package for the registry that FILES form."""
+    registry = common.load_or_exit(files, bind, allow_missing)
+
+    from gradsmith.codegen.names import counted
+    from gradsmith.codegen.output import OutputError, write_package
+
+    try:
+        with common.progress("Checking" if check else "Generating") as advance:
+            names = write_package(
+                registry, out, check=check, format=not no_format, progress=advance
+            )
+    except OutputError as error:
+        common.echo(f"gradsmith: error: {error}", err=True)
+        sys.exit(common.FAULTS_FOUND)
+    if not names:
+        common.echo(f"{out} is up to date.")
+    elif not check:
+        common.echo(f"Updated {counted(len(names), 'file')} in {out}.")
+    else:
+        listed = ", ".join(names[:_LISTED]) + (", ..." if len(names) > _LISTED else "")
+        stale = f"{out} has {counted(len(names), 'stale file')} ({listed})"
+        common.echo(f"gradsmith: error: {stale}; run this again without --check", err=True)
+        sys.exit(common.FAULTS_FOUND)

@@ -1,0 +1,1 @@
+"""Checks of drafts that report faults and change nothing."""

@@ -1,0 +1,198 @@
+"""Checks of one entry: that its keys name the right things, and that it is whole."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Iterable, Mapping
+
+from ..diagnostics import Report
+from ..model import Constant, Kind, Role
+from ..parse.draft import Draft
+from ..parse.keys import OPERATORS, UNARY_OPERATORS
+from ..parse.nodes import Word
+from ..parse.signature import TYPE_NAMES
+
+
+def check_links(
+    draft: Draft,
+    drafts: Mapping[str, Draft],
+    may_be_unreadable: Callable[[str], bool],
+    report: Report,
+) -> None:
+    """`backward` and `forward` exist and point at each other."""
+    name = draft.name.text
+    if draft.forward and (target := draft.forward.name).text not in drafts:
+        if not may_be_unreadable(target.text):
+            # Without a restated signature the entry has no arguments, so nothing can be generated.
+            is_whole = draft.forward.args is not None and {"args", "output"} <= draft.keys.keys()
+            message = f"no op named '{target.text}'"
+            report.unknown(target.position, message, target.text, drafts, tolerable=is_whole)
+    if draft.backward is None:
+        return
+    target, backward = draft.backward, drafts.get(draft.backward.text)
+    if backward is None:
+        if not may_be_unreadable(target.text):
+            message = f"no backward entry named '{target.text}'"
+            report.unknown(target.position, message, target.text, drafts, tolerable=True)
+    elif not backward.is_backward:
+        report.error(target.position, f"'{target.text}' is an op, not a backward entry")
+    elif backward.forward and (other := backward.forward.name.text) != name and other in drafts:
+        if drafts.get(name) is draft:
+            cycle = ", and these keys form a cycle" if _leads_back(draft, drafts) else ""
+            message = f"'{target.text}' differentiates '{other}', not '{name}'{cycle}"
+            report.error(target.position, message)
+
+
+def _leads_back(start: Draft, drafts: Mapping[str, Draft]) -> bool:
+    draft: Draft | None = start
+    for _ in range(100):
+        draft = drafts.get(draft.backward.text) if draft and draft.backward else None
+        if draft is start:
+            return True
+    return False
+
+
+def check_keys(draft: Draft, report: Report) -> None:
+    """Every name under a key is one of the entry's, and of the kind that the key wants."""
+    if draft.args is None or draft.outputs is None:
+        return
+    args = {arg.name: arg.kind for arg in draft.args}
+    inputs = {name: kind for name, kind in args.items() if kind.is_tensor}
+    outputs = {output.name: output.kind for output in draft.outputs}
+
+    def expect(names: Iterable[Word | Constant | None], what: str, valid: Collection[str]) -> None:
+        for name in names:
+            if isinstance(name, Word) and name.text not in valid:
+                draft.unknown(
+                    report, name, f"'{name.text}' is not {what} of '{draft.name.text}'", valid
+                )
+
+    for params in (draft.kernel_params, draft.infer_meta_params, draft.backend, draft.layout):
+        expect(params or (), "an argument", args)
+    expect(draft.size_names, "an argument", args)
+    if draft.data_type:
+        typed = [name for name, kind in args.items() if kind.is_tensor or kind is Kind.DTYPE]
+        expect(draft.data_type, "a tensor or dtype argument", typed)
+    expect(draft.optional, "a tensor", inputs | outputs)
+    expect((*draft.intermediate, draft.global_shape), "an output", outputs)
+    read = {name: None for name in draft.links if draft.scope and draft.scope[name].kind.is_tensor}
+    expect(draft.no_need_buffer, "a tensor argument", inputs | read)
+    for names in (draft.promote, draft.floating, draft.support_trans_dtype):
+        expect(names, "a tensor argument", inputs)
+    expect(draft.skip_transform, "a tensor argument", inputs)
+    for pairs in (draft.inplace, draft.view):
+        expect((source for source, _ in pairs), "a tensor argument", inputs)
+        expect((target for _, target in pairs), "an output", outputs)
+        _check_pairs(pairs, inputs, outputs, report)
+    if (name := draft.local_shape) and args.get(name.text) is Kind.INTS and outputs:
+        message = f"'local_shape' now names an output, not the attribute '{name.text}'"
+        report.warning(name.position, f"{message}; write 'local_shape: {next(iter(outputs))}'")
+    else:
+        expect([name], "an output", outputs)
+    for name in draft.composite.mentioned if draft.composite else ():
+        if name.text not in args and name.text not in outputs:
+            message = f"'{name.text}' is not an argument or output of '{draft.name.text}'"
+            draft.unknown(report, name, message, args | outputs, tolerable=True)
+
+
+def _check_pairs(
+    pairs: Iterable[tuple[Word, Word]],
+    inputs: Mapping[str, Kind],
+    outputs: Mapping[str, Kind],
+    report: Report,
+) -> None:
+    seen: set[tuple[int, str]] = set()
+    for source, target in pairs:
+        kinds = inputs.get(source.text), outputs.get(target.text)
+        if kinds[0] and kinds[1] and kinds[0] is not kinds[1]:
+            message = f"'{source.text}' is {TYPE_NAMES[kinds[0]]} and '{target.text}' is"
+            report.error(source.position, f"{message} {TYPE_NAMES[kinds[1]]}, so they cannot pair")
+        for side, name in enumerate((source, target)):
+            if (side, name.text) in seen:
+                report.error(name.position, f"'{name.text}' is in an earlier pair already")
+                break
+            seen.add((side, name.text))
+
+
+def check_entry(draft: Draft, report: Report) -> None:
+    _check_operator(draft, report)
+    for method in draft.methods:
+        if method.text.startswith("_"):
+            report.error(method.position, "a method's name cannot start with an underscore")
+        elif draft.args is not None and (not draft.args or draft.args[0].kind is not Kind.TENSOR):
+            report.error(method.position, "a method needs a Tensor as the op's first argument")
+    if draft.outputs and all(output.intermediate for output in draft.outputs):
+        report.error(
+            draft.keys["intermediate"], "every output is intermediate, so none is returned"
+        )
+    if draft.formula and draft.invoke:
+        report.error(draft.keys["formula"], "an entry has 'formula' or 'invoke', not both")
+    _check_gradients_last(draft, report)
+    if not draft.has_stray_key and (lack := _lack(draft)):
+        at = draft.keys.get(lack[0], draft.name.position)
+        report.error(at, f"'{lack[0] or draft.name.text}' needs {lack[1]}")
+
+
+def _lack(draft: Draft) -> tuple[str, str] | None:
+    """The first key that should be there and is not: where it belongs, and what it is."""
+    keys = draft.keys.keys() | draft.faulty
+    if draft.is_backward and "forward" not in keys:
+        return "", "'forward', to name the entry that it differentiates"
+    if "args" not in keys and not (draft.is_backward and keys & {"formula", "invoke"}):
+        return "", "'args'"
+    if "output" not in keys and not (draft.is_backward and "formula" in keys):
+        return "", "'output'"
+    if not keys & {"kernel", "formula", "invoke", "composite"}:
+        return "", "a body: 'kernel', 'formula', 'invoke' or 'composite'"
+    if draft.name.text.endswith("_") and not draft.is_backward and not draft.inplace:
+        if "inplace" not in draft.faulty:
+            return "", "'inplace', because a name that ends in '_' is an in-place op"
+    if "kernel" not in keys or "invoke" in keys or draft.faulty & {"kernel", "infer_meta"}:
+        return None
+    if "kernel.func" not in keys:
+        return "kernel", "'func'"
+    if "infer_meta.func" in keys:
+        return None
+    if not draft.is_backward or "infer_meta.param" in keys:
+        return (
+            ("infer_meta", "'func'")
+            if "infer_meta" in keys
+            else ("", "'infer_meta' for its kernel")
+        )
+    taken = (draft.links.get(arg.name) for arg in draft.args or ())
+    inputs = {link.index for link in taken if link and link.role is Role.INPUT}
+    for output, index in draft.results.items():
+        if index not in inputs and not draft.unknown_names:
+            return "", f"'infer_meta.func', or '{output.removesuffix('_grad')}' among its args"
+    return None
+
+
+def _check_operator(draft: Draft, report: Report) -> None:
+    name = draft.operator
+    if name is None:
+        return
+    if name.text not in OPERATORS:
+        way_out = f"use one of {', '.join(OPERATORS)}"
+        message = f"unknown operator '{name.text}'"
+        report.unknown(name.position, message, name.text, OPERATORS, otherwise=way_out)
+    elif draft.args is not None and not draft.unknown_names:
+        count = 1 if name.text in UNARY_OPERATORS else 2
+        required = [arg.kind for arg in draft.args if arg.default is None and not arg.optional]
+        leading = [arg.kind for arg in draft.args[:count] if not arg.optional]
+        if not required == leading == [Kind.TENSOR] * count:
+            tensors = "one tensor" if count == 1 else "two tensors"
+            message = f"operator '{name.text}' passes {tensors}, so the op must need just that"
+            report.error(name.position, message)
+
+
+def _check_gradients_last(draft: Draft, report: Report) -> None:
+    """Paddle's order is saved tensors, then gradients. Its kernels count on that."""
+    if not draft.forward or draft.forward.args is None:
+        return
+    incoming = {f"{output.name}_grad" for output in draft.forward.outputs}
+    saved = {item.name for item in (*draft.forward.args, *draft.forward.outputs)} - incoming
+    tensors = [arg for arg in draft.args or () if arg.kind.is_tensor]
+    for arg, following in zip(tensors, tensors[1:], strict=False):
+        if arg.name in incoming and following.name in saved:
+            message = f"the gradient '{arg.name}' comes before the saved tensor '{following.name}'"
+            report.warning(arg.position, f"{message}; saved tensors come first")
+            return

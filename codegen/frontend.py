@@ -1,0 +1,93 @@
+"""From registry files to the frozen model, or to a list of what is wrong with them."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable
+
+from .bind import Binder
+from .checks.registry import check_registry, index_drafts
+from .diagnostics import Diagnostic, Fault, Report, Severity
+from .link.linker import Linker
+from .link.stored import StoredDrafts, is_source_of, stored_path
+from .model import Registry
+from .parse.document import read_document
+from .parse.draft import Draft
+from .parse.entry import read_entries
+from .parse.source import read_text
+
+__all__ = ["load_builtins", "load_registry"]
+
+
+def load_registry(
+    paths: Iterable[str | os.PathLike[str]], bind: Iterable[str] = (), allow_missing: bool = False
+) -> tuple[Registry | None, list[Diagnostic]]:
+    """Reads, links and checks the files as one registry. It is None when there are errors."""
+    report = Report(lenient=allow_missing)
+    files = _distinct(map(os.fspath, paths))
+    drafts, unreadable = _read(files, report)
+    index = index_drafts(drafts, report)
+    binder = Binder(bind, report)
+
+    # The built-ins must not take part in generating themselves, or a stale copy would persist.
+    stored, stored_report = stored_path(), Report(lenient=True)
+    builtins = None
+    if stored is not None and not is_source_of(stored, files):
+        stored_drafts = StoredDrafts(stored, stored_report)
+        builtins = Linker(stored_drafts, stored_report, Binder((), stored_report), is_builtin=True)
+
+    linker = Linker(index, report, binder, builtins, unreadable=unreadable)
+    registry = linker.registry()
+    for draft in drafts:
+        if draft.name.text and index[draft.name.text] is not draft:
+            linker.body(draft)  # a repeated op may have faults of its own
+    check_registry(index, registry, report)
+    binder.report_missing()
+    if stored_report.failed:
+        report.error(None, _damage(stored_report))
+    return None if report.failed else registry, report.diagnostics()
+
+
+def load_builtins() -> Registry:
+    """The ops that come with gradsmith, as a registry of their own."""
+    report = Report()
+    drafts = StoredDrafts(stored_path(), report)
+    registry = Linker(drafts, report, Binder((), report)).registry()
+    if report.failed:
+        raise RuntimeError(_damage(report))
+    if not drafts:
+        raise RuntimeError("the built-in ops have not been generated; run 'make codegen'")
+    return registry
+
+
+def _damage(report: Report) -> str:
+    first = next(found for found in report.diagnostics() if found.severity is Severity.ERROR)
+    where = f"{first.place}: " if first.position else ""
+    cause = f"the built-in ops are stale or damaged ({where}{first.message})"
+    return f"{cause}; run 'make codegen', or reinstall gradsmith"
+
+
+def _distinct(paths: Iterable[str]) -> list[str]:
+    """Each file once, in an order that does not depend on the one given."""
+    return sorted({os.path.realpath(path): path for path in paths}.values())
+
+
+def _read(files: list[str], report: Report) -> tuple[list[Draft], set[str]]:
+    """The drafts, and the names of the entries that could not be read, with "" for unknown ones."""
+    drafts: list[Draft] = []
+    unreadable: set[str] = set()
+    for path in files:
+        try:
+            document = read_document(path, read_text(path), report)
+        except OSError as error:
+            report.error(None, f"cannot read {path}: {error.strerror}")
+            unreadable.add("")
+        except Fault as fault:
+            report.fault(fault)
+            unreadable.add("")
+        else:
+            unreadable |= document.unreadable
+            drafts += [draft for node in document.entries for draft in read_entries(node, report)]
+    if not all(draft.name.text for draft in drafts):
+        unreadable.add("")
+    return drafts, unreadable

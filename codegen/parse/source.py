@@ -1,0 +1,96 @@
+"""Reads a file as text, however it was saved, and names characters that only look right."""
+
+from __future__ import annotations
+
+import codecs
+import re
+import unicodedata
+
+from ..diagnostics import Fault
+from ..model import Position
+from . import limits
+
+# UTF-32 comes first, because its little-endian mark starts with that of UTF-16.
+_MARKS = (
+    (codecs.BOM_UTF32_LE, "utf-32-le"),
+    (codecs.BOM_UTF32_BE, "utf-32-be"),
+    (codecs.BOM_UTF16_LE, "utf-16-le"),
+    (codecs.BOM_UTF16_BE, "utf-16-be"),
+)
+# Editors show these inside a line, where YAML 1.1 would start a new one.
+_FALSE_BREAKS = re.compile("[\x0c\x85\u2028\u2029]")
+_CONTROL = re.compile("[\x00-\x08\x0b\x0e-\x1f\x7f-\x9f\ufffe\uffff]")
+_LOOKALIKES = {
+    **dict.fromkeys("\u2018\u2019", "'"),
+    **dict.fromkeys("\u201c\u201d\u201e", '"'),
+    **dict.fromkeys("\u2010\u2011\u2012\u2013\u2014\u2212", "-"),
+    "\u00d7": "*",
+    "\u2192": "->",
+    "\u3001": ",",
+    "\u3002": ".",
+    "\u3010": "[",
+    "\u3011": "]",
+}
+
+
+def read_text(path: str) -> str:
+    """The file's text with `\\n` for line ends. Raises OSError or Fault."""
+    with open(path, "rb") as file:
+        data = file.read(limits.FILE_BYTES + 1)
+    if len(data) > limits.FILE_BYTES:
+        size = limits.FILE_BYTES // 2**20
+        raise Fault(Position(path, 1, 1), f"the file is over the limit of {size} MiB; split it")
+    encoding = _encoding(data)
+    try:
+        text = _plain_lines(data.decode(encoding))
+    except UnicodeDecodeError as error:
+        before = _plain_lines(data[: error.start].decode(encoding, "replace"))
+        message = (
+            f"byte 0x{data[error.start]:02x} is not {encoding.upper()}; save the file as UTF-8"
+        )
+        raise Fault(_end_of(path, before), message) from None
+    if control := _CONTROL.search(text):
+        message = f"control character U+{ord(control[0]):04X} in the file; remove it"
+        raise Fault(_end_of(path, text[: control.start()]), message)
+    return text
+
+
+def _encoding(data: bytes) -> str:
+    for mark, encoding in _MARKS:
+        if data.startswith(mark):
+            return encoding
+    # Without a mark, YAML tells UTF-16 by the zero byte in its first character.
+    if len(data) > 1 and (data[0] == 0) != (data[1] == 0):
+        return "utf-16-be" if data[0] == 0 else "utf-16-le"
+    return "utf-8"
+
+
+def _plain_lines(text: str) -> str:
+    text = re.sub("\r+\n|\r", "\n", text) if "\r\r\r" not in text else text.replace("\r", "\n")
+    # Files that were joined keep a byte order mark at the start of each part.
+    text = text.lstrip("\ufeff").replace("\n\ufeff", "\n")
+    return _FALSE_BREAKS.sub(" ", text.removesuffix("\x1a"))
+
+
+def _end_of(path: str, text: str) -> Position:
+    return Position(path, text.count("\n") + 1, len(text) - text.rfind("\n"))
+
+
+def stray_character(text: str) -> tuple[int, str] | None:
+    """The offset of the first character that stands in for an ASCII one, and what to do."""
+    if text.isascii():
+        return None
+    for offset, character in enumerate(text):
+        if character.isascii():
+            continue
+        meant = _LOOKALIKES.get(character) or unicodedata.normalize("NFKC", character)
+        name = f"{unicodedata.name(character, 'character').lower()} (U+{ord(character):04X})"
+        name = name.replace("fullwidth", "full-width")
+        if unicodedata.category(character) == "Cf":
+            return offset, f"invisible {name}; remove it"
+        if meant.isascii():
+            return (
+                offset,
+                f"{name}; type {'a plain space' if meant == ' ' else repr(meant)} instead",
+            )
+    return None
