@@ -1,0 +1,2447 @@
+# The built-in ops. docs/registry.md explains the keys, and backward.yaml holds the gradients.
+# `make codegen` turns both files into generated/.
+
+# ---- Arithmetic ----------------------------------------------------------------------------------
+
+- op: add
+  description: The sum of x and y.
+  args: (Tensor x, Tensor y)
+  output: Tensor(out)
+  promote: x, y
+  infer_meta:
+    func: ElementwiseInferMeta
+    spmd_rule: {dims: "..., ... -> ...", linear: [[x, y]]}
+  kernel: {func: add}
+  inplace: (x -> out)
+  operator: add
+  backward: add_grad
+  samples:
+    - {x: [5, 7], y: [5, 7]}
+    - {x: [3, 1, 5], y: [4, 1]}
+
+- op: subtract
+  description: The difference of x and y.
+  args: (Tensor x, Tensor y)
+  output: Tensor(out)
+  promote: x, y
+  infer_meta:
+    func: NumericInferMeta
+    spmd_rule: {dims: "..., ... -> ...", linear: [[x, y]]}
+  kernel: {func: subtract}
+  inplace: (x -> out)
+  operator: sub
+  backward: subtract_grad
+  samples:
+    - {x: [5, 7], y: [5, 7]}
+    - {x: [3, 1, 5], y: [4, 1]}
+
+- op: multiply
+  description: The product of x and y, element by element.
+  args: (Tensor x, Tensor y)
+  output: Tensor(out)
+  promote: x, y
+  infer_meta:
+    func: ElementwiseInferMeta
+    spmd_rule: {dims: "..., ... -> ...", linear: [x, y]}
+  kernel: {func: multiply}
+  inplace: (x -> out)
+  operator: mul
+  backward: multiply_grad
+  samples:
+    - {x: [5, 7], y: [5, 7]}
+    - {x: [3, 1, 5], y: [4, 1]}
+
+- op: divide
+  description: The true quotient of x and y.
+  args: (Tensor x, Tensor y)
+  output: Tensor(out)
+  promote: x, y
+  floating: x, y
+  infer_meta:
+    func: ElementwiseInferMeta
+    spmd_rule: {dims: "..., ... -> ...", linear: [x]}
+  kernel: {func: divide}
+  inplace: (x -> out)
+  operator: truediv
+  backward: divide_grad
+  samples:
+    - {x: [5, 7], y: {shape: [5, 7], low: 0.5, high: 2}}
+    - {x: [3, 1, 5], y: {shape: [4, 1], low: -2, high: -0.5}}
+
+- op: floor_divide
+  description: The quotient of x and y, rounded down.
+  args: (Tensor x, Tensor y)
+  output: Tensor(out)
+  promote: x, y
+  infer_meta:
+    func: RealInferMeta
+    spmd_rule: {dims: "..., ... -> ..."}
+  kernel: {func: floor_divide}
+  inplace: (x -> out)
+  operator: floordiv
+  samples:
+    - {x: [5, 7], y: {shape: [5, 7], low: 0.5, high: 2}}
+    - x: {shape: [5, 7], dtype: int64, low: -9, high: 9}
+      y: {shape: [7], dtype: int64, low: 1, high: 4}
+
+- op: remainder
+  description: What is left of x after floor division by y. It has the sign of y.
+  args: (Tensor x, Tensor y)
+  output: Tensor(out)
+  promote: x, y
+  infer_meta:
+    func: RealInferMeta
+    spmd_rule: {dims: "..., ... -> ..."}
+  kernel: {func: remainder}
+  inplace: (x -> out)
+  operator: mod
+  backward: remainder_grad
+  samples:
+    - {x: [5, 7], y: {shape: [5, 7], low: 0.5, high: 2}}
+    - {x: [3, 1, 5], y: {shape: [4, 1], low: -2, high: -0.5}}
+
+- op: elementwise_pow
+  description: Each element of x to the power of the matching element of y.
+  args: (Tensor x, Tensor y)
+  output: Tensor(out)
+  promote: x, y
+  infer_meta:
+    func: NumericInferMeta
+    spmd_rule: {dims: "..., ... -> ..."}
+  kernel: {func: elementwise_pow}
+  operator: pow
+  backward: elementwise_pow_grad
+  samples:
+    - {x: {shape: [5, 7], low: 0.5, high: 2}, y: [5, 7]}
+    - {x: {shape: [3, 1], low: 0.5, high: 2}, y: [5]}
+    - {x: {shape: [5, 7], low: 0.5, high: 2}, y: []}
+
+- op: pow
+  description: Each element to the power of the number y.
+  args: (Tensor x, Scalar y = 1.0)
+  output: Tensor(out)
+  infer_meta:
+    func: PowInferMeta
+    spmd_rule: {dims: "... -> ..."}
+  kernel: {func: pow}
+  inplace: (x -> out)
+  backward: pow_grad
+  samples:
+    - {x: [5, 7], y: 2}
+    - {x: [5, 7], y: 3}
+    - {x: [5, 7], y: 0}
+    - {x: {shape: [5, 7], low: 0.5, high: 2}, y: -1.5}
+
+- op: neg
+  description: The negative of each element.
+  args: (Tensor x)
+  output: Tensor(out)
+  infer_meta:
+    func: NumericInferMeta
+    spmd_rule: {dims: "... -> ...", linear: [x]}
+  kernel: {func: neg}
+  inplace: (x -> out)
+  operator: neg
+  backward: neg_grad
+  samples:
+    - {x: [5, 7]}
+
+- op: scale
+  description: x * scale + bias, or (x + bias) * scale, in the dtype of x.
+  args: (Tensor x, Scalar scale = 1.0, Scalar bias = 0.0, bool bias_after_scale = true)
+  output: Tensor(out)
+  infer_meta:
+    func: NumericInferMeta
+    param: [x]
+    spmd_rule: AffineInferSpmd
+  kernel: {func: scale}
+  inplace: (x -> out)
+  backward: scale_grad
+  samples:
+    - {x: [5, 7], scale: 1.5}
+    - {x: [5, 7], scale: -2, bias: 0.5}
+    - {x: [5, 7], scale: 3, bias: 1, bias_after_scale: false}
+
+- op: add_n
+  description: The sum of a list of tensors of one shape.
+  args: (Tensor[] inputs)
+  output: Tensor(out)
+  promote: inputs
+  infer_meta:
+    func: AddNInferMeta
+    spmd_rule: {dims: "... -> ...", linear: [inputs]}
+  kernel: {func: add_n}
+  backward: add_n_grad
+  samples:
+    - {inputs: [[5, 7], [5, 7], [5, 7]]}
+    - {inputs: [[3]]}
+
+- op: lerp
+  description: The point at the fraction weight of the way from x to y.
+  args: (Tensor x, Tensor y, Tensor weight)
+  output: Tensor(out)
+  promote: x, y, weight
+  floating: x, y, weight
+  infer_meta:
+    func: LerpInferMeta
+    spmd_rule: {dims: "..., ..., ... -> ...", linear: [[x, y]]}
+  kernel: {func: lerp}
+  inplace: (x -> out)
+  backward: lerp_grad
+  samples:
+    - {x: [5, 7], y: [5, 7], weight: [5, 7]}
+    - {x: [3, 1], y: [5], weight: []}
+
+# ---- Copies and conversions ----------------------------------------------------------------------
+
+- op: assign
+  description: A copy of x.
+  args: (Tensor x)
+  output: Tensor(out)
+  infer_meta:
+    func: UnchangedInferMeta
+    spmd_rule: {dims: "... -> ...", linear: [x]}
+  kernel: {func: assign}
+  inplace: (x -> out)
+  method: clone
+  backward: assign_grad
+  samples:
+    - {x: [5, 7]}
+
+- op: cast
+  description: A copy of x in another dtype.
+  args: (Tensor x, DataType dtype)
+  output: Tensor(out)
+  infer_meta:
+    func: CastInferMeta
+    spmd_rule: {dims: "... -> ...", linear: [x]}
+  kernel: {func: cast}
+  inplace: (x -> out)
+  method: astype
+  backward: cast_grad
+  samples:
+    - {x: [5, 7], dtype: float64}
+    - {x: [5, 7], dtype: int32}
+    - {x: {shape: [5, 7], dtype: int64, low: 0, high: 4}, dtype: float32}
+
+- op: conj
+  description: The complex conjugate.
+  args: (Tensor x)
+  output: Tensor(out)
+  infer_meta:
+    func: UnchangedInferMeta
+    spmd_rule: {dims: "... -> ...", linear: [x]}
+  kernel: {func: conj}
+  backward: conj_grad
+  samples:
+    - {x: [5, 7]}
+    - {x: {shape: [5, 7], dtype: complex128}}
+
+- op: real
+  description: The real part.
+  args: (Tensor x)
+  output: Tensor(out)
+  infer_meta:
+    func: RealAndImagInferMeta
+    spmd_rule: {dims: "... -> ...", linear: [x]}
+  kernel: {func: real}
+  backward: real_grad
+  samples:
+    - {x: [5, 7]}
+    - {x: {shape: [5, 7], dtype: complex128}}
+
+- op: imag
+  description: The imaginary part, which is zero for a real tensor.
+  args: (Tensor x)
+  output: Tensor(out)
+  infer_meta:
+    func: RealAndImagInferMeta
+    spmd_rule: {dims: "... -> ...", linear: [x]}
+  kernel: {func: imag}
+  backward: imag_grad
+  samples:
+    - {x: [5, 7]}
+    - {x: {shape: [5, 7], dtype: complex128}}
+
+# ---- Selection -----------------------------------------------------------------------------------
+
+- op: where
+  description: The elements of x where condition holds, and those of y elsewhere.
+  args: (Tensor condition, Tensor x, Tensor y)
+  output: Tensor(out)
+  promote: x, y
+  infer_meta:
+    func: WhereInferMeta
+    spmd_rule: {dims: "..., ..., ... -> ...", linear: [[x, y]]}
+  kernel: {func: where}
+  inplace: (x -> out)
+  backward: where_grad
+  samples:
+    - {condition: {shape: [5, 7], dtype: bool}, x: [5, 7], y: [5, 7]}
+    - {condition: {shape: [3, 1], dtype: bool}, x: [5], y: []}
+
+- op: zero_unless
+  description: The elements of x where mask holds, and zero elsewhere, even in place of NaN.
+  args: (Tensor x, Tensor mask)
+  output: Tensor(out)
+  infer_meta:
+    func: ZeroUnlessInferMeta
+    spmd_rule: {dims: "..., ... -> ...", linear: [x]}
+  kernel: {func: zero_unless}
+  backward: zero_unless_grad
+  samples:
+    - {x: [5, 7], mask: {shape: [5, 7], dtype: bool}}
+    - {x: [3, 1], mask: {shape: [5], dtype: bool}}
+
+- op: maximum
+  description: The larger of x and y, or NaN if either is. Ties share the gradient.
+  args: (Tensor x, Tensor y)
+  output: Tensor(out)
+  promote: x, y
+  infer_meta:
+    func: OrderedInferMeta
+    spmd_rule: {dims: "..., ... -> ..."}
+  kernel: {func: maximum}
+  backward: maximum_grad
+  samples:
+    - {x: [5, 7], y: [5, 7]}
+    - {x: [3, 1, 5], y: [4, 1]}
+
+- op: minimum
+  description: The smaller of x and y, or NaN if either is. Ties share the gradient.
+  args: (Tensor x, Tensor y)
+  output: Tensor(out)
+  promote: x, y
+  infer_meta:
+    func: OrderedInferMeta
+    spmd_rule: {dims: "..., ... -> ..."}
+  kernel: {func: minimum}
+  backward: minimum_grad
+  samples:
+    - {x: [5, 7], y: [5, 7]}
+    - {x: [3, 1, 5], y: [4, 1]}
+
+- op: fmax
+  description: The larger of x and y, passing over a NaN in one of them.
+  args: (Tensor x, Tensor y)
+  output: Tensor(out)
+  promote: x, y
+  infer_meta:
+    func: OrderedInferMeta
+    spmd_rule: {dims: "..., ... -> ..."}
+  kernel: {func: fmax}
+  backward: fmax_grad
+  samples:
+    - {x: [5, 7], y: [5, 7]}
+    - {x: [3, 1, 5], y: [4, 1]}
+
+- op: fmin
+  description: The smaller of x and y, passing over a NaN in one of them.
+  args: (Tensor x, Tensor y)
+  output: Tensor(out)
+  promote: x, y
+  infer_meta:
+    func: OrderedInferMeta
+    spmd_rule: {dims: "..., ... -> ..."}
+  kernel: {func: fmin}
+  backward: fmin_grad
+  samples:
+    - {x: [5, 7], y: [5, 7]}
+    - {x: [3, 1, 5], y: [4, 1]}
+
+- op: clip
+  description: Each element limited to the range from min to max.
+  args: (Tensor x, Scalar(float) min, Scalar(float) max)
+  output: Tensor(out)
+  infer_meta:
+    func: ClipInferMeta
+    spmd_rule: {dims: "... -> ..."}
+  kernel: {func: clip}
+  inplace: (x -> out)
+  backward: clip_grad
+  samples:
+    - {x: [5, 7], min: -1, max: 0.5}
+
+# ---- Signs and rounding --------------------------------------------------------------------------
+
+- op: abs
+  description: The absolute value.
+  args: (Tensor x)
+  output: Tensor(out)
+  infer_meta:
+    func: RealAndImagInferMeta
+    spmd_rule: {dims: "... -> ..."}
+  kernel: {func: abs}
+  inplace: (x -> out)
+  operator: abs
+  backward: abs_grad
+  samples:
+    - {x: [5, 7]}
+    - {x: {shape: [5, 7], dtype: complex128}}
+
+- op: sign
+  description: Each element divided by its absolute value, and 0 for 0.
+  args: (Tensor x)
+  output: Tensor(out)
+  infer_meta:
+    func: NumericInferMeta
+    spmd_rule: {dims: "... -> ..."}
+  kernel: {func: sign}
+  backward: sign_grad
+  samples:
+    - {x: [5, 7]}
+    - {x: {shape: [5, 7], dtype: complex128}}
+
+- op: copysign
+  description: The magnitude of x with the sign of y.
+  args: (Tensor x, Tensor y)
+  output: Tensor(out)
+  promote: x, y
+  floating: x, y
+  infer_meta:
+    func: RealInferMeta
+    spmd_rule: {dims: "..., ... -> ..."}
+  kernel: {func: copysign}
+  inplace: (x -> out)
+  backward: copysign_grad
+  samples:
+    - {x: [5, 7], y: [5, 7]}
+    - {x: [3, 1, 5], y: [4, 1]}
+
+- op: floor
+  description: Each element rounded down.
+  args: (Tensor x)
+  output: Tensor(out)
+  infer_meta:
+    func: RealInferMeta
+    spmd_rule: {dims: "... -> ..."}
+  kernel: {func: floor}
+  inplace: (x -> out)
+  backward: floor_grad
+  samples:
+    - {x: [5, 7]}
+
+- op: ceil
+  description: Each element rounded up.
+  args: (Tensor x)
+  output: Tensor(out)
+  infer_meta:
+    func: RealInferMeta
+    spmd_rule: {dims: "... -> ..."}
+  kernel: {func: ceil}
+  inplace: (x -> out)
+  backward: ceil_grad
+  samples:
+    - {x: [5, 7]}
+
+- op: trunc
+  description: Each element rounded towards zero.
+  args: (Tensor input)
+  output: Tensor(out)
+  infer_meta:
+    func: RealInferMeta
+    spmd_rule: {dims: "... -> ..."}
+  kernel: {func: trunc}
+  inplace: (input -> out)
+  backward: trunc_grad
+  samples:
+    - {input: [5, 7]}
+
+- op: round
+  description: Each element rounded to a number of decimals, with halves going to the even digit.
+  args: (Tensor x, int decimals = 0)
+  output: Tensor(out)
+  infer_meta:
+    func: NumericInferMeta
+    param: [x]
+    spmd_rule: {dims: "... -> ..."}
+  kernel: {func: round}
+  inplace: (x -> out)
+  backward: round_grad
+  samples:
+    - {x: [5, 7]}
+    - {x: [5, 7], decimals: 1}
+
+# ---- Powers, exponentials and logarithms ---------------------------------------------------------
+
+- op: square
+  description: Each element times itself.
+  args: (Tensor x)
+  output: Tensor(out)
+  infer_meta:
+    func: NumericInferMeta
+    spmd_rule: {dims: "... -> ..."}
+  kernel: {func: square}
+  backward: square_grad
+  samples:
+    - {x: [5, 7]}
+
+- op: sqrt
+  description: The square root.
+  args: (Tensor x)
+  output: Tensor(out)
+  floating: x
+  infer_meta:
+    func: UnchangedInferMeta
+    spmd_rule: {dims: "... -> ..."}
+  kernel: {func: sqrt}
+  inplace: (x -> out)
+  backward: sqrt_grad
+  samples:
+    - {x: {shape: [5, 7], low: 0.5, high: 2}}
+
+- op: rsqrt
+  description: One over the square root.
+  args: (Tensor x)
+  output: Tensor(out)
+  floating: x
+  infer_meta:
+    func: UnchangedInferMeta
+    spmd_rule: {dims: "... -> ..."}
+  kernel: {func: rsqrt}
+  inplace: (x -> out)
+  backward: rsqrt_grad
+  samples:
+    - {x: {shape: [5, 7], low: 0.5, high: 2}}
+
+- op: reciprocal
+  description: One over each element.
+  args: (Tensor x)
+  output: Tensor(out)
+  floating: x
+  infer_meta:
+    func: UnchangedInferMeta
+    spmd_rule: {dims: "... -> ..."}
+  kernel: {func: reciprocal}
+  inplace: (x -> out)
+  backward: reciprocal_grad
+  samples:
+    - {x: {shape: [5, 7], low: 0.5, high: 2}}
+
+- op: exp
+  description: The exponential.
+  args: (Tensor x)
+  output: Tensor(out)
+  floating: x
+  infer_meta:
+    func: UnchangedInferMeta
+    spmd_rule: {dims: "... -> ..."}
+  kernel: {func: exp}
+  inplace: (x -> out)
+  backward: exp_grad
+  samples:
+    - {x: [5, 7]}
+
+- op: expm1
+  description: exp(x) - 1, accurate near zero.
+  args: (Tensor x)
+  output: Tensor(out)
+  floating: x
+  infer_meta:
+    func: UnchangedInferMeta
+    spmd_rule: {dims: "... -> ..."}
+  kernel: {func: expm1}
+  inplace: (x -> out)
+  backward: expm1_grad
+  samples:
+    - {x: [5, 7]}
+
+- op: log
+  description: The natural logarithm.
+  args: (Tensor x)
+  output: Tensor(out)
+  floating: x
+  infer_meta:
+    func: UnchangedInferMeta
+    spmd_rule: {dims: "... -> ..."}
+  kernel: {func: log}
+  inplace: (x -> out)
+  backward: log_grad
+  samples:
+    - {x: {shape: [5, 7], low: 0.5, high: 2}}
+
+- op: log1p
+  description: log(1 + x), accurate near zero.
+  args: (Tensor x)
+  output: Tensor(out)
+  floating: x
+  infer_meta:
+    func: UnchangedInferMeta
+    spmd_rule: {dims: "... -> ..."}
+  kernel: {func: log1p}
+  inplace: (x -> out)
+  backward: log1p_grad
+  samples:
+    - {x: {shape: [5, 7], low: 0.5, high: 2}}
+
+- op: log2
+  description: The logarithm to base 2.
+  args: (Tensor x)
+  output: Tensor(out)
+  floating: x
+  infer_meta:
+    func: UnchangedInferMeta
+    spmd_rule: {dims: "... -> ..."}
+  kernel: {func: log2}
+  inplace: (x -> out)
+  backward: log2_grad
+  samples:
+    - {x: {shape: [5, 7], low: 0.5, high: 2}}
+
+- op: log10
+  description: The logarithm to base 10.
+  args: (Tensor x)
+  output: Tensor(out)
+  floating: x
+  infer_meta:
+    func: UnchangedInferMeta
+    spmd_rule: {dims: "... -> ..."}
+  kernel: {func: log10}
+  inplace: (x -> out)
+  backward: log10_grad
+  samples:
+    - {x: {shape: [5, 7], low: 0.5, high: 2}}
+
+- op: logit
+  description: log(x / (1 - x)), after x is limited to the range from eps to 1 - eps.
+  args: (Tensor x, float eps = 1e-6)
+  output: Tensor(out)
+  floating: x
+  infer_meta:
+    func: RealInferMeta
+    param: [x]
+    spmd_rule: {dims: "... -> ..."}
+  kernel: {func: logit}
+  inplace: (x -> out)
+  backward: logit_grad
+  samples:
+    - {x: {shape: [5, 7], low: 0.1, high: 0.9}}
+    - {x: {shape: [5, 7], low: 0, high: 1}, eps: 0.25}
+
+- op: erf
+  description: The error function.
+  args: (Tensor x)
+  output: Tensor(out)
+  floating: x
+  infer_meta:
+    func: RealInferMeta
+    spmd_rule: {dims: "... -> ..."}
+  kernel: {func: erf}
+  inplace: (x -> out)
+  backward: erf_grad
+  samples:
+    - {x: [5, 7]}
+
+# ---- Trigonometric and hyperbolic functions ------------------------------------------------------
+
+- op: sin
+  description: The sine.
+  args: (Tensor x)
+  output: Tensor(out)
+  floating: x
+  infer_meta:
+    func: UnchangedInferMeta
+    spmd_rule: {dims: "... -> ..."}
+  kernel: {func: sin}
+  inplace: (x -> out)
+  backward: sin_grad
+  samples:
+    - {x: [5, 7]}
+
+- op: cos
+  description: The cosine.
+  args: (Tensor x)
+  output: Tensor(out)
+  floating: x
+  infer_meta:
+    func: UnchangedInferMeta
+    spmd_rule: {dims: "... -> ..."}
+  kernel: {func: cos}
+  inplace: (x -> out)
+  backward: cos_grad
+  samples:
+    - {x: [5, 7]}
+
+- op: tan
+  description: The tangent.
+  args: (Tensor x)
+  output: Tensor(out)
+  floating: x
+  infer_meta:
+    func: UnchangedInferMeta
+    spmd_rule: {dims: "... -> ..."}
+  kernel: {func: tan}
+  inplace: (x -> out)
+  backward: tan_grad
+  samples:
+    - {x: {shape: [5, 7], low: -0.8, high: 0.8}}
+
+- op: asin
+  description: The inverse sine.
+  args: (Tensor x)
+  output: Tensor(out)
+  floating: x
+  infer_meta:
+    func: UnchangedInferMeta
+    spmd_rule: {dims: "... -> ..."}
+  kernel: {func: asin}
+  inplace: (x -> out)
+  backward: asin_grad
+  samples:
+    - {x: {shape: [5, 7], low: -0.8, high: 0.8}}
+
+- op: acos
+  description: The inverse cosine.
+  args: (Tensor x)
+  output: Tensor(out)
+  floating: x
+  infer_meta:
+    func: UnchangedInferMeta
+    spmd_rule: {dims: "... -> ..."}
+  kernel: {func: acos}
+  inplace: (x -> out)
+  backward: acos_grad
+  samples:
+    - {x: {shape: [5, 7], low: -0.8, high: 0.8}}
+
+- op: atan
+  description: The inverse tangent.
+  args: (Tensor x)
+  output: Tensor(out)
+  floating: x
+  infer_meta:
+    func: UnchangedInferMeta
+    spmd_rule: {dims: "... -> ..."}
+  kernel: {func: atan}
+  inplace: (x -> out)
+  backward: atan_grad
+  samples:
+    - {x: [5, 7]}
+
+- op: atan2
+  description: The angle of the point whose ordinate is x and whose abscissa is y.
+  args: (Tensor x, Tensor y)
+  output: Tensor(out)
+  promote: x, y
+  floating: x, y
+  infer_meta:
+    func: Atan2InferMeta
+    spmd_rule: {dims: "..., ... -> ..."}
+  kernel: {func: atan2}
+  backward: atan2_grad
+  samples:
+    - {x: [5, 7], y: {shape: [5, 7], low: 0.5, high: 2}}
+    - {x: [3, 1, 5], y: {shape: [4, 1], low: -2, high: -0.5}}
+
+- op: sinh
+  description: The hyperbolic sine.
+  args: (Tensor x)
+  output: Tensor(out)
+  floating: x
+  infer_meta:
+    func: UnchangedInferMeta
+    spmd_rule: {dims: "... -> ..."}
+  kernel: {func: sinh}
+  inplace: (x -> out)
+  backward: sinh_grad
+  samples:
+    - {x: [5, 7]}
+
+- op: cosh
+  description: The hyperbolic cosine.
+  args: (Tensor x)
+  output: Tensor(out)
+  floating: x
+  infer_meta:
+    func: UnchangedInferMeta
+    spmd_rule: {dims: "... -> ..."}
+  kernel: {func: cosh}
+  inplace: (x -> out)
+  backward: cosh_grad
+  samples:
+    - {x: [5, 7]}
+
+- op: tanh
+  description: The hyperbolic tangent.
+  args: (Tensor x)
+  output: Tensor(out)
+  floating: x
+  infer_meta:
+    func: UnchangedInferMeta
+    spmd_rule: {dims: "... -> ..."}
+  kernel: {func: tanh}
+  inplace: (x -> out)
+  backward: tanh_grad
+  samples:
+    - {x: [5, 7]}
+
+- op: asinh
+  description: The inverse hyperbolic sine.
+  args: (Tensor x)
+  output: Tensor(out)
+  floating: x
+  infer_meta:
+    func: UnchangedInferMeta
+    spmd_rule: {dims: "... -> ..."}
+  kernel: {func: asinh}
+  inplace: (x -> out)
+  backward: asinh_grad
+  samples:
+    - {x: [5, 7]}
+
+- op: acosh
+  description: The inverse hyperbolic cosine.
+  args: (Tensor x)
+  output: Tensor(out)
+  floating: x
+  infer_meta:
+    func: UnchangedInferMeta
+    spmd_rule: {dims: "... -> ..."}
+  kernel: {func: acosh}
+  inplace: (x -> out)
+  backward: acosh_grad
+  samples:
+    - {x: {shape: [5, 7], low: 1.5, high: 3}}
+
+- op: atanh
+  description: The inverse hyperbolic tangent.
+  args: (Tensor x)
+  output: Tensor(out)
+  floating: x
+  infer_meta:
+    func: UnchangedInferMeta
+    spmd_rule: {dims: "... -> ..."}
+  kernel: {func: atanh}
+  inplace: (x -> out)
+  backward: atanh_grad
+  samples:
+    - {x: {shape: [5, 7], low: -0.8, high: 0.8}}
+
+# ---- Activations ---------------------------------------------------------------------------------
+
+- op: relu
+  description: max(x, 0).
+  args: (Tensor x)
+  output: Tensor(out)
+  infer_meta:
+    func: RealInferMeta
+    spmd_rule: {dims: "... -> ..."}
+  kernel: {func: relu}
+  inplace: (x -> out)
+  backward: relu_grad
+  samples:
+    - {x: [5, 7]}
+
+- op: relu6
+  description: Each element limited to the range from 0 to 6.
+  args: (Tensor x)
+  output: Tensor(out)
+  infer_meta:
+    func: RealInferMeta
+    spmd_rule: {dims: "... -> ..."}
+  kernel: {func: relu6}
+  backward: relu6_grad
+  samples:
+    - {x: {shape: [5, 7], low: -3, high: 9}}
+
+- op: leaky_relu
+  description: x where it is positive, and x * negative_slope elsewhere.
+  args: (Tensor x, float negative_slope = 0.02)
+  output: Tensor(out)
+  floating: x
+  infer_meta:
+    func: RealInferMeta
+    param: [x]
+    spmd_rule: {dims: "... -> ..."}
+  kernel: {func: leaky_relu}
+  inplace: (x -> out)
+  backward: leaky_relu_grad
+  samples:
+    - {x: [5, 7], negative_slope: 0.25}
+
+- op: prelu
+  description: A leaky ReLU with learned slopes, one in all, one per channel or one per element.
+  args: (Tensor x, Tensor alpha, str data_format = "NCHW", str mode = "all")
+  output: Tensor(out)
+  data_transform: {support_trans_dtype: alpha}
+  floating: x
+  infer_meta:
+    func: PReluInferMeta
+    spmd_rule: PReluInferSpmd
+  kernel: {func: prelu, data_type: x}
+  backward: prelu_grad
+  samples:
+    - {x: [5, 7], alpha: [1]}
+    - {x: [3, 5, 2], alpha: [5], mode: channel}
+    - {x: [3, 2, 5], alpha: [5], data_format: NLC, mode: channel}
+    - {x: [3, 5, 2], alpha: [1, 5, 2], mode: element}
+
+- op: thresholded_relu
+  description: x where it is above threshold, and value elsewhere.
+  args: (Tensor x, float threshold = 1.0, float value = 0.0)
+  output: Tensor(out)
+  floating: x
+  infer_meta:
+    func: RealInferMeta
+    param: [x]
+    spmd_rule: {dims: "... -> ..."}
+  kernel: {func: thresholded_relu}
+  inplace: (x -> out)
+  backward: thresholded_relu_grad
+  samples:
+    - {x: [5, 7], threshold: 0.5, value: -1}
+
+- op: sigmoid
+  description: The logistic function, 1 / (1 + exp(-x)).
+  args: (Tensor x)
+  output: Tensor(out)
+  floating: x
+  infer_meta:
+    func: RealInferMeta
+    spmd_rule: {dims: "... -> ..."}
+  kernel: {func: sigmoid}
+  inplace: (x -> out)
+  backward: sigmoid_grad
+  samples:
+    - {x: [5, 7]}
+
+- op: logsigmoid
+  description: The logarithm of the logistic function.
+  args: (Tensor x)
+  output: Tensor(out)
+  floating: x
+  infer_meta:
+    func: RealInferMeta
+    spmd_rule: {dims: "... -> ..."}
+  kernel: {func: logsigmoid}
+  backward: logsigmoid_grad
+  samples:
+    - {x: [5, 7]}
+
+- op: silu
+  description: x * sigmoid(x).
+  args: (Tensor x)
+  output: Tensor(out)
+  floating: x
+  infer_meta:
+    func: RealInferMeta
+    spmd_rule: {dims: "... -> ..."}
+  kernel: {func: silu}
+  backward: silu_grad
+  samples:
+    - {x: [5, 7]}
+
+- op: swish
+  description: x * sigmoid(x), the same as silu.
+  args: (Tensor x)
+  output: Tensor(out)
+  floating: x
+  infer_meta:
+    func: RealInferMeta
+    spmd_rule: {dims: "... -> ..."}
+  kernel: {func: swish}
+  backward: swish_grad
+  samples:
+    - {x: [5, 7]}
+
+- op: swiglu
+  description: silu(x) * y. Without y, the two halves of the last dim of x take their places.
+  args: (Tensor x, Tensor y)
+  output: Tensor(out)
+  optional: y
+  promote: x, y
+  floating: x, y
+  infer_meta:
+    func: SwiGLUInferMeta
+    spmd_rule: SwiGLUInferSpmd
+  kernel: {func: swiglu}
+  backward: swiglu_grad
+  samples:
+    - {x: [5, 7], y: [5, 7]}
+    - {x: [5, 6], y: null}
+
+- op: gelu
+  description: x times the normal distribution function of x, or its approximation by tanh.
+  args: (Tensor x, bool approximate = false)
+  output: Tensor(out)
+  floating: x
+  infer_meta:
+    func: RealInferMeta
+    param: [x]
+    spmd_rule: {dims: "... -> ..."}
+  kernel: {func: gelu}
+  backward: gelu_grad
+  samples:
+    - {x: [5, 7]}
+    - {x: [5, 7], approximate: true}
+
+- op: elu
+  description: x where it is positive, and alpha * (exp(x) - 1) elsewhere.
+  args: (Tensor x, float alpha = 1.0)
+  output: Tensor(out)
+  floating: x
+  infer_meta:
+    func: RealInferMeta
+    param: [x]
+    spmd_rule: {dims: "... -> ..."}
+  kernel: {func: elu}
+  inplace: (x -> out)
+  backward: elu_grad
+  samples:
+    - {x: [5, 7], alpha: 1.5}
+
+- op: celu
+  description: x where it is positive, and alpha * (exp(x / alpha) - 1) elsewhere.
+  args: (Tensor x, float alpha = 1.0)
+  output: Tensor(out)
+  floating: x
+  infer_meta:
+    func: NonzeroFactorInferMeta
+    spmd_rule: {dims: "... -> ..."}
+  kernel: {func: celu}
+  backward: celu_grad
+  samples:
+    - {x: [5, 7], alpha: 1.5}
+
+- op: selu
+  description: scale * elu(x, alpha), with the constants that keep a unit variance.
+  args: (Tensor x, float scale = 1.0507009873554805, float alpha = 1.6732632423543772)
+  output: Tensor(out)
+  floating: x
+  infer_meta:
+    func: RealInferMeta
+    param: [x]
+    spmd_rule: {dims: "... -> ..."}
+  kernel: {func: selu}
+  backward: selu_grad
+  samples:
+    - {x: [5, 7]}
+
+- op: softplus
+  description: log(1 + exp(beta * x)) / beta, and x itself where beta * x is above threshold.
+  args: (Tensor x, float beta = 1.0, float threshold = 20.0)
+  output: Tensor(out)
+  floating: x
+  infer_meta:
+    func: NonzeroFactorInferMeta
+    param: [x, beta]
+    spmd_rule: {dims: "... -> ..."}
+  kernel: {func: softplus}
+  backward: softplus_grad
+  samples:
+    - {x: [5, 7]}
+    - {x: [5, 7], beta: 2, threshold: 1.5}
+
+- op: mish
+  description: x * tanh(softplus(x)), where lambda is the threshold of the softplus.
+  args: (Tensor x, float lambda)
+  output: Tensor(out)
+  floating: x
+  infer_meta:
+    func: RealInferMeta
+    param: [x]
+    spmd_rule: {dims: "... -> ..."}
+  kernel: {func: mish}
+  backward: mish_grad
+  samples:
+    - {x: [5, 7], lambda: 20}
+
+- op: softsign
+  description: x / (1 + abs(x)).
+  args: (Tensor x)
+  output: Tensor(out)
+  floating: x
+  infer_meta:
+    func: RealInferMeta
+    spmd_rule: {dims: "... -> ..."}
+  kernel: {func: softsign}
+  backward: softsign_grad
+  samples:
+    - {x: [5, 7]}
+
+- op: softshrink
+  description: Each element moved towards zero by threshold, and no further than zero.
+  args: (Tensor x, float threshold = 0.5)
+  output: Tensor(out)
+  floating: x
+  infer_meta:
+    func: RealInferMeta
+    param: [x]
+    spmd_rule: {dims: "... -> ..."}
+  kernel: {func: softshrink}
+  backward: softshrink_grad
+  samples:
+    - {x: [5, 7]}
+
+- op: hardshrink
+  description: x where its absolute value is above threshold, and zero elsewhere.
+  args: (Tensor x, float threshold = 0.5)
+  output: Tensor(out)
+  floating: x
+  infer_meta:
+    func: RealInferMeta
+    param: [x]
+    spmd_rule: {dims: "... -> ..."}
+  kernel: {func: hardshrink}
+  backward: hardshrink_grad
+  samples:
+    - {x: [5, 7]}
+
+- op: hardsigmoid
+  description: x * slope + offset, limited to the range from 0 to 1.
+  args: (Tensor x, float slope = 0.2, float offset = 0.5)
+  output: Tensor(out)
+  floating: x
+  infer_meta:
+    func: RealInferMeta
+    param: [x]
+    spmd_rule: {dims: "... -> ..."}
+  kernel: {func: hardsigmoid}
+  backward: hardsigmoid_grad
+  samples:
+    - {x: [5, 7], slope: 0.5}
+
+- op: hardswish
+  description: x * relu6(x + 3) / 6.
+  args: (Tensor x)
+  output: Tensor(out)
+  floating: x
+  infer_meta:
+    func: RealInferMeta
+    spmd_rule: {dims: "... -> ..."}
+  kernel: {func: hardswish}
+  backward: hardswish_grad
+  samples:
+    - {x: {shape: [5, 7], low: -5, high: 5}}
+
+- op: hardtanh
+  description: Each element limited to the range from t_min to t_max.
+  args: (Tensor x, float t_min = 0, float t_max = 24)
+  output: Tensor(out)
+  floating: x
+  infer_meta:
+    func: ClipInferMeta
+    spmd_rule: {dims: "... -> ..."}
+  kernel: {func: hardtanh}
+  inplace: (x -> out)
+  backward: hardtanh_grad
+  samples:
+    - {x: [5, 7], t_min: -1, t_max: 1}
+
+- op: stanh
+  description: scale_b * tanh(scale_a * x).
+  args: (Tensor x, float scale_a = 0.67, float scale_b = 1.7159)
+  output: Tensor(out)
+  floating: x
+  infer_meta:
+    func: RealInferMeta
+    param: [x]
+    spmd_rule: {dims: "... -> ..."}
+  kernel: {func: stanh}
+  backward: stanh_grad
+  samples:
+    - {x: [5, 7]}
+
+- op: tanh_shrink
+  description: x - tanh(x).
+  args: (Tensor x)
+  output: Tensor(out)
+  floating: x
+  infer_meta:
+    func: RealInferMeta
+    spmd_rule: {dims: "... -> ..."}
+  kernel: {func: tanh_shrink}
+  backward: tanh_shrink_grad
+  samples:
+    - {x: [5, 7]}
+
+# ---- Comparisons and logic -----------------------------------------------------------------------
+
+- op: equal
+  description: Whether each element of x is equal to that of y.
+  args: (Tensor x, Tensor y)
+  output: Tensor(out)
+  promote: x, y
+  infer_meta:
+    func: CompareInferMeta
+    spmd_rule: {dims: "..., ... -> ..."}
+  kernel: {func: equal}
+  inplace: (x -> out)
+  operator: eq
+  samples:
+    - {x: [3, 1, 5], y: [4, 1]}
+    - x: {shape: [5, 7], dtype: int64, low: 0, high: 4}
+      y: {shape: [7], dtype: int64, low: 0, high: 4}
+
+- op: not_equal
+  description: Whether each element of x is different from that of y.
+  args: (Tensor x, Tensor y)
+  output: Tensor(out)
+  promote: x, y
+  infer_meta:
+    func: CompareInferMeta
+    spmd_rule: {dims: "..., ... -> ..."}
+  kernel: {func: not_equal}
+  inplace: (x -> out)
+  operator: ne
+  samples:
+    - {x: [3, 1, 5], y: [4, 1]}
+    - x: {shape: [5, 7], dtype: int64, low: 0, high: 4}
+      y: {shape: [7], dtype: int64, low: 0, high: 4}
+
+- op: less_than
+  description: Whether each element of x is less than that of y.
+  args: (Tensor x, Tensor y)
+  output: Tensor(out)
+  promote: x, y
+  infer_meta:
+    func: CompareInferMeta
+    spmd_rule: {dims: "..., ... -> ..."}
+  kernel: {func: less_than}
+  inplace: (x -> out)
+  operator: lt
+  samples:
+    - {x: [3, 1, 5], y: [4, 1]}
+    - x: {shape: [5, 7], dtype: int64, low: 0, high: 4}
+      y: {shape: [7], dtype: int64, low: 0, high: 4}
+
+- op: less_equal
+  description: Whether each element of x is at most that of y.
+  args: (Tensor x, Tensor y)
+  output: Tensor(out)
+  promote: x, y
+  infer_meta:
+    func: CompareInferMeta
+    spmd_rule: {dims: "..., ... -> ..."}
+  kernel: {func: less_equal}
+  inplace: (x -> out)
+  operator: le
+  samples:
+    - {x: [3, 1, 5], y: [4, 1]}
+    - x: {shape: [5, 7], dtype: int64, low: 0, high: 4}
+      y: {shape: [7], dtype: int64, low: 0, high: 4}
+
+- op: greater_than
+  description: Whether each element of x is greater than that of y.
+  args: (Tensor x, Tensor y)
+  output: Tensor(out)
+  promote: x, y
+  infer_meta:
+    func: CompareInferMeta
+    spmd_rule: {dims: "..., ... -> ..."}
+  kernel: {func: greater_than}
+  inplace: (x -> out)
+  operator: gt
+  samples:
+    - {x: [3, 1, 5], y: [4, 1]}
+    - x: {shape: [5, 7], dtype: int64, low: 0, high: 4}
+      y: {shape: [7], dtype: int64, low: 0, high: 4}
+
+- op: greater_equal
+  description: Whether each element of x is at least that of y.
+  args: (Tensor x, Tensor y)
+  output: Tensor(out)
+  promote: x, y
+  infer_meta:
+    func: CompareInferMeta
+    spmd_rule: {dims: "..., ... -> ..."}
+  kernel: {func: greater_equal}
+  inplace: (x -> out)
+  operator: ge
+  samples:
+    - {x: [3, 1, 5], y: [4, 1]}
+    - x: {shape: [5, 7], dtype: int64, low: 0, high: 4}
+      y: {shape: [7], dtype: int64, low: 0, high: 4}
+
+- op: isnan
+  description: Whether each element is NaN.
+  args: (Tensor x)
+  output: Tensor(out)
+  infer_meta:
+    func: IsfiniteInferMeta
+    spmd_rule: {dims: "... -> ..."}
+  kernel: {func: isnan}
+  samples:
+    - {x: [5, 7]}
+
+- op: isinf
+  description: Whether each element is infinite.
+  args: (Tensor x)
+  output: Tensor(out)
+  infer_meta:
+    func: IsfiniteInferMeta
+    spmd_rule: {dims: "... -> ..."}
+  kernel: {func: isinf}
+  samples:
+    - {x: [5, 7]}
+
+- op: isfinite
+  description: Whether each element is neither infinite nor NaN.
+  args: (Tensor x)
+  output: Tensor(out)
+  infer_meta:
+    func: IsfiniteInferMeta
+    spmd_rule: {dims: "... -> ..."}
+  kernel: {func: isfinite}
+  samples:
+    - {x: [5, 7]}
+
+- op: isclose
+  description: Whether abs(x - y) <= atol + rtol * abs(y), element by element.
+  args: (Tensor x, Tensor y, Scalar(double) rtol = 1e-5, Scalar(double) atol = 1e-8,
+    bool equal_nan = false)
+  output: Tensor(out)
+  promote: x, y
+  infer_meta:
+    func: ValueCompareInferMeta
+    param: [x, y]
+    spmd_rule: {dims: "..., ... -> ..."}
+  kernel: {func: isclose}
+  samples:
+    - {x: [5, 7], y: [5, 7], atol: 1}
+
+- op: allclose
+  description: Whether isclose holds for every element.
+  args: (Tensor x, Tensor y, Scalar(double) rtol = 1e-5, Scalar(double) atol = 1e-8,
+    bool equal_nan = false)
+  output: Tensor(out)
+  promote: x, y
+  infer_meta:
+    func: AllValueCompareInferMeta
+    param: [x, y]
+    spmd_rule: AllcloseInferSpmd
+  kernel: {func: allclose}
+  samples:
+    - {x: [5, 7], y: [5, 7], atol: 3}
+    - {x: [3, 1, 5], y: [4, 1], atol: 5}
+
+- op: equal_all
+  description: Whether x and y have the same shape and the same elements.
+  args: (Tensor x, Tensor y)
+  output: Tensor(out)
+  promote: x, y
+  infer_meta:
+    func: CompareAllInferMeta
+    spmd_rule: EqualAllInferSpmd
+  kernel: {func: equal_all}
+  samples:
+    - {x: [5, 7], y: [5, 7]}
+    - x: {shape: [5, 7], dtype: int64, low: 0, high: 1}
+      y: {shape: [5, 7], dtype: int64, low: 0, high: 1}
+    - {x: [5, 7], y: [7]}
+
+- op: logical_and
+  description: Whether both x and y are nonzero.
+  args: (Tensor x, Tensor y)
+  output: Tensor(out)
+  promote: x, y
+  infer_meta:
+    func: LogicalBinaryInferMeta
+    spmd_rule: {dims: "..., ... -> ..."}
+  kernel: {func: logical_and}
+  inplace: (x -> out)
+  samples:
+    - {x: {shape: [5, 7], dtype: bool}, y: {shape: [7], dtype: bool}}
+
+- op: logical_or
+  description: Whether x or y is nonzero.
+  args: (Tensor x, Tensor y)
+  output: Tensor(out)
+  promote: x, y
+  infer_meta:
+    func: LogicalBinaryInferMeta
+    spmd_rule: {dims: "..., ... -> ..."}
+  kernel: {func: logical_or}
+  inplace: (x -> out)
+  samples:
+    - {x: {shape: [5, 7], dtype: bool}, y: {shape: [7], dtype: bool}}
+
+- op: logical_xor
+  description: Whether exactly one of x and y is nonzero.
+  args: (Tensor x, Tensor y)
+  output: Tensor(out)
+  promote: x, y
+  infer_meta:
+    func: LogicalBinaryInferMeta
+    spmd_rule: {dims: "..., ... -> ..."}
+  kernel: {func: logical_xor}
+  inplace: (x -> out)
+  samples:
+    - {x: {shape: [5, 7], dtype: bool}, y: {shape: [7], dtype: bool}}
+
+- op: logical_not
+  description: Whether each element is zero.
+  args: (Tensor x)
+  output: Tensor(out)
+  infer_meta:
+    func: LogicalNotInferMeta
+    spmd_rule: {dims: "... -> ..."}
+  kernel: {func: logical_not}
+  inplace: (x -> out)
+  samples:
+    - {x: {shape: [5, 7], dtype: bool}}
+
+- op: bitwise_and
+  description: The bitwise AND of integers or bools.
+  args: (Tensor x, Tensor y)
+  output: Tensor(out)
+  promote: x, y
+  infer_meta:
+    func: BitwiseInferMeta
+    spmd_rule: {dims: "..., ... -> ..."}
+  kernel: {func: bitwise_and}
+  inplace: (x -> out)
+  operator: and
+  samples:
+    - x: {shape: [5, 7], dtype: int64, low: 0, high: 4}
+      y: {shape: [7], dtype: int64, low: 0, high: 4}
+
+- op: bitwise_or
+  description: The bitwise OR of integers or bools.
+  args: (Tensor x, Tensor y)
+  output: Tensor(out)
+  promote: x, y
+  infer_meta:
+    func: BitwiseInferMeta
+    spmd_rule: {dims: "..., ... -> ..."}
+  kernel: {func: bitwise_or}
+  inplace: (x -> out)
+  operator: or
+  samples:
+    - x: {shape: [5, 7], dtype: int64, low: 0, high: 4}
+      y: {shape: [7], dtype: int64, low: 0, high: 4}
+
+- op: bitwise_xor
+  description: The bitwise XOR of integers or bools.
+  args: (Tensor x, Tensor y)
+  output: Tensor(out)
+  promote: x, y
+  infer_meta:
+    func: BitwiseInferMeta
+    spmd_rule: {dims: "..., ... -> ..."}
+  kernel: {func: bitwise_xor}
+  inplace: (x -> out)
+  operator: xor
+  samples:
+    - x: {shape: [5, 7], dtype: int64, low: 0, high: 4}
+      y: {shape: [7], dtype: int64, low: 0, high: 4}
+
+- op: bitwise_not
+  description: The bitwise complement of integers or bools.
+  args: (Tensor x)
+  output: Tensor(out)
+  infer_meta:
+    func: BitwiseInferMeta
+    spmd_rule: {dims: "... -> ..."}
+  kernel: {func: bitwise_not}
+  inplace: (x -> out)
+  operator: invert
+  samples:
+    - {x: {shape: [5, 7], dtype: int64, low: 0, high: 4}}
+    - {x: {shape: [5, 7], dtype: bool}}
+
+# ---- Reductions ----------------------------------------------------------------------------------
+
+- op: sum
+  description: The sum over some axes, or over all. Bools and integers add up as int64.
+  args: (Tensor x, IntArray axis = {}, DataType dtype = DataType::UNDEFINED, bool keepdim = false)
+  output: Tensor(out)
+  infer_meta:
+    func: SumInferMeta
+    spmd_rule: {func: ReductionSumInferSpmdDynamic, linear: [x]}
+  kernel: {func: sum}
+  backward: sum_grad
+  samples:
+    - {x: [5, 7]}
+    - {x: [3, 5, 2], axis: [1]}
+    - {x: [3, 5, 2], axis: [0, -1], keepdim: true}
+    - {x: {shape: [5, 7], dtype: bool}, axis: [0]}
+
+- op: mean
+  description: The mean over some axes, or over all.
+  args: (Tensor x, IntArray axis = {}, bool keepdim = false)
+  output: Tensor(out)
+  floating: x
+  infer_meta:
+    func: ReduceInferMeta
+    spmd_rule: {func: ReductionMeanInferSpmdDynamic, linear: [x]}
+  kernel: {func: mean}
+  backward: mean_grad
+  samples:
+    - {x: [5, 7]}
+    - {x: [3, 5, 2], axis: [1]}
+    - {x: [3, 5, 2], axis: [0, -1], keepdim: true}
+
+- op: mean_all
+  description: The mean of all elements.
+  args: (Tensor x)
+  output: Tensor(out)
+  floating: x
+  infer_meta:
+    func: MeanAllInferMeta
+    spmd_rule: {func: ReductionMeanInferSpmdDynamic, linear: [x]}
+  kernel: {func: mean_all}
+  backward: mean_all_grad
+  samples:
+    - {x: [5, 7]}
+
+- op: reduce_as
+  description: x summed over the dims along which target would be broadcast to it.
+  args: (Tensor x, Tensor target)
+  output: Tensor(out)
+  no_need_buffer: target
+  infer_meta:
+    func: ReduceAsInferMeta
+    spmd_rule: {func: ReduceAsInferSpmd, linear: [x]}
+  kernel: {func: reduce_as}
+  backward: reduce_as_grad
+  samples:
+    - {x: [5, 7], target: [7]}
+    - {x: [3, 5, 2], target: [5, 1]}
+    - {x: [5, 7], target: [5, 7]}
+
+- op: max
+  description: The largest element over some axes, or over all. Ties share the gradient.
+  args: (Tensor x, IntArray axis = {}, bool keepdim = false)
+  output: Tensor(out)
+  infer_meta:
+    func: ExtremumInferMeta
+    spmd_rule: ReductionMaxInferSpmdDynamic
+  kernel: {func: max}
+  backward: max_grad
+  samples:
+    - {x: [5, 7]}
+    - {x: [3, 5, 2], axis: [1]}
+    - {x: [3, 5, 2], axis: [0, -1], keepdim: true}
+
+- op: min
+  description: The smallest element over some axes, or over all. Ties share the gradient.
+  args: (Tensor x, IntArray axis = {}, bool keepdim = false)
+  output: Tensor(out)
+  infer_meta:
+    func: ExtremumInferMeta
+    spmd_rule: ReductionMinInferSpmdDynamic
+  kernel: {func: min}
+  backward: min_grad
+  samples:
+    - {x: [5, 7]}
+    - {x: [3, 5, 2], axis: [1]}
+    - {x: [3, 5, 2], axis: [0, -1], keepdim: true}
+
+- op: amax
+  description: The same as max.
+  args: (Tensor x, int64_t[] axis = {}, bool keepdim = false)
+  output: Tensor(out)
+  invoke: max(x, axis, keepdim)
+  samples:
+    - {x: [5, 7]}
+    - {x: [3, 5, 2], axis: [1]}
+
+- op: amin
+  description: The same as min.
+  args: (Tensor x, int64_t[] axis = {}, bool keepdim = false)
+  output: Tensor(out)
+  invoke: min(x, axis, keepdim)
+  samples:
+    - {x: [5, 7]}
+    - {x: [3, 5, 2], axis: [1]}
+
+- op: all
+  description: Whether every element is nonzero, over some axes or over all.
+  args: (Tensor x, int64_t[] axis = {}, bool keepdim = false)
+  output: Tensor(out)
+  infer_meta:
+    func: LogicalReduceInferMeta
+    spmd_rule: ReductionMinInferSpmdDynamic
+  kernel: {func: all}
+  samples:
+    - {x: {shape: [5, 7], dtype: bool}}
+    - {x: {shape: [3, 5, 2], dtype: bool}, axis: [0], keepdim: true}
+
+- op: any
+  description: Whether some element is nonzero, over some axes or over all.
+  args: (Tensor x, int64_t[] axis = {}, bool keepdim = false)
+  output: Tensor(out)
+  infer_meta:
+    func: LogicalReduceInferMeta
+    spmd_rule: ReductionMaxInferSpmdDynamic
+  kernel: {func: any}
+  samples:
+    - {x: {shape: [5, 7], dtype: bool}}
+    - {x: {shape: [3, 5, 2], dtype: bool}, axis: [0], keepdim: true}
+
+- op: argmax
+  description: The index of the first largest element, or of the first NaN, along an axis.
+  args: (Tensor x, Scalar(int64_t) axis, bool keepdims = false, bool flatten = false,
+    DataType dtype = DataType::INT64)
+  output: Tensor(out)
+  infer_meta:
+    func: ArgMinMaxInferMeta
+    spmd_rule: ArgMaxInferSpmdDynamic
+  kernel: {func: argmax}
+  formula: |
+    dims = [] if flatten else [axis]
+    chosen = (x == max(x, dims, True)) | isnan(x)
+    first = min(where(chosen, positions(x, dims), x.size), dims, keepdims)
+    out = first if dtype is None else cast(first, dtype)
+  samples:
+    - {x: [5, 7], axis: -1}
+    - {x: {shape: [9, 3], dtype: int64, low: 0, high: 4}, axis: 0, keepdims: true}
+    - {x: [5, 7], axis: 0, flatten: true, dtype: int32}
+
+- op: argmin
+  description: The index of the first smallest element, or of the first NaN, along an axis.
+  args: (Tensor x, Scalar(int64_t) axis, bool keepdims = false, bool flatten = false,
+    DataType dtype = DataType::INT64)
+  output: Tensor(out)
+  infer_meta:
+    func: ArgMinMaxInferMeta
+    spmd_rule: ArgMaxInferSpmdDynamic
+  kernel: {func: argmin}
+  formula: |
+    dims = [] if flatten else [axis]
+    chosen = (x == min(x, dims, True)) | isnan(x)
+    first = min(where(chosen, positions(x, dims), x.size), dims, keepdims)
+    out = first if dtype is None else cast(first, dtype)
+  samples:
+    - {x: [5, 7], axis: -1}
+    - {x: {shape: [9, 3], dtype: int64, low: 0, high: 4}, axis: 0, keepdims: true}
+    - {x: [5, 7], axis: 0, flatten: true, dtype: int32}
+
+- op: positions
+  description: Each element's index within some axes of x, or all. The other dims have size 1.
+  args: (Tensor x, int[] axis = {})
+  output: Tensor(out)
+  no_need_buffer: x
+  infer_meta:
+    func: PositionsInferMeta
+    spmd_rule: PositionsInferSpmd
+  kernel: {func: positions}
+  samples:
+    - {x: [5, 7]}
+    - {x: [3, 5, 2], axis: [1]}
+
+- op: logsumexp
+  description: log(sum(exp(x))) over some axes, without overflow.
+  args: (Tensor x, int[] axis = {0}, bool keepdim = false, bool reduce_all = false)
+  output: Tensor(out)
+  floating: x
+  infer_meta:
+    func: LogsumexpInferMeta
+    spmd_rule: LogSumExpInferSpmd
+  kernel: {func: logsumexp}
+  formula: |
+    dims = [] if reduce_all else axis
+    wide = cast(x, accumulator(x.dtype))
+    peak = max(wide, dims, keepdim)
+    shift = zero_unless(peak, isfinite(peak))
+    terms = exp(wide - unsqueeze(shift, dropped_axes(x.ndim, dims, keepdim)))
+    out = cast(log(sum(terms, dims, None, keepdim)) + shift, x.dtype)
+  backward: logsumexp_grad
+  samples:
+    - {x: [5, 7]}
+    - {x: [3, 5, 2], axis: [1, 2], keepdim: true}
+    - {x: [5, 7], reduce_all: true}
+
+- op: p_norm
+  description: The vector norm of order porder along an axis, or of all elements.
+  args: (Tensor x, float porder = 2, int axis = -1, float epsilon = 1.0e-12, bool keepdim = false,
+    bool asvector = false)
+  output: Tensor(out)
+  floating: x
+  infer_meta:
+    func: PNormInferMeta
+    spmd_rule: PNormInferSpmd
+  kernel: {func: p_norm}
+  formula: |
+    dims = [] if asvector else [axis]
+    size = abs(cast(x, accumulator(x.dtype)))
+    peak = (
+        None if porder == 0 or porder == 1
+        else max(size, dims, keepdim) if porder > 0
+        else min(size, dims, keepdim)
+    )
+    unit = None if peak is None else where(isfinite(peak) & (peak > 0), peak, 1)
+    scaled = size if peak is None else size / unsqueeze(unit, dropped_axes(x.ndim, dims, keepdim))
+    norm = (
+        peak if is_infinite(porder)
+        else sum(size != 0 if porder == 0 else size, dims, size.dtype, keepdim) if peak is None
+        else pow(sum(pow(scaled, porder), dims, None, keepdim), 1 / porder) * unit
+    )
+    out = norm if is_complex(x.dtype) else cast(norm, x.dtype)
+  backward: p_norm_grad
+  samples:
+    - {x: [5, 7]}
+    - {x: [5, 7], porder: 1, axis: 0, keepdim: true}
+    - {x: [5, 7], porder: 3, asvector: true}
+    - {x: [5, 7], porder: .inf}
+    - {x: [5, 7], porder: 0}
+    - {x: {shape: [5, 7], low: 0.5, high: 2}, porder: -1.5}
+
+- op: frobenius_norm
+  description: The square root of the sum of squares over some axes.
+  args: (Tensor x, IntArray axis, bool keep_dim, bool reduce_all)
+  output: Tensor(out)
+  floating: x
+  infer_meta:
+    func: FrobeniusNormInferMeta
+    spmd_rule: ReductionWholeInferSpmd
+  kernel: {func: frobenius_norm}
+  formula: |
+    dims = [] if reduce_all else axis
+    size = abs(cast(x, accumulator(x.dtype)))
+    peak = max(size, dims, keep_dim)
+    unit = where(isfinite(peak) & (peak > 0), peak, 1)
+    scaled = size / unsqueeze(unit, dropped_axes(x.ndim, dims, keep_dim))
+    norm = sqrt(sum(square(scaled), dims, None, keep_dim)) * unit
+    out = norm if is_complex(x.dtype) else cast(norm, x.dtype)
+  backward: frobenius_norm_grad
+  samples:
+    - {x: [3, 5, 2], axis: [1, 2], keep_dim: false, reduce_all: false}
+    - {x: [5, 7], axis: [0], keep_dim: true, reduce_all: true}
+
+- op: squared_l2_norm
+  description: The sum of the squares of all elements, with the shape [1].
+  args: (Tensor x)
+  output: Tensor(out)
+  floating: x
+  infer_meta:
+    func: SquaredL2NormInferMeta
+    spmd_rule: SquaredL2NormInferSpmd
+  kernel: {func: squared_l2_norm}
+  backward: squared_l2_norm_grad
+  samples:
+    - {x: [5, 7]}
+
+# ---- Shapes --------------------------------------------------------------------------------------
+
+- op: reshape
+  description: The same elements in another shape, where one -1 is inferred and 0 copies a dim.
+  args: (Tensor x, IntArray shape)
+  output: Tensor(out)
+  infer_meta:
+    func: ReshapeInferMeta
+    spmd_rule: {func: ReshapeInferSpmd, linear: [x]}
+    local_shape: out
+    global_shape: out
+  kernel: {func: reshape}
+  inplace: (x -> out)
+  view: (x -> out)
+  backward: reshape_grad
+  samples:
+    - {x: [6, 4], shape: [8, 3]}
+    - {x: [5, 2, 3], shape: [0, -1]}
+    - {x: [12], shape: [4, 1, 3]}
+
+- op: flatten
+  description: The dims from start_axis to stop_axis merged into one.
+  args: (Tensor x, int start_axis = 1, int stop_axis = 1)
+  output: Tensor(out)
+  infer_meta:
+    func: FlattenInferMeta
+    spmd_rule: {func: FlattenInferSpmd, linear: [x]}
+    global_shape: out
+  kernel: {func: flatten}
+  inplace: (x -> out)
+  view: (x -> out)
+  backward: flatten_grad
+  samples:
+    - {x: [4, 3, 5], start_axis: 0, stop_axis: 1}
+    - {x: [5, 2, 3], stop_axis: -1}
+
+- op: squeeze
+  description: x without the dims of size 1 among the given axes, or among all.
+  args: (Tensor x, IntArray axis = {})
+  output: Tensor(out)
+  infer_meta:
+    func: SqueezeInferMeta
+    spmd_rule: {func: SqueezeInferSpmd, linear: [x]}
+    global_shape: out
+  kernel: {func: squeeze}
+  inplace: (x -> out)
+  view: (x -> out)
+  backward: squeeze_grad
+  samples:
+    - {x: [3, 1, 5, 1]}
+    - {x: [1, 3, 1], axis: [1, -1]}
+
+- op: unsqueeze
+  description: x with a dim of size 1 inserted at each axis in turn.
+  args: (Tensor x, IntArray axis = {})
+  output: Tensor(out)
+  infer_meta:
+    func: UnsqueezeInferMeta
+    spmd_rule: {func: UnsqueezeInferSpmd, linear: [x]}
+    global_shape: out
+  kernel: {func: unsqueeze}
+  inplace: (x -> out)
+  view: (x -> out)
+  backward: unsqueeze_grad
+  samples:
+    - {x: [5, 7], axis: [1]}
+    - {x: [5, 7], axis: [-1, 0]}
+
+- op: transpose
+  description: x with its dims in the order perm.
+  args: (Tensor x, int[] perm)
+  output: Tensor(out)
+  infer_meta:
+    func: TransposeInferMeta
+    spmd_rule: {func: TransposeInferSpmd, linear: [x]}
+    global_shape: out
+  kernel: {func: transpose}
+  inplace: (x -> out)
+  view: (x -> out)
+  backward: transpose_grad
+  samples:
+    - {x: [3, 5, 2], perm: [2, 0, -2]}
+
+- op: expand
+  description: x broadcast to a shape, where -1 keeps a dim.
+  args: (Tensor x, IntArray shape = {})
+  output: Tensor(out)
+  infer_meta:
+    func: ExpandInferMeta
+    spmd_rule: {dims: "... -> ...", linear: [x]}
+    local_shape: out
+  kernel: {func: expand}
+  backward: expand_grad
+  samples:
+    - {x: [5, 1], shape: [2, -1, 3]}
+
+- op: expand_as
+  description: x broadcast to the shape of y, or without y to target_shape.
+  args: (Tensor x, Tensor y, int[] target_shape = {})
+  output: Tensor(out)
+  optional: y
+  no_need_buffer: y
+  infer_meta:
+    func: ExpandAsInferMeta
+    spmd_rule: {dims: "..., ... -> ...", linear: [x]}
+    local_shape: out
+  kernel: {func: expand_as}
+  backward: expand_as_grad
+  samples:
+    - {x: [5, 1], y: [2, 5, 3]}
+    - {x: [5], y: null, target_shape: [3, 5]}
+
+- op: tile
+  description: x repeated along each dim.
+  args: (Tensor x, IntArray repeat_times = {})
+  output: Tensor(out)
+  infer_meta:
+    func: TileInferMeta
+    spmd_rule: {func: TileInferSpmdDynamic, linear: [x]}
+  kernel: {func: tile}
+  backward: tile_grad
+  samples:
+    - {x: [5, 3], repeat_times: [2]}
+    - {x: [2, 5], repeat_times: [2, 3, 1]}
+
+- op: flip
+  description: x with the order of its elements reversed along some axes.
+  args: (Tensor x, int[] axis)
+  output: Tensor(out)
+  infer_meta:
+    func: FlipInferMeta
+    spmd_rule: {func: FlipInferSpmd, linear: [x]}
+  kernel: {func: flip}
+  backward: flip_grad
+  samples:
+    - {x: [3, 5, 2], axis: [0, -1]}
+
+- op: tril
+  description: The matrices in x with zeros above a diagonal.
+  args: (Tensor x, int diagonal)
+  output: Tensor(out)
+  infer_meta:
+    func: TrilInferMeta
+    spmd_rule: {dims: "... -> ...", linear: [x]}
+  kernel: {func: tril}
+  inplace: (x -> out)
+  backward: tril_grad
+  samples:
+    - {x: [5, 7], diagonal: 0}
+    - {x: [2, 5, 3], diagonal: -1}
+
+- op: triu
+  description: The matrices in x with zeros below a diagonal.
+  args: (Tensor x, int diagonal)
+  output: Tensor(out)
+  infer_meta:
+    func: TriuInferMeta
+    spmd_rule: {dims: "... -> ...", linear: [x]}
+  kernel: {func: triu}
+  inplace: (x -> out)
+  backward: triu_grad
+  samples:
+    - {x: [5, 7], diagonal: 0}
+    - {x: [2, 5, 3], diagonal: -1}
+
+- op: numel
+  description: The number of elements, as a tensor.
+  args: (Tensor x)
+  output: Tensor(size)
+  no_need_buffer: x
+  infer_meta:
+    func: NumelInferMeta
+  kernel: {func: numel}
+  samples:
+    - {x: [5, 7]}
+
+- op: shape
+  description: The shape, as an int32 tensor.
+  args: (Tensor input)
+  output: Tensor(out)
+  no_need_buffer: input
+  infer_meta:
+    func: ShapeInferMeta
+  kernel: {func: shape}
+  samples:
+    - {input: [5, 7]}
+
+# ---- Joining and splitting -----------------------------------------------------------------------
+
+- op: concat
+  description: The tensors joined along an existing axis.
+  args: (Tensor[] x, Scalar axis = 0)
+  output: Tensor(out)
+  promote: x
+  infer_meta:
+    func: ConcatInferMeta
+    spmd_rule: {func: ConcatInferSpmdDynamic, linear: [x]}
+  kernel: {func: concat}
+  backward: concat_grad
+  samples:
+    - {x: [[5, 2], [5, 3], [5, 1]], axis: -1}
+    - {x: [[2, 7], [3, 7]]}
+
+- op: stack
+  description: Tensors of one shape joined along a new axis.
+  args: (Tensor[] x, int axis = 0)
+  output: Tensor(out)
+  promote: x
+  infer_meta:
+    func: StackInferMeta
+    spmd_rule: {func: StackInferSpmd, linear: [x]}
+  kernel: {func: stack}
+  backward: stack_grad
+  samples:
+    - {x: [[5, 3], [5, 3]], axis: 1}
+    - {x: [[], [], []]}
+
+- op: split
+  description: x cut along an axis into parts of the given sizes, one of which may be -1.
+  args: (Tensor x, IntArray sections, Scalar(int) axis)
+  output: Tensor[](out)
+  infer_meta:
+    func: SplitInferMeta
+    spmd_rule: {func: SplitInferSpmdDynamic, linear: [x]}
+  kernel: {func: split}
+  backward: split_grad
+  samples:
+    - {x: [5, 7], sections: [2, -1, 1], axis: -1}
+
+- op: split_with_num
+  description: x cut along an axis into num equal parts.
+  args: (Tensor x, int num, Scalar(int) axis)
+  output: Tensor[](out)
+  infer_meta:
+    func: SplitWithNumInferMeta
+    spmd_rule: {func: SplitWithNumInferSpmdDynamic, linear: [x]}
+  kernel: {func: split_with_num}
+  backward: split_with_num_grad
+  samples:
+    - {x: [6, 5], num: 3, axis: -2}
+
+- op: unbind
+  description: The slices of the input along an axis, without that axis.
+  args: (Tensor input, int axis = 0)
+  output: Tensor[](out)
+  infer_meta:
+    func: UnbindInferMeta
+    spmd_rule: {func: UnbindInferSpmdDynamic, linear: [input]}
+  kernel: {func: unbind}
+  backward: unbind_grad
+  samples:
+    - {input: [5, 3, 2], axis: 1}
+
+- op: unstack
+  description: The same as unbind. A num other than 0 must be the size of the axis.
+  args: (Tensor x, int axis = 0, int num = 0)
+  output: Tensor[](out)
+  infer_meta:
+    func: UnStackInferMeta
+    spmd_rule: {func: UnbindInferSpmdDynamic, linear: [x]}
+  kernel: {func: unstack}
+  backward: unstack_grad
+  samples:
+    - {x: [5, 3], axis: -1, num: 3}
+
+# ---- Slices --------------------------------------------------------------------------------------
+
+- op: slice
+  description: A range along each of some axes. The dims in decrease_axis are dropped.
+  args: (Tensor input, int64_t[] axes, IntArray starts, IntArray ends, int64_t[] infer_flags,
+    int64_t[] decrease_axis)
+  output: Tensor(out)
+  infer_meta:
+    func: SliceRawInferMeta
+    spmd_rule: {func: SliceInferSpmdDynamic, linear: [input]}
+  kernel: {func: slice}
+  view: (input -> out)
+  backward: slice_grad
+  samples:
+    - {input: [5, 7], axes: [1], starts: [1], ends: [-2], infer_flags: [], decrease_axis: []}
+    - input: [3, 5]
+      axes: [0, 1]
+      starts: [2, 0]
+      ends: [3, 9]
+      infer_flags: []
+      decrease_axis: [0]
+
+- op: strided_slice
+  description: A range with a step along each of some axes, as in a Python slice.
+  args: (Tensor x, int[] axes, IntArray starts, IntArray ends, IntArray strides)
+  output: Tensor(out)
+  infer_meta:
+    func: StridedSliceInferMeta
+    spmd_rule: {func: StridedSliceInferSpmdDynamic, linear: [x]}
+  kernel: {func: strided_slice}
+  view: (x -> out)
+  backward: strided_slice_grad
+  samples:
+    - {x: [5, 7], axes: [1], starts: [1], ends: [9], strides: [2]}
+    - {x: [5, 7], axes: [0, 1], starts: [-1, 0], ends: [-9, 7], strides: [-1, 1]}
+
+- op: set_value_with_tensor
+  description: x with values broadcast into a slice of it.
+  args: (Tensor x, Tensor values, IntArray starts, IntArray ends, IntArray steps, int64_t[] axes,
+    int64_t[] decrease_axes, int64_t[] none_axes)
+  output: Tensor(out)
+  data_transform: {support_trans_dtype: values}
+  infer_meta:
+    func: SetValueWithTensorInferMeta
+    spmd_rule: {func: SetValueInferSpmd, linear: [[x, values]]}
+  kernel: {func: set_value_with_tensor, data_type: x}
+  inplace: (x -> out)
+  backward: set_value_with_tensor_grad
+  samples:
+    - x: [5, 7]
+      values: [7]
+      starts: [0]
+      ends: [5]
+      steps: [2]
+      axes: [0]
+      decrease_axes: []
+      none_axes: []
+    - x: [5, 7]
+      values: [5, 1]
+      starts: [3]
+      ends: [4]
+      steps: [1]
+      axes: [1]
+      decrease_axes: [1]
+      none_axes: [2]
+
+# ---- Matrix products -----------------------------------------------------------------------------
+
+- op: matmul
+  description: The matrix product, broadcast over leading dims. A 1-D operand is a vector.
+  args: (Tensor x, Tensor y, bool transpose_x = false, bool transpose_y = false)
+  output: Tensor(out)
+  promote: x, y
+  infer_meta:
+    func: MatmulInferMeta
+    spmd_rule: {func: MatmulInferSpmd, linear: [x, y]}
+  kernel: {func: matmul}
+  operator: matmul
+  backward: matmul_grad
+  samples:
+    - {x: [5, 7], y: [7, 3]}
+    - {x: [2, 3, 5], y: [4, 5], transpose_y: true}
+    - {x: [2, 1, 5, 3], y: [3, 5, 2], transpose_x: true}
+    - {x: [3, 5, 2], y: [4, 5], transpose_x: true, transpose_y: true}
+    - {x: [2, 3, 5], y: [5]}
+    - {x: [5], y: [2, 5, 3]}
+    - {x: [5], y: [5]}
+
+- op: bmm
+  description: The products of two equally long stacks of matrices.
+  args: (Tensor x, Tensor y)
+  output: Tensor(out)
+  promote: x, y
+  infer_meta:
+    func: BmmInferMeta
+    spmd_rule: {dims: "bmk, bkn -> bmn", sum: k, linear: [x, y]}
+  kernel: {func: bmm}
+  backward: bmm_grad
+  samples:
+    - {x: [3, 2, 5], y: [3, 5, 4]}
+
+- op: sum_outer
+  description: The sum of the outer products of matching rows of x and y, as one matrix product.
+  args: (Tensor x, Tensor y)
+  output: Tensor(out)
+  promote: x, y
+  infer_meta:
+    func: SumOuterInferMeta
+    spmd_rule: {func: SumOuterInferSpmd, linear: [x, y]}
+  kernel: {func: sum_outer}
+  backward: sum_outer_grad
+  samples:
+    - {x: [3, 2, 5], y: [3, 2, 4]}
+    - {x: [5], y: [3]}
+
+# ---- Softmax, cross entropy, embeddings and layer norms ------------------------------------------
+
+- op: softmax
+  description: exp(x), scaled to add up to 1 along an axis.
+  args: (Tensor x, int axis)
+  output: Tensor(out)
+  floating: x
+  infer_meta:
+    func: SoftmaxInferMeta
+    spmd_rule: SoftmaxInferSpmd
+  kernel: {func: softmax}
+  formula: |
+    wide = cast(x, accumulator(x.dtype))
+    terms = exp(wide - max(wide, [axis], True))
+    out = cast(terms / sum(terms, [axis], None, True), x.dtype)
+  inplace: (x -> out)
+  backward: softmax_grad
+  samples:
+    - {x: [5, 7], axis: -1}
+    - {x: [5, 3, 2], axis: 0}
+
+- op: log_softmax
+  description: The logarithm of the softmax, without underflow.
+  args: (Tensor x, int axis = -1)
+  output: Tensor(out)
+  floating: x
+  infer_meta:
+    func: SoftmaxInferMeta
+    spmd_rule: SoftmaxInferSpmd
+  kernel: {func: log_softmax}
+  formula: |
+    wide = cast(x, accumulator(x.dtype))
+    shifted = wide - max(wide, [axis], True)
+    out = cast(shifted - log(sum(exp(shifted), [axis], None, True)), x.dtype)
+  backward: log_softmax_grad
+  samples:
+    - {x: [5, 7], axis: -1}
+    - {x: [5, 3, 2], axis: 0}
+
+- op: cross_entropy_with_softmax
+  description: The softmax, and its cross entropy against labels, which count as constants.
+  args: (Tensor input, Tensor label, bool soft_label = false, bool use_softmax = true,
+    bool numeric_stable_mode = true, int ignore_index = -100, int axis = -1)
+  output: Tensor(softmax), Tensor(loss)
+  floating: input
+  infer_meta:
+    func: CrossEntropyWithSoftmaxInferMeta
+    spmd_rule: CrossEntropyWithSoftmaxInferSpmd
+  kernel: {func: cross_entropy_with_softmax}
+  formula: |
+    wide = cast(input, accumulator(input.dtype))
+    shifted = wide - max(wide, [axis], True) if use_softmax else None
+    logs = shifted - log(sum(exp(shifted), [axis], None, True)) if use_softmax else log(wide)
+    terms = (
+        zero_unless(logs, label != 0) * label
+        if soft_label
+        else zero_unless(logs, label_mask(label, input, ignore_index, axis))
+    )
+    softmax = cast(exp(logs) if use_softmax else wide, input.dtype)
+    # Unlike a negation, the subtraction completes the sum, so every rank holds the loss.
+    loss = cast(0 - sum(terms, [axis], None, True), input.dtype)
+  inplace: (input -> softmax)
+  backward: cross_entropy_with_softmax_grad
+  samples:
+    - {input: [5, 7], label: {shape: [5, 1], dtype: int64, low: 0, high: 7}}
+    - input: [3, 7]
+      label: {shape: [1, 7], dtype: int64, low: 0, high: 3}
+      ignore_index: 1
+      axis: 0
+    - {input: [5, 7], label: {shape: [5, 7], low: 0.1, high: 1}, soft_label: true}
+    - input: {shape: [5, 7], low: 0.1, high: 1}
+      label: {shape: [5, 1], dtype: int64, low: 0, high: 7}
+      use_softmax: false
+    - input: {shape: [5, 7], low: 0.1, high: 1}
+      label: {shape: [5, 7], low: 0.1, high: 1}
+      soft_label: true
+      use_softmax: false
+
+- op: label_mask
+  description: A mask in the shape of the input that holds at the class which each label names.
+  args: (Tensor label, Tensor input, int ignore_index = -100, int axis = -1)
+  output: Tensor(out)
+  no_need_buffer: input
+  infer_meta:
+    func: LabelMaskInferMeta
+    spmd_rule: LabelMaskInferSpmd
+  kernel: {func: label_mask}
+  samples:
+    - {label: {shape: [5, 1], dtype: int64, low: 0, high: 7}, input: [5, 7], ignore_index: 2}
+
+- op: embedding
+  description: The rows of weight that x names, with zeros for padding_idx.
+  args: (Tensor x, Tensor weight, int64_t padding_idx = -1, bool sparse = false)
+  output: Tensor(out)
+  infer_meta:
+    func: EmbeddingInferMeta
+    param: [x, weight, padding_idx]
+    spmd_rule: {func: EmbeddingInferSpmd, linear: [weight]}
+  kernel: {func: embedding, param: [x, weight, padding_idx]}
+  backward: embedding_grad
+  samples:
+    - {x: {shape: [3, 2], dtype: int64, low: 0, high: 7}, weight: [7, 5]}
+    - {x: {shape: [7], dtype: int64, low: 0, high: 3}, weight: [3, 5], padding_idx: 1}
+
+- op: one_hot
+  description: For each index, a float32 row of zeros with a one at that index.
+  args: (Tensor x, Scalar(int) num_classes)
+  output: Tensor(out)
+  infer_meta:
+    func: OneHotInferMeta
+    spmd_rule: OneHotInferSpmdDynamic
+  kernel: {func: one_hot}
+  samples:
+    - {x: {shape: [5, 3], dtype: int64, low: 0, high: 4}, num_classes: 4}
+
+- op: layer_norm
+  description: x with mean 0 and variance 1 over its last dims, then scaled and shifted.
+  args: (Tensor x, Tensor scale, Tensor bias, float epsilon = 1e-5, int begin_norm_axis = 1)
+  output: Tensor(out), Tensor(mean), Tensor(variance)
+  optional: scale, bias
+  intermediate: mean, variance
+  floating: x
+  infer_meta:
+    func: LayerNormInferMeta
+    spmd_rule: LayerNormInferSpmd
+  kernel: {func: layer_norm}
+  formula: |
+    dims = trailing_axes(x.ndim, begin_norm_axis)
+    row = x.shape[begin_norm_axis:]
+    wide = cast(x, accumulator(x.dtype))
+    mean = mean(wide, dims)
+    centered = wide - unsqueeze(mean, dims)
+    variance = mean(square(centered), dims)
+    unit = centered * unsqueeze(rsqrt(variance + epsilon), dims)
+    scaled = unit if scale is None else unit * reshape(scale, row)
+    out = cast(scaled if bias is None else scaled + reshape(bias, row), x.dtype)
+  backward: layer_norm_grad
+  samples:
+    - {x: [5, 7], scale: [7], bias: [7]}
+    - {x: [3, 2, 5], scale: [10], bias: null}
+    - {x: [3, 2, 5], scale: null, bias: [5], begin_norm_axis: 2}
+
+- op: rms_norm
+  description: x divided by the root mean square of its last dim, then scaled.
+  args: (Tensor x, Tensor scale, float epsilon = 1e-6)
+  output: Tensor(out)
+  optional: scale
+  floating: x
+  infer_meta:
+    func: RmsNormInferMeta
+    spmd_rule: {dims: "...k, k -> ...k", whole: k}
+  kernel: {func: rms_norm}
+  formula: |
+    wide = cast(x, accumulator(x.dtype))
+    unit = wide * rsqrt(mean(square(wide), [-1], True) + epsilon)
+    out = cast(unit if scale is None else unit * scale, x.dtype)
+  backward: rms_norm_grad
+  samples:
+    - {x: [5, 7], scale: [7]}
+    - {x: [3, 2, 5], scale: null, epsilon: 0.25}
+
+# ---- Constants and random numbers ----------------------------------------------------------------
+
+- op: full
+  description: A tensor filled with one value.
+  args: (IntArray shape, Scalar(double) value, DataType dtype = DataType::FLOAT32,
+    Place place = CPUPlace())
+  output: Tensor(out)
+  infer_meta:
+    func: CreateInferMeta
+    param: [shape, dtype]
+  kernel: {func: full, param: [shape, value, dtype]}
+  samples:
+    - {shape: [5, 7], value: 1.5}
+    - {shape: [], value: 3, dtype: int32}
+
+- op: zeros
+  description: A tensor of zeros.
+  args: (IntArray shape, DataType dtype = DataType::FLOAT32, Place place = CPUPlace())
+  output: Tensor(out)
+  invoke: full(shape, 0, dtype, place)
+  samples:
+    - {shape: [5, 7]}
+
+- op: ones
+  description: A tensor of ones.
+  args: (IntArray shape, DataType dtype = DataType::FLOAT32, Place place = CPUPlace())
+  output: Tensor(out)
+  invoke: full(shape, 1, dtype, place)
+  samples:
+    - {shape: [5, 7]}
+
+- op: full_like
+  description: A tensor with the shape and layout of x, filled with one value.
+  args: (Tensor x, Scalar value, DataType dtype = DataType::UNDEFINED, Place place = {})
+  output: Tensor(out)
+  no_need_buffer: x
+  infer_meta:
+    func: CreateLikeInferMeta
+    param: [x, dtype]
+    spmd_rule: {dims: "... -> ..."}
+  kernel: {func: full_like, param: [x, value, dtype], data_type: dtype > x}
+  samples:
+    - {x: [5, 7], value: 1.5}
+    - {x: [5, 7], value: 3, dtype: int32}
+
+- op: zeros_like
+  description: Zeros with the shape and layout of x.
+  args: (Tensor x, DataType dtype = DataType::UNDEFINED, Place place = {})
+  output: Tensor(out)
+  no_need_buffer: x
+  invoke: full_like(x, 0, dtype, place)
+  samples:
+    - {x: [5, 7]}
+
+- op: ones_like
+  description: Ones with the shape and layout of x.
+  args: (Tensor x, DataType dtype = DataType::UNDEFINED, Place place = {})
+  output: Tensor(out)
+  no_need_buffer: x
+  invoke: full_like(x, 1, dtype, place)
+  samples:
+    - {x: [5, 7]}
+
+- op: fill
+  description: x with every element replaced by one value.
+  args: (Tensor x, Scalar(double) value = 0)
+  output: Tensor(out)
+  no_need_buffer: x
+  infer_meta:
+    func: UnchangedInferMeta
+    param: [x]
+    spmd_rule: {dims: "... -> ..."}
+  kernel: {func: fill}
+  inplace: (x -> out)
+  backward: fill_grad
+  samples:
+    - {x: [5, 7], value: 1.5}
+
+- op: eye
+  description: A matrix with ones on its diagonal. With num_columns -1 it is square.
+  args: (Scalar num_rows, Scalar num_columns, DataType dtype = DataType::FLOAT32, Place place = {})
+  output: Tensor(out)
+  infer_meta:
+    func: EyeInferMeta
+    param: [num_rows, num_columns, dtype]
+  kernel: {func: eye, param: [num_rows, num_columns, dtype]}
+  samples:
+    - {num_rows: 3, num_columns: 5}
+
+- op: arange
+  description: The numbers from start up to end, which is left out, in equal steps.
+  args: (Tensor start, Tensor end, Tensor step, DataType dtype, Place place = {})
+  output: Tensor(out)
+  infer_meta:
+    func: ArangeTensorInferMeta
+    param: [start, end, step, dtype]
+  kernel: {func: arange_tensor, param: [start, end, step, dtype]}
+  samples:
+    - start: {shape: [1], dtype: int64, low: 0, high: 3}
+      end: {shape: [1], dtype: int64, low: 7, high: 12}
+      step: {shape: [1], dtype: int64, low: 1, high: 3}
+      dtype: int64
+
+- op: linspace
+  description: A number of evenly spaced values from start to stop, both included.
+  args: (Tensor start, Tensor stop, Tensor number, DataType dtype, Place place)
+  output: Tensor(out)
+  data_transform:
+    support_trans_dtype: start, stop
+    skip_transform: number
+  infer_meta:
+    func: LinspaceInferMeta
+    param: [start, stop, number, dtype]
+  kernel: {func: linspace, param: [start, stop, number, dtype], data_type: dtype > start}
+  samples:
+    - start: [1]
+      stop: [1]
+      number: {shape: [1], dtype: int64, low: 3, high: 8}
+      dtype: float64
+      place: cpu
+
+- op: uniform
+  description: Values drawn evenly from [min, max). A seed other than 0 fixes them.
+  args: (IntArray shape, DataType dtype, Scalar min, Scalar max, int seed, Place place = {})
+  output: Tensor(out)
+  infer_meta:
+    func: UniformRandomInferMeta
+    param: [shape, dtype]
+  kernel: {func: uniform, param: [shape, dtype, min, max, seed]}
+  samples:
+    - {shape: [5, 7], dtype: float32, min: -1, max: 2, seed: 0}
+
+- op: gaussian
+  description: Values drawn from a normal distribution. A seed other than 0 fixes them.
+  args: (IntArray shape, float mean, float std, int seed, DataType dtype, Place place = {})
+  output: Tensor(out)
+  infer_meta:
+    func: GaussianInferMeta
+    param: [shape, mean, std, seed, dtype]
+  kernel: {func: gaussian, param: [shape, mean, std, seed, dtype]}
+  samples:
+    - {shape: [5, 7], mean: 1, std: 2, seed: 0, dtype: float32}
+
+- op: randint
+  description: Integers drawn evenly from [low, high).
+  args: (int low, int high, IntArray shape, DataType dtype = DataType::INT64, Place place = {})
+  output: Tensor(out)
+  infer_meta:
+    func: RandintInferMeta
+    param: [low, high, shape, dtype]
+  kernel: {func: randint, param: [low, high, shape, dtype]}
+  samples:
+    - {low: -3, high: 4, shape: [5, 7]}
+
+- op: bernoulli
+  description: Ones with the probabilities in x, and zeros otherwise.
+  args: (Tensor x)
+  output: Tensor(out)
+  infer_meta:
+    func: BernoulliInferMeta
+    spmd_rule: {dims: "... -> ..."}
+  kernel: {func: bernoulli}
+  samples:
+    - {x: {shape: [5, 7], low: 0, high: 1}}
+
+- op: dropout
+  description: x with each element zeroed with probability p, and scaled to keep its expectation.
+  args: (Tensor x, Tensor seed_tensor, Scalar p, bool is_test, str mode, int seed, bool fix_seed)
+  output: Tensor(out), Tensor(mask)
+  optional: seed_tensor
+  intermediate: mask
+  infer_meta:
+    func: DropoutInferMeta
+    spmd_rule: DropoutInferSpmd
+  kernel: {func: dropout}
+  backward: dropout_grad
+  samples:
+    - x: [5, 7]
+      seed_tensor: null
+      p: 0.25
+      is_test: false
+      mode: upscale_in_train
+      seed: 7
+      fix_seed: true
+    - x: [5, 7]
+      seed_tensor: null
+      p: 0.25
+      is_test: true
+      mode: downscale_in_infer
+      seed: 7
+      fix_seed: true

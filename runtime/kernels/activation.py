@@ -1,0 +1,216 @@
+"""Activation functions. An exponential that overflows here only ever leads to the right limit."""
+
+from __future__ import annotations
+
+from math import pi, sqrt
+
+import numpy as np
+
+from ..infer_meta.activation import slope_shape
+from ..meta import Array, computes_in_float32
+from .elementwise import clip
+
+__all__ = [
+    "celu",
+    "elu",
+    "gelu",
+    "gelu_grad",
+    "hardshrink",
+    "hardsigmoid",
+    "hardswish",
+    "hardtanh",
+    "leaky_relu",
+    "logsigmoid",
+    "mish",
+    "prelu",
+    "relu",
+    "relu6",
+    "selu",
+    "sigmoid",
+    "sigmoid_double_grad",
+    "sigmoid_grad",
+    "silu",
+    "softplus",
+    "softshrink",
+    "softsign",
+    "stanh",
+    "swiglu",
+    "swish",
+    "tanh_shrink",
+    "thresholded_relu",
+]
+
+# GELU's tanh form is x * sigmoid(_LINEAR * x + _CUBIC * x**3).
+_LINEAR = 2 * sqrt(2 / pi)
+_CUBIC = 0.044715 * _LINEAR
+
+
+@computes_in_float32
+def relu(x: Array) -> Array:
+    return np.maximum(x, 0)
+
+
+@computes_in_float32
+def relu6(x: Array) -> Array:
+    return clip(x, 0, 6)
+
+
+@computes_in_float32
+def leaky_relu(x: Array, negative_slope: float | Array) -> Array:
+    return np.where(x > 0, x, x * negative_slope)
+
+
+@computes_in_float32
+def prelu(x: Array, alpha: Array, data_format: str, mode: str) -> Array:
+    return leaky_relu(x, alpha.reshape(slope_shape(x.shape, data_format, mode)))
+
+
+@computes_in_float32
+def thresholded_relu(x: Array, threshold: float, value: float) -> Array:
+    return np.where(x <= threshold, value, x)
+
+
+@computes_in_float32
+def sigmoid(x: Array) -> Array:
+    denominator = np.exp(-x)
+    denominator += 1
+    return np.reciprocal(denominator)
+
+
+@computes_in_float32
+def sigmoid_grad(out: Array, out_grad: Array) -> Array:
+    x_grad = 1 - out
+    x_grad *= out
+    x_grad *= out_grad
+    return x_grad
+
+
+@computes_in_float32
+def sigmoid_double_grad(out: Array, grad_out: Array, grad_x_grad: Array) -> tuple[Array, Array]:
+    return grad_x_grad * grad_out * (1 - 2 * out), sigmoid_grad(out, grad_x_grad)
+
+
+@computes_in_float32
+def logsigmoid(x: Array) -> Array:
+    return np.minimum(x, 0) - np.log1p(np.exp(-np.abs(x)))
+
+
+@computes_in_float32
+def silu(x: Array) -> Array:
+    denominator = np.exp(-x)
+    denominator += 1
+    return x / denominator
+
+
+@computes_in_float32
+def swiglu(x: Array, y: Array | None) -> Array:
+    if y is None:
+        half = x.shape[-1] // 2
+        x, y = x[..., :half], x[..., half:]
+    return silu(x) * y
+
+
+def _gelu_gate(x: Array, approximate: bool) -> Array:
+    """The normal distribution function, or its approximation."""
+    if not approximate:
+        from scipy import special
+
+        return special.ndtr(x)
+    exponent = x * x
+    exponent *= -_CUBIC
+    exponent -= _LINEAR
+    exponent *= x
+    denominator = np.exp(exponent)
+    denominator += 1
+    return np.reciprocal(denominator)
+
+
+@computes_in_float32
+def gelu(x: Array, approximate: bool) -> Array:
+    out = _gelu_gate(x, approximate)
+    out *= x
+    return out
+
+
+@computes_in_float32
+def gelu_grad(x: Array, out_grad: Array, approximate: bool) -> Array:
+    gate = _gelu_gate(x, approximate)
+    slope = x * x
+    if approximate:
+        slope *= 3 * _CUBIC
+        slope += _LINEAR
+        slope *= gate
+        slope *= 1 - gate
+    else:
+        slope *= -0.5
+        slope = np.exp(slope)
+        slope *= 1 / sqrt(2 * pi)
+    slope *= x
+    slope += gate
+    slope *= out_grad
+    return slope
+
+
+@computes_in_float32
+def elu(x: Array, alpha: float) -> Array:
+    return np.where(x > 0, x, alpha * np.expm1(x))
+
+
+@computes_in_float32
+def celu(x: Array, alpha: float) -> Array:
+    return np.where(x > 0, x, alpha * np.expm1(x / alpha))
+
+
+@computes_in_float32
+def selu(x: Array, scale: float, alpha: float) -> Array:
+    return scale * elu(x, alpha)
+
+
+@computes_in_float32
+def softplus(x: Array, beta: float, threshold: float) -> Array:
+    scaled = x * beta
+    return np.where(scaled > threshold, x, logsigmoid(-scaled) / -beta)
+
+
+@computes_in_float32
+def mish(x: Array, threshold: float) -> Array:
+    return x * np.tanh(softplus(x, 1.0, threshold))
+
+
+@computes_in_float32
+def softsign(x: Array) -> Array:
+    return x / (1 + np.abs(x))
+
+
+@computes_in_float32
+def softshrink(x: Array, threshold: float) -> Array:
+    return x - clip(x, -threshold, threshold)
+
+
+@computes_in_float32
+def hardshrink(x: Array, threshold: float) -> Array:
+    return np.where(np.abs(x) <= threshold, 0, x)
+
+
+@computes_in_float32
+def hardsigmoid(x: Array, slope: float, offset: float) -> Array:
+    return clip(x * slope + offset, 0, 1)
+
+
+@computes_in_float32
+def hardswish(x: Array) -> Array:
+    return x * (clip(x + 3, 0, 6) / 6)
+
+
+@computes_in_float32
+def stanh(x: Array, scale_a: float, scale_b: float) -> Array:
+    return scale_b * np.tanh(scale_a * x)
+
+
+@computes_in_float32
+def tanh_shrink(x: Array) -> Array:
+    return x - np.tanh(x)
+
+
+hardtanh = clip
+swish = silu
