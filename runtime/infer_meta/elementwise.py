@@ -33,6 +33,7 @@ __all__ = [
     "real_infer_meta",
     "unchanged_check_axis_infer_meta",
     "unchanged_infer_meta",
+    "unchanged_infer_meta_check_axis",
     "value_compare_infer_meta",
     "where_infer_meta",
     "zero_unless_infer_meta",
@@ -173,6 +174,7 @@ def general_ternary_grad_infer_meta(x: Meta, y: Meta, z: Meta) -> tuple[Meta, Me
     return x, y, z
 
 
+unchanged_infer_meta_check_axis = unchanged_check_axis_infer_meta
 atan2_infer_meta = real_infer_meta
 lerp_infer_meta = numeric_infer_meta
 isfinite_infer_meta = value_compare_infer_meta = compare_infer_meta

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from math import pi, sqrt
 
 import numpy as np
 
 from ..infer_meta.activation import slope_shape
 from ..meta import Array, computes_in_float32
-from .elementwise import clip
+from .elementwise import MANY, clip, where
 
 __all__ = [
     "celu",
@@ -40,9 +41,22 @@ __all__ = [
     "thresholded_relu",
 ]
 
+_BLOCK = 1 << 14
+
 # GELU's tanh form is x * sigmoid(_LINEAR * x + _CUBIC * x**3).
 _LINEAR = 2 * sqrt(2 / pi)
 _CUBIC = 0.044715 * _LINEAR
+# A longer odd polynomial, highest power first, gives the exact form: this minimax fit is within
+# 7e-8 of the normal distribution function, which is float32's own precision.
+_NORMAL_LOGIT = (
+    3.61872825e-09,
+    -2.6729381e-07,
+    7.94622759e-06,
+    -1.10555892e-04,
+    -6.59094928e-05,
+    7.26678227e-02,
+    1.59576899,
+)
 
 
 @computes_in_float32
@@ -57,7 +71,7 @@ def relu6(x: Array) -> Array:
 
 @computes_in_float32
 def leaky_relu(x: Array, negative_slope: float | Array) -> Array:
-    return np.where(x > 0, x, x * negative_slope)
+    return where(x > 0, x, x * negative_slope)
 
 
 @computes_in_float32
@@ -110,15 +124,29 @@ def swiglu(x: Array, y: Array | None) -> Array:
     return silu(x) * y
 
 
+def _in_blocks(kernel: Callable[..., Array], arrays: list[Array], *attributes: bool) -> Array:
+    """Run a kernel of many passes on pieces whose temporaries stay in the cache."""
+    flat = [array.reshape(-1) for array in arrays]
+    out = np.empty_like(flat[0])
+    for start in range(0, out.size, _BLOCK):
+        piece = slice(start, start + _BLOCK)
+        out[piece] = kernel(*(array[piece] for array in flat), *attributes)
+    return out.reshape(arrays[0].shape)
+
+
 def _gelu_gate(x: Array, approximate: bool) -> Array:
     """The normal distribution function, or its approximation."""
-    if not approximate:
+    if not approximate and (x.itemsize > 4 or x.size < MANY):
         from scipy import special
 
         return special.ndtr(x)
-    exponent = x * x
-    exponent *= -_CUBIC
-    exponent -= _LINEAR
+    first, *middle, last = (_CUBIC, _LINEAR) if approximate else _NORMAL_LOGIT
+    squared = x * x
+    exponent = squared * -first
+    for coefficient in middle:
+        exponent -= coefficient
+        exponent *= squared
+    exponent -= last
     exponent *= x
     denominator = np.exp(exponent)
     denominator += 1
@@ -127,6 +155,8 @@ def _gelu_gate(x: Array, approximate: bool) -> Array:
 
 @computes_in_float32
 def gelu(x: Array, approximate: bool) -> Array:
+    if x.size > _BLOCK:
+        return _in_blocks(gelu, [x], approximate)
     out = _gelu_gate(x, approximate)
     out *= x
     return out
@@ -134,6 +164,8 @@ def gelu(x: Array, approximate: bool) -> Array:
 
 @computes_in_float32
 def gelu_grad(x: Array, out_grad: Array, approximate: bool) -> Array:
+    if x.size > _BLOCK:
+        return _in_blocks(gelu_grad, [x, out_grad], approximate)
     gate = _gelu_gate(x, approximate)
     slope = x * x
     if approximate:
@@ -153,12 +185,12 @@ def gelu_grad(x: Array, out_grad: Array, approximate: bool) -> Array:
 
 @computes_in_float32
 def elu(x: Array, alpha: float) -> Array:
-    return np.where(x > 0, x, alpha * np.expm1(x))
+    return where(x > 0, x, alpha * np.expm1(x))
 
 
 @computes_in_float32
 def celu(x: Array, alpha: float) -> Array:
-    return np.where(x > 0, x, alpha * np.expm1(x / alpha))
+    return where(x > 0, x, alpha * np.expm1(x / alpha))
 
 
 @computes_in_float32
@@ -169,7 +201,7 @@ def selu(x: Array, scale: float, alpha: float) -> Array:
 @computes_in_float32
 def softplus(x: Array, beta: float, threshold: float) -> Array:
     scaled = x * beta
-    return np.where(scaled > threshold, x, logsigmoid(-scaled) / -beta)
+    return where(scaled > threshold, x, logsigmoid(-scaled) / -beta)
 
 
 @computes_in_float32

@@ -68,6 +68,9 @@ __all__ = [
     "zero_unless",
 ]
 
+MANY = 1024
+"""From this many elements on, several cheap passes beat one slow one."""
+
 _SAME_WIDTH_INTEGERS = {size: np.dtype(f"i{size}") for size in (1, 2, 4, 8)}
 
 # np.power is many times slower than these.
@@ -77,7 +80,11 @@ _POWERS: dict[complex, Callable[[Array], Array]] = {
     3: lambda x: x * x * x,
     4: lambda x: np.square(x * x),
 }
-_FLOAT_POWERS = {**_POWERS, 0.5: np.sqrt, -1: np.reciprocal}
+_FLOAT_POWERS: dict[complex, Callable[[Array], Array]] = {
+    **_POWERS,
+    0.5: np.sqrt,
+    -1: np.reciprocal,
+}
 
 
 def assign(x: Array) -> Array:
@@ -175,6 +182,13 @@ def clip(x: Array, low: float, high: float) -> Array:
 
 
 def where(condition: Array, x: Array, y: Array) -> Array:
+    if condition.size >= MANY and isinstance(x, np.ndarray) and isinstance(y, np.ndarray):
+        integer = _SAME_WIDTH_INTEGERS.get(x.itemsize)
+        if integer is not None and x.dtype == y.dtype:
+            other = y.view(integer)
+            bits = zero_unless(x.view(integer) ^ other, condition)
+            bits ^= other
+            return bits.view(x.dtype)
     return np.where(condition, x, y)
 
 

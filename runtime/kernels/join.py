@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from itertools import accumulate, pairwise
+from typing import Any
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from ..meta import Array, Dims, computes_in_float32
 __all__ = ["add_n", "concat", "split", "split_with_num", "stack", "unbind", "unstack"]
 
 
-def _before(x: Array, axis: int) -> tuple[slice, ...]:
+def _before(x: Array, axis: int) -> tuple[Any, ...]:
     return (slice(None),) * (axis % x.ndim)
 
 

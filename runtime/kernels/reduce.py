@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from math import inf, prod
 
 import numpy as np
@@ -32,6 +33,15 @@ __all__ = [
     "sum_",
 ]
 
+# These cost a fraction of np.sum and its kin on small arrays.
+_Reduce = Callable[..., Array]
+_add: _Reduce = np.add.reduce
+_multiply: _Reduce = np.multiply.reduce
+_max: _Reduce = np.maximum.reduce
+_min: _Reduce = np.minimum.reduce
+_and: _Reduce = np.logical_and.reduce
+_or: _Reduce = np.logical_or.reduce
+
 
 def _dims(x: Array, axis: Dims, reduce_all: bool = False) -> Dims | None:
     """The axes as NumPy takes them."""
@@ -42,20 +52,20 @@ def _dims(x: Array, axis: Dims, reduce_all: bool = False) -> Dims | None:
 def sum_(x: Array, axis: Dims, dtype: DType | None, keepdim: bool) -> Array:
     if dtype is None:
         if x.dtype.kind == "f":
-            return np.add.reduce(x, _dims(x, axis), None, None, keepdim)
+            return _add(x, _dims(x, axis), keepdims=keepdim)
         dtype = sum_dtype(x.dtype)
     elif dtype.itemsize == 2 and dtype.kind not in "iu":
         return sum_(cast(x, np.dtype("float32")), axis, None, keepdim).astype(dtype)
     if x.dtype.kind == "c":
         x = cast(x, dtype)
-    return np.add.reduce(x, _dims(x, axis), dtype, None, keepdim)
+    return _add(x, _dims(x, axis), dtype, keepdims=keepdim)
 
 
 @computes_in_float32
 def mean(x: Array, axis: Dims, keepdim: bool, *, shard: ShardInfo) -> Array:
     shape, dims = shard.inputs[0].global_shape, _dims(x, axis)
     count = prod(shape if dims is None else [shape[dim] for dim in dims])
-    return np.add.reduce(x, dims, None, None, keepdim) / count
+    return _add(x, dims, keepdims=keepdim) / count
 
 
 @computes_in_float32
@@ -71,43 +81,43 @@ def reduce_as(x: Array, target: Array) -> Array:
     extra = x.ndim - len(shape)
     dims = tuple(range(extra))
     if 1 not in shape:
-        return np.add.reduce(x, dims, x.dtype)
+        return _add(x, dims, x.dtype)
     dims += tuple(dim for dim, size in enumerate(shape, extra) if size == 1)
-    return np.add.reduce(x, dims, x.dtype).reshape(shape)
+    return _add(x, dims, x.dtype).reshape(shape)
 
 
 @computes_in_float32
 def prod_(x: Array, axis: Dims, keepdim: bool, reduce_all: bool) -> Array:
-    return np.multiply.reduce(x, _dims(x, axis, reduce_all), sum_dtype(x.dtype), None, keepdim)
+    return _multiply(x, _dims(x, axis, reduce_all), sum_dtype(x.dtype), keepdims=keepdim)
 
 
 @computes_in_float32
 def max_(x: Array, axis: Dims, keepdim: bool) -> Array:
-    return np.maximum.reduce(x, _dims(x, axis), None, None, keepdim)
+    return _max(x, _dims(x, axis), keepdims=keepdim)
 
 
 @computes_in_float32
 def min_(x: Array, axis: Dims, keepdim: bool) -> Array:
-    return np.minimum.reduce(x, _dims(x, axis), None, None, keepdim)
+    return _min(x, _dims(x, axis), keepdims=keepdim)
 
 
 def all_(x: Array, axis: Dims, keepdim: bool) -> Array:
-    return np.logical_and.reduce(x, _dims(x, axis), bool, None, keepdim)
+    return _and(x, _dims(x, axis), bool, keepdims=keepdim)
 
 
 def any_(x: Array, axis: Dims, keepdim: bool) -> Array:
-    return np.logical_or.reduce(x, _dims(x, axis), bool, None, keepdim)
+    return _or(x, _dims(x, axis), bool, keepdims=keepdim)
 
 
 @computes_in_float32
 def argmax(x: Array, axis: int, keepdims: bool, flatten: bool, dtype: DType | None) -> Array:
-    found = np.asarray(x).argmax(None if flatten or not x.ndim else axis, keepdims=keepdims)
+    found = np.argmax(x, None if flatten or not x.ndim else axis, keepdims=keepdims)
     return found.astype(np.int64 if dtype is None else dtype, copy=False)
 
 
 @computes_in_float32
 def argmin(x: Array, axis: int, keepdims: bool, flatten: bool, dtype: DType | None) -> Array:
-    found = np.asarray(x).argmin(None if flatten or not x.ndim else axis, keepdims=keepdims)
+    found = np.argmin(x, None if flatten or not x.ndim else axis, keepdims=keepdims)
     return found.astype(np.int64 if dtype is None else dtype, copy=False)
 
 
@@ -123,23 +133,23 @@ def positions(x: Array, axis: Dims, *, shard: ShardInfo) -> Array:
 @computes_in_float32
 def logsumexp(x: Array, axis: Dims, keepdim: bool, reduce_all: bool) -> Array:
     dims = _dims(x, axis, reduce_all)
-    peak = np.maximum.reduce(x, dims, keepdims=True, initial=-inf)
+    peak = _max(x, dims, keepdims=True, initial=-inf)
     peak = np.where(np.isfinite(peak), peak, 0)
-    total = np.add.reduce(np.exp(x - peak), dims, keepdims=keepdim)
+    total = _add(np.exp(x - peak), dims, keepdims=keepdim)
     return np.log(total) + peak.reshape(total.shape)
 
 
 def _norm(x: Array, order: float, dims: Dims | None, keepdim: bool) -> Array:
     size = np.abs(x)
     if order in (0, 1):
-        return np.add.reduce(size if order else size != 0, dims, size.dtype, keepdims=keepdim)
-    extreme, start = (np.maximum, 0) if order > 0 else (np.minimum, inf)
+        return _add(size if order else size != 0, dims, size.dtype, keepdims=keepdim)
+    extreme, start = (_max, 0) if order > 0 else (_min, inf)
     if abs(order) == inf:
-        return extreme.reduce(size, dims, keepdims=keepdim, initial=start)
+        return extreme(size, dims, keepdims=keepdim, initial=start)
     # In units of the dominant element, no power overflows or vanishes.
-    unit = extreme.reduce(size, dims, keepdims=True, initial=start)
+    unit = extreme(size, dims, keepdims=True, initial=start)
     unit = np.where(np.isfinite(unit) & (unit > 0), unit, 1)
-    total = np.add.reduce(elementwise_pow(size / unit, order), dims, keepdims=keepdim)
+    total = _add(elementwise_pow(size / unit, order), dims, keepdims=keepdim)
     return elementwise_pow(total, 1 / order) * unit.reshape(total.shape)
 
 
@@ -157,7 +167,7 @@ def frobenius_norm(x: Array, axis: Dims, keep_dim: bool, reduce_all: bool) -> Ar
 
 @computes_in_float32
 def squared_l2_norm(x: Array) -> Array:
-    return np.add.reduce(x * x, None).reshape(1)
+    return _add(x * x, None).reshape(1)
 
 
 amax = max_

@@ -15,7 +15,7 @@ __all__ = ["set_value_with_tensor", "slice_", "strided_slice", "strided_slice_gr
 
 
 def strided_slice(x: Array, axes: Dims, starts: Dims, ends: Dims, strides: Dims) -> Array:
-    index = [slice(None)] * x.ndim
+    index: list[Any] = [slice(None)] * x.ndim
     for axis, start, end, step in zip(axes, starts, ends, strides, strict=True):
         index[axis] = slice(start, end, step)
     return x[(*index, ...)]

@@ -21,7 +21,7 @@ __all__ = [
 
 
 def _total(x: Array, axis: int) -> Array:
-    return np.add.reduce(x, axis, None, None, True)
+    return np.add.reduce(x, axis, keepdims=True)
 
 
 def _dot(x: Array, y: Array, axis: int) -> Array:
@@ -32,7 +32,7 @@ def _dot(x: Array, y: Array, axis: int) -> Array:
 
 
 def _shifted(x: Array, axis: int) -> Array:
-    return np.asarray(x - np.maximum.reduce(x, axis, None, None, True, -inf))
+    return np.asarray(x - np.maximum.reduce(x, axis, keepdims=True, initial=-inf))
 
 
 @computes_in_float32
