@@ -1,0 +1,22 @@
+"""gradsmith: tensors with autograd and sharding, whose ops are generated from a registry."""
+
+from importlib import import_module as _import_module
+from typing import Any as _Any
+
+__version__ = "0.1.0"
+
+_SUBMODULES = ("debug", "distributed", "nn", "ops", "optimizer", "program", "verify")
+
+
+# Names load on first use, so that the generator runs while `generated` is absent.
+def __getattr__(name: str) -> _Any:
+    if name in _SUBMODULES:
+        return _import_module(f"{__name__}.{name}")
+    if name.startswith("_") and name != "__all__":
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    value = globals()[name] = _import_module(f"{__name__}._names").find(name)
+    return value
+
+
+def __dir__() -> list[str]:
+    return [*__getattr__("__all__"), *_SUBMODULES]

@@ -2,5 +2,6 @@
 
 from .meta import Block, Meta, ShardInfo, computes_in_float32
 from .sharding.rule import Each, Rule
+from .tensor import Tensor
 
-__all__ = ["Block", "Each", "Meta", "Rule", "ShardInfo", "computes_in_float32"]
+__all__ = ["Block", "Each", "Meta", "Rule", "ShardInfo", "Tensor", "computes_in_float32"]

@@ -26,7 +26,9 @@ def category(dtype: DType) -> int:
     """BOOL, INTEGER, FLOAT or COMPLEX. Any other dtype is a TypeError."""
     found = FLOAT if dtype.name == "bfloat16" else _CATEGORIES.get(dtype.kind)
     if found is None or dtype.itemsize > _WIDEST[found]:
-        raise TypeError(f"dtype {dtype} is not supported; use a bool, integer, float or complex one")
+        raise TypeError(
+            f"dtype {dtype} is not supported; use a bool, integer, float or complex one"
+        )
     return found
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -44,6 +45,11 @@ class Generator:
 
 _generator = ContextVar("generator", default=Generator())  # noqa: B039 (threads share it)
 generator = _generator.get
+
+
+def seed(seed: int) -> None:
+    """Restart the random numbers. Every rank must give the same seed."""
+    generator().seed, generator().count = operator.index(seed) & _MASK, 0
 
 
 @contextmanager

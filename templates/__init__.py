@@ -1,0 +1,1 @@
+"""Jinja templates. They take named values and only loop and branch."""

@@ -1,0 +1,1 @@
+"""Meshes, layouts, rules, and the plans that run ops on shards."""

@@ -1,0 +1,45 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+REGISTRY := ops.yaml backward.yaml
+FOLDERS := codegen generated runtime templates
+
+.PHONY: setup codegen check-generated demo test golden lint typing bench
+
+setup: $(VENV)/.installed
+
+# The install lists the packages that exist, so `generated` must be one even if it was deleted.
+$(VENV)/.installed: pyproject.toml
+	@test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)
+	@mkdir -p generated && touch -a generated/__init__.py
+	$(BIN)/python -m pip install --quiet --editable '.[dev]'
+	@touch $@
+
+codegen: setup
+	$(BIN)/gradsmith generate $(REGISTRY) --out generated
+
+check-generated: setup
+	$(BIN)/gradsmith generate $(REGISTRY) --out generated --check
+
+demo: codegen
+	$(BIN)/python examples/demo.py
+
+test: setup
+	$(BIN)/python -m pytest --quiet --numprocesses auto
+
+golden: setup
+	UPDATE_GOLDEN=1 $(BIN)/python -m pytest --quiet tests/golden
+
+# mypy and editors do not follow `package-dir`, so give them the installed layout as links.
+typing:
+	@rm -rf build/typing && mkdir -p build/typing/gradsmith
+	@for path in api/* $(FOLDERS); do ln -s ../../../$$path build/typing/gradsmith/; done
+
+lint: setup typing
+	$(BIN)/ruff check .
+	$(BIN)/black --quiet --check --extend-exclude 'generated|tests/golden/' .
+	cd build/typing && $(abspath $(BIN))/mypy --config-file ../../pyproject.toml --package gradsmith
+
+bench: setup
+	$(BIN)/python -m pip install --quiet --editable '.[bench]'
+	$(BIN)/python benchmarks/run.py

@@ -1,0 +1,46 @@
+"""Meshes, placements, and tensors that are spread over them."""
+
+from importlib import import_module as _import_module
+from typing import Any as _Any
+
+import gradsmith._names  # noqa: F401 (gives Tensor its methods)
+from gradsmith.runtime.comm.events import record_comms
+from gradsmith.runtime.sharding.layout import Partial, Placement, Replicate, Shard
+from gradsmith.runtime.sharding.mesh import ProcessMesh
+
+from ._local import dtensor_from_local, dtensor_to_local, per_rank
+from ._tensors import get_rank, get_world_size, reshard, shard_tensor, unshard_dtensor
+
+__all__ = [
+    "Partial",
+    "Placement",
+    "ProcessMesh",
+    "Replicate",
+    "Shard",
+    "dtensor_from_local",
+    "dtensor_to_local",
+    "get_rank",
+    "get_world_size",
+    "per_rank",
+    "record_comms",
+    "reshard",
+    "shard_tensor",
+    "unshard_dtensor",
+]
+
+# Loaded on first use, because most programs need few of them.
+_ELSEWHERE = {
+    "check_against_dense": "gradsmith.distributed._dense_check",
+    "dry_run": "gradsmith.report",
+    "load_state_dict": "gradsmith.distributed._checkpoint",
+    "save_state_dict": "gradsmith.distributed._checkpoint",
+    "shard_layer": "gradsmith.distributed._layers",
+    "visualize": "gradsmith.report",
+}
+__all__ += list(_ELSEWHERE)
+
+
+def __getattr__(name: str) -> _Any:
+    if name not in _ELSEWHERE:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(_import_module(_ELSEWHERE[name]), name)

@@ -1,0 +1,156 @@
+"""Step out of the global view into code that each rank runs on its own shard, and back."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from gradsmith.runtime import Tensor
+from gradsmith.runtime.arguments import as_ints
+from gradsmith.runtime.autograd.node import Leaf
+from gradsmith.runtime.comm import communicator
+from gradsmith.runtime.dtypes import as_dtype
+from gradsmith.runtime.meta import Dims
+from gradsmith.runtime.sharding import local as _local
+from gradsmith.runtime.sharding.layout import (
+    REPLICATE,
+    VARYING,
+    Layout,
+    Placement,
+    Shard,
+    checked_layout,
+    checked_mesh,
+    layout_of,
+)
+from gradsmith.runtime.sharding.mesh import ProcessMesh
+from gradsmith.runtime.spec import NoData, spec_of
+from gradsmith.runtime.state import changed_state, current_state
+from gradsmith.runtime.tensor import wrap
+
+from ._tensors import checked_tensor
+
+
+def _varying(layout: Layout) -> Layout:
+    return layout_of(
+        layout.mesh, tuple(p if p == REPLICATE else VARYING for p in layout.placements)
+    )
+
+
+def _from_all_processes(own: Mapping[Any, Any]) -> dict[Any, Any]:
+    return {
+        key: value for told in communicator().gather_objects(own) for key, value in told.items()
+    }
+
+
+def per_rank(mesh: ProcessMesh, fn: Callable[[int], Any], stop_gradient: bool = True) -> Tensor:
+    """A local tensor, in which each rank holds `fn(rank)`. Shapes may differ, dtypes may not."""
+    layout = layout_of(mesh, (VARYING,) * checked_mesh(mesh).ndim)
+    with changed_state(dry=False):
+        arrays = {rank: Tensor(fn(rank)).numpy() for rank in mesh._hosted}
+    metas = _from_all_processes({rank: (a.shape, a.dtype.name) for rank, a in arrays.items()})
+    first = mesh._ranks[0]
+    for rank, (shape, dtype) in metas.items():
+        if (len(shape), dtype) != (len(metas[first][0]), metas[first][1]):
+            raise ValueError(
+                f"per_rank: rank {first} has {metas[first][1]}{list(metas[first][0])} and rank "
+                f"{rank} has {dtype}{list(shape)}; all need one dtype and one number of dims"
+            )
+    shape, dtype = metas[mesh._hosted[0] if mesh._hosted else first]
+    ragged = any(other != shape for other, _ in metas.values())
+    shards = [arrays[rank] for rank in mesh._ranks if rank in arrays]
+    data = shards if shards and not current_state().dry else NoData()
+    tensor = wrap(data, spec_of(shape, as_dtype(dtype), layout, ragged))
+    tensor.stop_gradient = stop_gradient
+    return tensor
+
+
+def dtensor_to_local(dist_tensor: Tensor) -> Tensor:
+    """A view in which each rank sees its own shard, or its own term of a pending sum.
+
+    Replicated axes stay replicated, and a dense tensor is returned as it is.
+    """
+    spec = checked_tensor("dtensor_to_local", dist_tensor)._spec
+    layout = spec.layout
+    if layout is None or layout.is_local:
+        return dist_tensor
+    last = tuple(size - 1 for size in layout.mesh._sizes)
+    ragged = layout.block(spec.shape, layout.origin).shape != layout.block(spec.shape, last).shape
+    shape = layout.block(spec.shape, next(iter(layout.cells), layout.origin)).shape
+    return _local.dtensor_to_local(
+        dist_tensor, spec_of(shape, spec.dtype, _varying(layout), ragged)
+    )
+
+
+def dtensor_from_local(
+    local_tensor: Tensor,
+    mesh: ProcessMesh,
+    placements: Sequence[Placement],
+    shape: Sequence[int] | None = None,
+) -> Tensor:
+    """The DistTensor whose shards are the ranks' values of `local_tensor`.
+
+    Without `shape`, the ranks exchange their sizes to find the global one.
+    """
+    layout = checked_layout(
+        mesh, placements, checked_tensor("dtensor_from_local", local_tensor).ndim
+    )
+    _check_source(local_tensor, layout)
+    varying = _local.vary(local_tensor, _varying(layout), "dtensor_from_local")
+    shapes = _local_shapes(varying, is_exchanged=shape is None)
+    found = _global_shape(shapes, layout, varying) if shape is None else as_ints(shape)
+    for at, have in shapes.items():
+        want = layout.block(found, at).shape if len(found) == len(have) else None
+        if have != want:
+            raise ValueError(
+                f"dtensor_from_local: rank {mesh.mesh[at]} holds shape {list(have)}, which is not "
+                f"its part of a tensor {list(found)} placed {layout}"
+                f"{'' if want is None else f', {list(want)}'}; cut shards as np.array_split does"
+            )
+    return _local.dtensor_from_local(varying, spec_of(found, varying.dtype, layout))
+
+
+def _check_source(tensor: Tensor, layout: Layout) -> None:
+    have = tensor._spec.layout
+    if have is None:
+        return
+    if have.mesh != layout.mesh:
+        raise ValueError(
+            f"dtensor_from_local: the local tensor is on {have.mesh}, not on {layout.mesh}; "
+            "make the DistTensor on its own mesh and reshard that"
+        )
+    if not have.is_local and set(have.placements) != {REPLICATE}:
+        raise ValueError(
+            f"dtensor_from_local: {tensor._spec} is a DistTensor already; use reshard, "
+            "or dtensor_to_local first"
+        )
+    is_claimed = (VARYING, REPLICATE) in zip(have.placements, layout.placements, strict=True)
+    has_history = tensor._node is not None and type(tensor._node) is not Leaf
+    if is_claimed and has_history and current_state().records:
+        raise RuntimeError(
+            f"dtensor_from_local: the local tensor {have} varies on an axis that {layout} calls "
+            "replicated, so its gradient would be counted once for each rank; divide it by the "
+            "number of ranks and use Partial(), or detach it"
+        )
+
+
+def _local_shapes(tensor: Tensor, is_exchanged: bool) -> dict[Dims, Dims]:
+    """Shard shapes by mesh coordinate: this process's, or after an exchange everybody's."""
+    spec, layout = tensor._spec, _local.layout_of_tensor(tensor)
+    if current_state().dry:
+        if spec.ragged and is_exchanged:
+            raise RuntimeError("dtensor_from_local: a dry run cannot measure shards; give shape")
+        cells = {layout.cell_at(at) for at in layout.mesh._coordinates.values()}
+        return {} if spec.ragged else dict.fromkeys(cells, spec.shape)
+    held = () if type(tensor._data) is NoData else zip(layout.cells, tensor._data, strict=True)
+    own = {cell: shard.shape for cell, shard in held}
+    return _from_all_processes(own) if is_exchanged else own
+
+
+def _global_shape(shapes: Mapping[Dims, Dims], layout: Layout, tensor: Tensor) -> Dims:
+    """Each dim is the sum over the ranks that cut it, taken at 0 on the other axes."""
+
+    def extent(dim: int) -> int:
+        others = [a for a, placement in enumerate(layout.placements) if placement != Shard(dim)]
+        return sum(shape[dim] for at, shape in shapes.items() if not any(at[a] for a in others))
+
+    return tuple(map(extent, range(tensor.ndim)))

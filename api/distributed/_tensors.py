@@ -1,0 +1,73 @@
+"""Make DistTensors and change their layouts."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from gradsmith.runtime import Tensor
+from gradsmith.runtime.arguments import show
+from gradsmith.runtime.comm import communicator
+from gradsmith.runtime.sharding import reshard as _resharding
+from gradsmith.runtime.sharding.layout import Placement, checked_layout
+from gradsmith.runtime.sharding.mesh import ProcessMesh
+from gradsmith.runtime.state import no_grad
+from gradsmith.runtime.tensor import wrap_array
+
+
+def get_rank() -> int:
+    """The rank of this process. It is 0 in simulation."""
+    return communicator().rank
+
+
+def get_world_size() -> int:
+    """The number of processes. It is 1 in simulation."""
+    return communicator().world_size
+
+
+def checked_tensor(function: str, value: Any) -> Tensor:
+    if not isinstance(value, Tensor):
+        raise TypeError(f"{function} takes a Tensor, not {show(value)}")
+    return value
+
+
+def shard_tensor(
+    data: Any,
+    mesh: ProcessMesh,
+    placements: Sequence[Placement],
+    stop_gradient: bool | None = None,
+    *,
+    dtype: Any = None,
+) -> Tensor:
+    """A new leaf with the global value `data`, which every rank must give alike.
+
+    With `stop_gradient=None` it wants a gradient if `data` is a tensor that does.
+    """
+    if isinstance(data, Tensor):
+        source = data
+    elif type(data) is np.ndarray and data.dtype.isnative and data.dtype.kind in "biuf":
+        source = wrap_array(data)  # only the shards are copied
+    else:
+        source = Tensor(data, dtype)
+    layout = checked_layout(mesh, placements, source.ndim)
+    with no_grad():
+        converted = source if dtype is None or source.dtype == dtype else source.astype(dtype)
+        tensor = _resharding.reshard(converted, layout, "shard_tensor")
+    # A parameter stays a parameter, with its name and its other marks.
+    tensor.__class__ = type(source)
+    vars(tensor).update({key: value for key, value in vars(source).items() if key != "_leaf"})
+    tensor.stop_gradient = source.stop_gradient if stop_gradient is None else stop_gradient
+    return tensor
+
+
+def reshard(dist_tensor: Tensor, mesh: ProcessMesh, placements: Sequence[Placement]) -> Tensor:
+    """A copy in another layout, on any mesh. It is differentiable; a dense tensor is replicated."""
+    layout = checked_layout(mesh, placements, checked_tensor("reshard", dist_tensor).ndim)
+    return _resharding.reshard(dist_tensor, layout, "reshard")
+
+
+def unshard_dtensor(dist_tensor: Tensor) -> Tensor:
+    """A dense copy on every rank. It is differentiable."""
+    return _resharding.reshard(checked_tensor("unshard_dtensor", dist_tensor), None, "reshard")

@@ -1,0 +1,87 @@
+"""The arguments of an entry's `Op` record."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+
+from ..model import Argument, Constant, Entry, SpmdRule
+from .scope import Scope
+from .signature import has_rule, is_single
+from .text import commas, literal, tuple_of
+
+_COPIED = ("promote", "floating", "skip_transform", "support_trans_dtype", "no_need_buffer")
+
+
+def infer_meta_params(entry: Entry) -> tuple[str | Constant, ...]:
+    """Without an `infer_meta`, a backward entry's gradients are like the inputs they belong to."""
+    if entry.infer_meta is not None:
+        return entry.infer_meta.params
+    names = {arg.name for arg in entry.inputs}
+    sources = tuple(output.name.removesuffix("_grad") for output in entry.outputs)
+    return sources if names.issuperset(sources) else ()
+
+
+def views(entry: Entry) -> tuple[tuple[str, str], ...]:
+    singles = {arg.name for arg in entry.inputs if is_single(arg)}
+    return tuple(pair for pair in entry.view if pair[0] in singles and entry.kernel)
+
+
+def missing_functions(entry: Entry) -> list[str]:
+    """What the op cannot run without. Without its rule it can: it replicates."""
+    functions = [step.function for step in (entry.kernel, entry.infer_meta) if step]
+    if entry.kernel is None and entry.formula is not None:
+        functions += [c.function for c in entry.formula.callees.values() if c.function]
+    names = [function.name for function in functions if function.module is None]
+    if entry.kernel and not entry.infer_meta and not infer_meta_params(entry):
+        names.append("an infer_meta")
+    return names
+
+
+def _params(params: Iterable[str | Constant]) -> str:
+    return tuple_of(
+        f"Given({literal(p.value)})" if isinstance(p, Constant) else literal(p) for p in params
+    )
+
+
+def _rule(rule: SpmdRule, scope: Scope) -> str:
+    if rule.function is not None:
+        return scope.function(rule.function)
+    given = ((key, getattr(rule, key)) for key in ("sum", "max", "min", "whole"))
+    keywords = (f"{key}={literal(value)}" for key, value in given if value)
+    return f"Rule.parse({commas([literal(rule.dims), *keywords])})"
+
+
+def record(entry: Entry, args: Sequence[Argument], saves: bool, scope: Scope) -> dict[str, str]:
+    """Keyword arguments, without those that have their default value."""
+    names = tuple(arg.name for arg in args)
+    fields = {
+        "args": literal({arg.name: arg.kind.value for arg in args}),
+        "outputs": literal({output.name: output.kind.value for output in entry.outputs}),
+    }
+    if entry.kernel is not None:
+        step = entry.infer_meta
+        fields["kernel"] = scope.function(entry.kernel.function, "_kernel")
+        if entry.kernel.params != names:
+            fields["kernel_params"] = _params(entry.kernel.params)
+        fields["infer_meta"] = scope.function(step.function) if step else "gradient_metas"
+        if infer_meta_params(entry) != names:
+            fields["infer_meta_params"] = _params(infer_meta_params(entry))
+    rule = entry.spmd_rule if has_rule(entry) else None
+    if rule is not None:
+        fields["spmd_rule"] = _rule(rule, scope)
+    if entry.support_trans_dtype and entry.data_type:
+        fields["data_type"] = _params(entry.data_type)
+    is_update = entry.name.endswith("_")
+    values = {
+        "linear": rule and rule.linear,
+        "local_shape": entry.local_shape,
+        "optional": [arg.name for arg in args if arg.optional],
+        "intermediate": [output.name for output in entry.outputs if output.intermediate],
+        **{key: getattr(entry, key) for key in _COPIED},
+        "view": views(entry),
+        "writes": [target for target, _ in entry.inplace if is_update],
+        "saves": saves and bool(entry.inplace),
+        "backward": entry.gradient.entry.name if entry.gradient else entry.missing_backward,
+        "missing": missing_functions(entry),
+    }
+    return fields | {key: literal(value) for key, value in values.items() if value}

@@ -1,0 +1,246 @@
+"""Walk the graph from the youngest node to the oldest.
+
+Gradients travel as bare arrays while they are dense, nothing records and no mode is active, and
+as tensors otherwise.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Sequence
+from functools import partial
+from heapq import heappop, heappush
+from typing import Any
+
+import numpy as np
+
+from ..arguments import show
+from ..kernel_call import explain
+from ..modes import observed
+from ..sharding.reshard import constant, copy_of, in_layout
+from ..spec import Spec
+from ..state import changed_state, current_state, quiet
+from ..tensor import Tensor, wrap
+from .node import Edges, Leaf, Node, Port
+from .sums import Sum
+
+_ndarray = np.ndarray
+
+
+class _Pass:
+    """One backward pass. With `targets` it collects their gradients and leaves `.grad` alone."""
+
+    def __init__(self, retain_graph: bool, targets: Collection[Node] | None = None) -> None:
+        state = current_state()
+        self.mode = state.mode
+        self.uses_arrays = not (state.records or state.mode or state.dry)
+        self.retain_graph, self.targets = retain_graph, targets
+        self.results: dict[Node, Tensor] = {}
+        self.pending: dict[Node, Any] = {}
+        self.queue: list[tuple[int, Node]] = []
+        self.given: dict[int, object] = {}  # storage that the user has been handed, by its id
+
+    def run(self, seeds: Sequence[tuple[Node, Tensor]]) -> None:
+        queue, pending, targets = self.queue, self.pending, self.targets
+        routes = None if targets is None else _routes([node for node, _ in seeds], targets)
+        for node, seed in seeds:
+            self.send(node, seed, "backward")
+        while queue:
+            node = heappop(queue)[1]
+            grad = pending.pop(node)
+            is_target = type(node) is Leaf if targets is None else node in targets
+            if type(grad) is Sum:
+                settle = partial(grad.settle, node, is_target or bool(node.hooks))
+                grad = self.unwrapped(observed(self.mode, "on_accumulate", node, settle))
+            if node.hooks:
+                grad = self.unwrapped(_hooked(node, _as_tensor(grad, node)))
+            if is_target:
+                observed(self.mode, "on_accumulate", node, partial(self.keep, node, grad))
+            edges = node.edges if routes is None else routes.get(node)
+            if edges:
+                self.step(node, grad, edges)
+
+    def step(self, node: Any, grad: Any, edges: Edges) -> None:
+        if node.has_array_body and type(grad) is _ndarray and node.slots.is_plain:
+            try:
+                grads = quiet().run(node.on_arrays, grad, edges)
+            except RuntimeError:
+                raise
+            except Exception as error:
+                raise explain(error, node.name) from error
+        elif type(node) is Port:
+            if node.producer not in self.pending:
+                heappush(self.queue, (-node.producer.order, node.producer))
+            grads = self.pending.setdefault(node.producer, {})
+            grad = _as_tensor(grad, node)
+            grads[node.index] = grads[node.index] + grad if node.index in grads else grad
+            return
+        else:
+            grad = _as_tensor(grad, node)
+            grads = observed(self.mode, "on_node", node, partial(node.backward, grad, edges))
+        if node.saves_values and not self.retain_graph:
+            node.saved = None
+        for edge, result in zip(edges, grads, strict=True):
+            if edge is not None and result is not None:
+                self.send(edge, result, node.name)
+
+    def send(self, node: Node, grad: Any, cause: str) -> None:
+        spec = node.spec
+        if type(grad) is not _ndarray or grad.dtype is not spec.dtype or grad.shape != spec.shape:
+            grad = _conformed(grad, spec, cause)
+            grad = self.unwrapped(grad) if spec.layout is None else grad
+        earlier = self.pending.get(node)
+        if earlier is None:
+            self.pending[node] = grad if type(grad) is _ndarray else Sum(grad, cause)
+            heappush(self.queue, (-node.order, node))
+        elif type(grad) is _ndarray and type(earlier) is _ndarray:
+            self.pending[node] = np.asarray(quiet().run(np.add, earlier, grad))
+        else:
+            if type(earlier) is not Sum:
+                earlier = self.pending[node] = Sum(_as_tensor(earlier, node), cause)
+            add = partial(earlier.add, _as_tensor(grad, node), cause)
+            observed(self.mode, "on_accumulate", node, add)
+
+    def unwrapped(self, grad: Any) -> Any:
+        is_bare = self.uses_arrays and type(grad) is not _ndarray and type(grad._data) is _ndarray
+        return grad._data if is_bare else grad
+
+    def keep(self, node: Node, grad: Any) -> None:
+        grad = _as_tensor(grad, node)
+        if self.targets is not None:
+            self.results[node] = self.owned(grad)
+        elif isinstance(node, Leaf):
+            node.grad = self.owned(grad) if node.grad is None else node.grad + grad
+
+    def owned(self, grad: Tensor) -> Tensor:
+        """`grad`, or a copy if another gradient shares its memory."""
+        data = grad._data
+        if type(data) is _ndarray:
+            storage = data if data.base is None else data.base
+            is_whole = getattr(storage, "size", -1) == data.size and data.flags.carray
+        else:
+            storage, is_whole = grad._stamp, True
+        if not is_whole or grad._alias is not None or id(storage) in self.given:
+            return copy_of(grad)
+        self.given[id(storage)] = storage
+        return grad
+
+
+def _as_tensor(grad: Any, node: Node) -> Any:
+    return wrap(grad, node.spec) if type(grad) is _ndarray else grad
+
+
+def _conformed(grad: Any, spec: Spec, cause: str) -> Any:
+    """A gradient with its input's dtype. A wrong shape is a mistake in the backward entry."""
+    if not isinstance(grad, (Tensor, np.ndarray, np.generic)):
+        raise RuntimeError(f"{cause} gave {show(grad)} as the gradient of an input {spec}")
+    have = grad._spec if isinstance(grad, Tensor) else grad
+    if have.shape != spec.shape and not (spec.layout and spec.layout.is_local):
+        raise RuntimeError(
+            f"{cause} gave a gradient of shape {list(have.shape)} for an input {spec}; "
+            "reduce_as(gradient, input) undoes broadcasting"
+        )
+    if not isinstance(grad, Tensor):
+        return quiet().run(np.asarray, grad, spec.dtype)
+    return grad if have.dtype == spec.dtype else grad.astype(spec.dtype)
+
+
+def _hooked(node: Node, grad: Tensor) -> Tensor:
+    grad = copy_of(grad)  # a hook may keep or change what it gets
+    for hook in list((node.hooks or {}).values()):
+        if (result := hook(grad)) is not None:
+            grad = fitted(result, node.spec, "what a hook returns", copy=False)
+    return copy_of(grad)
+
+
+def fitted(value: Any, spec: Spec, what: str, copy: bool = True) -> Tensor:
+    """A user's tensor as the gradient of a tensor with that spec."""
+    if not isinstance(value, Tensor):
+        raise TypeError(f"{what} must be a Tensor, not {show(value)}")
+    if value._spec.shape != spec.shape and not spec.ragged:
+        raise ValueError(f"{what} has shape {list(value._spec.shape)}, but the tensor is {spec}")
+    grad = value if value.dtype == spec.dtype else value.astype(spec.dtype)
+    layout = spec.without_partial().layout
+    if layout is not None and layout.is_local:
+        from ..sharding.local import vary
+
+        return copy_of(vary(grad, layout, "backward"))
+    grad = in_layout(grad, layout, "backward")
+    return copy_of(grad) if copy and grad is value else grad
+
+
+def _seed(output: Tensor, grad: Tensor | None, what: str) -> Tensor:
+    spec = output._spec
+    if grad is not None:
+        return fitted(grad, spec, what)
+    if spec.ragged and type(output._data) is list:
+        return wrap([np.ones_like(shard) for shard in output._data], spec)
+    return constant(spec.without_partial(), 1)
+
+
+def _routes(roots: Iterable[Node], targets: Collection[Node]) -> dict[Node, Edges]:
+    """For each node that leads to a target, its edges that do."""
+    oldest = min((node.order for node in targets), default=0)
+    stack = list(roots)
+    seen = set(stack)
+    while stack:
+        for edge in stack.pop().edges:
+            if edge is not None and edge.order >= oldest and edge not in seen:
+                seen.add(edge)
+                stack.append(edge)
+    routes: dict[Node, Edges] = {}
+    for node in sorted(seen, key=lambda node: node.order):
+        edges = [edge if edge in routes or edge in targets else None for edge in node.edges]
+        if any(edges):
+            routes[node] = edges
+    return routes
+
+
+def backward(output: Tensor, grad: Tensor | None, retain_graph: bool) -> None:
+    if output._node is None:
+        raise RuntimeError(
+            "backward() was called on a tensor without history; set stop_gradient=False on an "
+            "input, and compute outside no_grad()"
+        )
+    with changed_state(records=False):
+        _Pass(retain_graph).run([(output._node, _seed(output, grad, "grad"))])
+
+
+def _listed(value: Any, what: str, may_lack: bool = False) -> list[Any]:
+    values = list(value) if isinstance(value, (list, tuple)) else [value]
+    if not all(isinstance(item, Tensor) or (may_lack and item is None) for item in values):
+        raise TypeError(f"{what} must be a Tensor or a list of Tensors, not {show(value)}")
+    return values
+
+
+def grad(
+    outputs: Tensor | Sequence[Tensor],
+    inputs: Tensor | Sequence[Tensor],
+    grad_outputs: Tensor | Sequence[Tensor | None] | None = None,
+    retain_graph: bool | None = None,
+    create_graph: bool = False,
+    allow_unused: bool = False,
+) -> list[Tensor | None]:
+    """The gradient of the sum of `outputs` for each of `inputs`. No `.grad` changes.
+
+    With `create_graph` the results can be differentiated again. An input that the outputs do not
+    depend on is an error, or gives None with `allow_unused`.
+    """
+    results, sources = _listed(outputs, "outputs"), _listed(inputs, "inputs")
+    seeds = [None] * len(results)
+    if grad_outputs is not None:
+        seeds = _listed(grad_outputs, "grad_outputs", may_lack=True)
+    if len(seeds) != len(results):
+        raise ValueError(f"there are {len(results)} outputs but {len(seeds)} grad_outputs")
+    targets = {source._node for source in sources if source._node is not None}
+    with changed_state(records=bool(create_graph)):
+        walk = _Pass(create_graph if retain_graph is None else retain_graph, targets)
+        pairs = enumerate(zip(results, seeds, strict=True))
+        walk.run([(t._node, _seed(t, g, f"grad_outputs[{i}]")) for i, (t, g) in pairs if t._node])
+    for index, source in enumerate(sources):
+        if source._node not in walk.results and not allow_unused:
+            reason = "has stop_gradient set" if source._node is None else "does not reach them"
+            raise RuntimeError(
+                f"the outputs have no gradient for inputs[{index}], which {reason}; "
+                "pass allow_unused=True to get None"
+            )
+    return [walk.results.get(source._node) for source in sources]

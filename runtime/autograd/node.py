@@ -1,0 +1,161 @@
+"""The graph. Each tensor that wants a gradient has one node, which receives that gradient.
+
+Nodes point only at older nodes and never at tensors, so the graph has no reference cycles.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from itertools import count
+from typing import TYPE_CHECKING, Any, Self
+from weakref import ref
+
+from .. import dtypes
+from ..spec import Spec, each, members
+
+if TYPE_CHECKING:
+    from ..tensor import Tensor
+
+Edges = Sequence["Node | None"]
+Hook = Callable[["Tensor"], "Tensor | None"]
+
+tick = count(1).__next__
+"""One clock orders nodes and writes: a node runs after every younger one, and a saved tensor is
+stale if its storage was written after the node was made."""
+
+_new = object.__new__
+
+
+class Slots:
+    """What a node knows of its op's inputs: global shape, dtype and dist attr, without Partial."""
+
+    __slots__ = ("by_input", "specs", "is_plain", "is_complex")
+
+    def __init__(self, inputs: Sequence[Any], outputs: Sequence[Spec], converted: bool) -> None:
+        self.by_input = tuple(each(Spec.without_partial, value) for value in inputs)
+        self.specs: tuple[Spec | None, ...] = tuple(members(self.by_input))
+        tensors = [spec for spec in (*self.specs, *outputs) if spec is not None]
+        inexact = {spec.dtype for spec in tensors if spec.differentiable}
+        self.is_complex = any(dtype.kind == "c" for dtype in inexact)
+        # Only then do NumPy's operators and bare kernels do just what the ops would.
+        self.is_plain = (
+            inexact in ({dtypes.float32}, {dtypes.float64})
+            and not converted
+            and all(spec.layout is None for spec in tensors)
+        )
+
+
+class HookHandle:
+    def __init__(self, hooks: dict[int, Hook], key: int) -> None:
+        self._hooks, self._key = hooks, key
+
+    def remove(self) -> bool:
+        """Take the hook off. False if it was off already."""
+        return self._hooks.pop(self._key, None) is not None
+
+
+class Node:
+    """`edges` has the node of each input, or None where no gradient is wanted."""
+
+    __slots__ = ("order", "spec", "edges", "__dict__", "__weakref__")
+
+    name = ""
+    hooks: dict[int, Hook] | None = None
+    has_array_body = False
+    saves_values = False
+
+    order: int
+    spec: Spec  # of the output; a node with several has `outputs` and a port for each instead
+    edges: Edges
+    outputs: tuple[Any, ...]
+    _ports: list[ref[Port] | None]
+
+    @classmethod
+    def attach(cls, out: Tensor, edges: Edges) -> Self:
+        """A new node, which receives the gradient of `out`."""
+        node = _new(cls)
+        node.order = tick()
+        node.spec = spec = out._spec
+        node.edges = edges
+        if spec.differentiable:
+            out._node = node
+        return node
+
+    @classmethod
+    def attach_all(cls, outputs: Sequence[Any], edges: Edges) -> Self:
+        """A new node, which receives a dict of the gradients of `outputs`, by flat index."""
+        node = _new(cls)
+        node.order, node.edges = tick(), edges
+        node.outputs = tuple(each(lambda out: out._spec, value) for value in outputs)
+        tensors = list(members(outputs))
+        node._ports = [None] * len(tensors)
+        for index, out in enumerate(tensors):
+            if out is not None and out._spec.differentiable:
+                out._node = node.port(index, out._spec)
+        return node
+
+    def port(self, index: int, spec: Spec) -> Port:
+        """The node of one output. It is made again if its tensor has gone."""
+        known = self._ports[index]
+        port = known and known()
+        if port is None:
+            port = Port(self, index, spec)
+            self._ports[index] = ref(port)
+        return port
+
+    @property
+    def producer(self) -> Node:
+        """The node that computes gradients from what this one receives."""
+        return self
+
+    def add_hook(self, hook: Hook) -> HookHandle:
+        if not callable(hook):
+            raise TypeError(f"a hook must be a function of the gradient, not {hook!r}")
+        if self.hooks is None:
+            self.hooks = {}
+        self.hooks[key := tick()] = hook
+        return HookHandle(self.hooks, key)
+
+    def takes_pending(self, axis: int) -> bool:
+        """Whether a sum that is pending on that mesh axis may stay so when it reaches the node."""
+        return False
+
+    def backward(self, grad: Any, wanted: Edges) -> Sequence[Any]:
+        """A gradient or None for each edge. Only those set in `wanted` are used."""
+        return self.on_tensors(grad, wanted)
+
+    def on_tensors(self, grad: Any, wanted: Edges, /) -> Sequence[Any]:
+        raise NotImplementedError(f"{type(self).__name__} computes no gradients")
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__}>"
+
+
+class Port(Node):
+    """Receives the gradient of one output of a node that has several."""
+
+    __slots__ = ("index", "_producer")
+
+    def __init__(self, producer: Node, index: int, spec: Spec) -> None:
+        self.order, self.spec, self.edges = tick(), spec, (producer,)
+        self.index, self._producer = index, producer
+
+    @property
+    def producer(self) -> Node:
+        return self._producer
+
+
+class Leaf(Node):
+    """Holds the `.grad` of a tensor that no op made."""
+
+    __slots__ = ("grad",)
+    name = "accumulate"
+
+    def __init__(self, spec: Spec) -> None:
+        self.order, self.spec, self.edges = tick(), spec, ()
+        self.grad: Tensor | None = None
+
+    def assign(self, grad: Tensor | None) -> None:
+        from .engine import fitted
+
+        self.grad = None if grad is None else fitted(grad, self.spec, "grad", copy=False)

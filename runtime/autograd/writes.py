@@ -1,0 +1,168 @@
+"""In-place ops. One runs its plain form, and the result is then written into the target."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+from weakref import ref
+
+import numpy as np
+
+from .. import dtypes
+from ..arguments import show
+from ..op import PRIMITIVES, Op, primitive
+from ..sharding.reshard import copy_of, in_layout
+from ..spec import NoData, each, members
+from ..state import current_state
+from ..tensor import Tensor
+from .aliasing import BORROWED
+from .node import Leaf, Node, tick
+
+
+class StaleView(Node):
+    """Replaces the history of a view when a recorded write has changed its base."""
+
+    __slots__ = ()
+    name = "stale_view"
+
+    def on_tensors(self, grad: Any, wanted: object) -> Sequence[Any]:
+        raise RuntimeError(
+            f"a view {self.spec} was used after an in-place op changed its base, so its gradient "
+            "is unknown; take the view after the write, or use the op that is not in place"
+        )
+
+
+def _is_recorded(op: Op) -> bool:
+    # An op that exists only in place and has no gradient is an update, such as an optimizer's.
+    return current_state().records and not (op.writes and op.backward is None)
+
+
+def prepare_write(op: Op, targets: Sequence[Any], *inputs: Any) -> Sequence[Any]:
+    """Refuse a write that cannot be right. Return the inputs, with copies of those that the grad
+    node would save and the write would destroy."""
+    wants_grad = _is_recorded(op) and any(getattr(t, "_node", None) for t in members(inputs))
+    stamps = []
+    for target in members(targets):
+        if target is not None:
+            _check_writable(op, target, wants_grad)
+            stamps.append(id(target._stamp))
+    if not (wants_grad and op.saves):
+        return inputs
+
+    def spared(value: Any) -> Any:
+        return copy_of(value) if id(getattr(value, "_stamp", None)) in stamps else value
+
+    return [each(spared, value) for value in inputs]
+
+
+def _check_writable(op: Op, target: Any, wants_grad: bool) -> None:
+    if not isinstance(target, Tensor):
+        raise TypeError(f"{op.name}: only a Tensor can be written in place, not {show(target)}")
+    if wants_grad and type(target._node) is Leaf:
+        raise RuntimeError(
+            f"{op.name}: cannot write in place to a leaf {target._spec} that wants a gradient; "
+            "write inside no_grad(), or use the op that is not in place"
+        )
+    alias = target._alias
+    if alias is None or alias.base is None or op.view:
+        return
+    if alias.taken_at is not None:
+        raise RuntimeError(
+            f"{op.name}: this view {target._spec} of a sharded tensor could not share its memory, "
+            "so a write would be lost; assign to the base with x[index] = value, or clone() the view"
+        )
+    base = alias.base()
+    if wants_grad or (_is_recorded(op) and base is not None and base._node is not None):
+        raise RuntimeError(
+            f"{op.name}: a write through a view {target._spec} cannot be recorded for autograd; "
+            "assign to the base with x[index] = value, or write inside no_grad()"
+        )
+
+
+def write_back(op: Op, target: Any, result: Any, global_shape: bool = False) -> Any:
+    """Make `target` hold `result`. It keeps its layout, unless its shape changes."""
+    if target is None or result is None:
+        return result
+    if not isinstance(target, Tensor):
+        return [write_back(op, *pair, global_shape) for pair in zip(target, result, strict=True)]
+    old, new = target._spec, result._spec
+    # With one input nothing was broadcast or promoted, so new metadata is the op's very purpose.
+    may_change = global_shape or (len(op.inputs) == 1 and not op.floating)
+    if op.view or (new.shape != old.shape and may_change):
+        return _rebind(target, result, _is_recorded(op))
+    if new.shape != old.shape:
+        raise ValueError(
+            f"{op.name}: the result {new} does not fit its target {old}; "
+            "use the op that is not in place"
+        )
+    if new.dtype != old.dtype:
+        if may_change:
+            return _rebind(target, in_layout(result, old.layout, op.name), _is_recorded(op))
+        if dtypes.category(new.dtype) > dtypes.category(old.dtype):
+            raise TypeError(
+                f"{op.name}: the result {new} cannot be stored in {old}; cast the target first"
+            )
+        result = result.astype(old.dtype)
+    return _overwrite(target, in_layout(result, old.layout, op.name), _is_recorded(op))
+
+
+def _overwrite(target: Tensor, value: Tensor, is_recorded: bool) -> Tensor:
+    write(target, value)
+    if is_recorded and (value._node or target._node):
+        target._node = value._node
+        for view in target._alias.relatives() if target._alias else ():
+            alias = view._alias
+            follows = alias and alias.is_tracked and alias.base and alias.base() is target
+            if follows and type(view._node) is not Leaf:
+                StaleView.attach(view, (view._node, target._node))
+    return target
+
+
+@primitive(target="tensor", value="tensor")
+def write(target: Tensor, value: Tensor) -> Tensor:
+    """Copy `value` into the storage of `target`, whose spec is the same."""
+    old, new = target._data, value._data
+    if type(old) is not NoData and type(new) is not NoData:
+        pairs = list(zip(old, new, strict=True)) if type(old) is list else [(old, new)]
+        for array, source in pairs:
+            if array.shape != source.shape or not array.flags.writeable:
+                reason = "is read-only" if array.shape == source.shape else "has another shape"
+                raise ValueError(f"the target {target._spec} of a write {reason}; clone() it first")
+        for array, source in pairs:
+            if array is not source:
+                np.copyto(array, source)
+    target._stamp[0] = tick()
+    return target
+
+
+def _rebind(target: Tensor, value: Tensor, is_recorded: bool) -> Tensor:
+    wanted_grad = target._node is not None
+    rebind(target, value)
+    target._node = value._node
+    if wanted_grad and not is_recorded and value._spec.differentiable:
+        target.stop_gradient = False
+    return target
+
+
+@primitive(target="tensor", value="tensor")
+def rebind(target: Tensor, value: Tensor) -> Tensor:
+    """Make `target` the tensor that `value` is, with its metadata and its storage."""
+    target._data, target._spec, target._stamp = value._data, value._spec, value._stamp
+    target._alias, alias = None, value._alias
+    if alias is not None and alias is not BORROWED:
+        if any(relative is not value for relative in alias.relatives()):
+            if alias.base is not None and alias.base() is target:
+                alias.base = ref(value)  # what it viewed has no name any more
+            alias.adopt(target)
+    return target
+
+
+def augment(target: Tensor, result: Tensor) -> Tensor:
+    """`x += y` rebinds `x`, as in Paddle. Only a parameter updated under no_grad is written."""
+    old, new = target._spec, result._spec
+    is_update = type(target._node) is Leaf and not current_state().records
+    if not is_update or new.shape != old.shape:
+        return result
+    _check_writable(PRIMITIVES["write"], target, wants_grad=False)
+    value = result if new.dtype == old.dtype else result.astype(old.dtype)
+    return write(target, in_layout(value, old.layout, "reshard"))

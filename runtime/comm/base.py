@@ -1,0 +1,60 @@
+"""What a back end must do. All else about sharding is the same code on every back end."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+
+from ..meta import Array, Dims, DType
+
+if TYPE_CHECKING:
+    from ..sharding.mesh import ProcessMesh
+
+
+class Parcel(NamedTuple):
+    """A piece of a tensor on its way from one rank to another."""
+
+    sender: int
+    receiver: int
+    shape: Dims
+
+
+class Communicator(Protocol):
+    """A collective serves one line of ranks along a mesh axis.
+
+    `parts` and list results have an array for each rank of the line that this process hosts, in
+    the order of the line. Results are new arrays. Splits follow `np.array_split`, and `sizes` gives
+    every rank's extent along the dim that is joined.
+    """
+
+    rank: int
+    world_size: int
+
+    def hosted(self, ranks: Sequence[int]) -> Sequence[int]:
+        """Those of `ranks` whose shards this process holds. Raises if one does not exist."""
+
+    def all_reduce(self, mesh: ProcessMesh, axis: int, parts: list[Array], how: str) -> Array:
+        """`how` is `sum`, `max` or `min`."""
+
+    def all_gather(
+        self, mesh: ProcessMesh, axis: int, parts: list[Array], dim: int, sizes: Dims
+    ) -> Array: ...
+
+    def reduce_scatter(
+        self, mesh: ProcessMesh, axis: int, parts: list[Array], dim: int
+    ) -> list[Array]: ...
+
+    def all_to_all(
+        self, mesh: ProcessMesh, axis: int, parts: list[Array], dim: int, sizes: Dims, new_dim: int
+    ) -> list[Array]: ...
+
+    def send_recv(
+        self, parcels: Sequence[Parcel], outgoing: Mapping[int, Array], dtype: DType
+    ) -> Mapping[int, Array]:
+        """From the parcels that hosted ranks send to those they receive, both by their index."""
+
+    def broadcast(self, mesh: ProcessMesh, array: Array | None, shape: Dims, dtype: DType) -> Array:
+        """Give an array that the mesh's ranks hold to the processes outside it, which pass None."""
+
+    def gather_objects(self, value: Any) -> list[Any]:
+        """A small value from each process of the job, by rank."""

@@ -1,0 +1,88 @@
+"""The log of collectives."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from types import FrameType
+from typing import NamedTuple, TypeVar
+
+_Result = TypeVar("_Result")
+
+LIBRARY_PACKAGES = {"gradsmith"}
+"""Packages whose frames are not the user's. Each generated package adds itself."""
+
+
+class Event(NamedTuple):
+    """One collective over one mesh axis, or one move between meshes (then `axis` is None)."""
+
+    kind: str
+    bytes: int  # what the busiest rank sends
+    op: str
+    axis: str | None
+    source: str  # the user's `file:line`
+
+
+# Called as a collective starts. It may return a function, which is called when it has ended.
+Observer = Callable[[Event], Callable[[], object] | None]
+_observers: ContextVar[tuple[Observer, ...]] = ContextVar("observers", default=())
+
+
+def user_source() -> str:
+    """The innermost `file:line` on the stack that is not gradsmith's or generated."""
+    frame: FrameType | None = sys._getframe(1)
+    while frame is not None:
+        module = frame.f_globals.get("__name__", "")
+        if not {module.partition(".")[0], module.rpartition(".")[0]} & LIBRARY_PACKAGES:
+            return f"{frame.f_code.co_filename}:{frame.f_lineno}"
+        frame = frame.f_back
+    return "?"
+
+
+def communicate(
+    kind: str, size: int, op: str, axis: str | None, work: Callable[[], _Result]
+) -> _Result:
+    """Do `work`, and tell the observers."""
+    observers = _observers.get()
+    if not observers:
+        return work()
+    event = Event(kind, size, op, axis, user_source())
+    endings = [observer(event) for observer in observers]
+    result = work()
+    for ending in reversed(endings):
+        if ending is not None:
+            ending()
+    return result
+
+
+@contextmanager
+def observing(observer: Observer, alone: bool = False) -> Iterator[None]:
+    token = _observers.set((observer,) if alone else (*_observers.get(), observer))
+    try:
+        yield
+    finally:
+        _observers.reset(token)
+
+
+class CommLog:
+    """The collectives of a `record_comms` block, in order."""
+
+    def __init__(self) -> None:
+        self.events: list[Event] = []
+
+    def __str__(self) -> str:
+        lines = (
+            f"{e.kind:<14} {e.axis or '-':<6} {e.bytes:>12,} B  {e.op}  {e.source}"
+            for e in self.events
+        )
+        return "\n".join(lines) or "no communication"
+
+
+@contextmanager
+def record_comms() -> Iterator[CommLog]:
+    """Log the collectives that this thread runs in the block."""
+    log = CommLog()
+    with observing(log.events.append):
+        yield log

@@ -1,0 +1,69 @@
+"""The default back end: one process hosts every rank."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from .. import dtypes
+from ..meta import Array, Dims, DType
+from ..state import quiet
+from .base import Parcel
+
+if TYPE_CHECKING:
+    from ..sharding.mesh import ProcessMesh
+
+_REDUCTIONS = {"sum": np.add, "max": np.maximum, "min": np.minimum}
+
+
+def reduce_parts(parts: Sequence[Array], how: str) -> Array:
+    """Combine arrays in their order, half-precision ones in float32."""
+    dtype = parts[0].dtype
+    total = np.array(parts[0], dtypes.float32 if dtypes.is_half(dtype) else dtype, order="C")
+    for part in parts[1:]:
+        quiet().run(_REDUCTIONS[how], total, part, out=total)
+    return quiet().run(total.astype, dtype, copy=False)
+
+
+def _split(array: Array, count: int, dim: int) -> list[Array]:
+    return [part.copy() for part in np.array_split(array, count, dim)]
+
+
+class Simulated:
+    rank = 0
+    world_size = 1
+
+    def hosted(self, ranks: Sequence[int]) -> Sequence[int]:
+        return ranks
+
+    def all_reduce(self, mesh: ProcessMesh, axis: int, parts: list[Array], how: str) -> Array:
+        return reduce_parts(parts, how)
+
+    def all_gather(
+        self, mesh: ProcessMesh, axis: int, parts: list[Array], dim: int, sizes: Dims
+    ) -> Array:
+        return np.concatenate(parts, dim)
+
+    def reduce_scatter(
+        self, mesh: ProcessMesh, axis: int, parts: list[Array], dim: int
+    ) -> list[Array]:
+        return _split(reduce_parts(parts, "sum"), len(parts), dim)
+
+    def all_to_all(
+        self, mesh: ProcessMesh, axis: int, parts: list[Array], dim: int, sizes: Dims, new_dim: int
+    ) -> list[Array]:
+        return _split(np.concatenate(parts, dim), len(parts), new_dim)
+
+    def send_recv(
+        self, parcels: Sequence[Parcel], outgoing: Mapping[int, Array], dtype: DType
+    ) -> Mapping[int, Array]:
+        return outgoing
+
+    def broadcast(self, mesh: ProcessMesh, array: Array | None, shape: Dims, dtype: DType) -> Array:
+        assert array is not None
+        return array
+
+    def gather_objects(self, value: Any) -> list[Any]:
+        return [value]

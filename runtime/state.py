@@ -1,0 +1,79 @@
+"""The one context variable that every op reads: grad mode, the active mode, and dry runs."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from contextvars import Context, ContextVar
+from functools import wraps
+from typing import TYPE_CHECKING, Any, TypeVar, cast, overload
+
+import numpy as np
+
+if TYPE_CHECKING:
+    from .modes import Mode
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+
+
+class State:
+    """Never changed once made. When `dry`, no kernel runs and results hold no data."""
+
+    __slots__ = ("records", "mode", "dry")
+
+    def __init__(self, records: bool = True, mode: Mode | None = None, dry: bool = False) -> None:
+        self.records, self.mode, self.dry = records, mode, dry
+
+
+_state = ContextVar("state", default=State())  # noqa: B039 (immutable)
+current_state = _state.get
+
+
+class changed_state:
+    """Run a block, or each call of a decorated function, with some fields of the state replaced."""
+
+    def __init__(self, **fields: Any) -> None:
+        self._fields = fields
+        self._before: list[State] = []
+
+    def __enter__(self) -> None:
+        now, new = _state.get(), self._fields.get
+        self._before.append(now)
+        _state.set(State(new("records", now.records), new("mode", now.mode), new("dry", now.dry)))
+
+    def __exit__(self, *_: object) -> None:
+        _state.set(self._before.pop())
+
+    def __call__(self, function: _Function) -> _Function:
+        @wraps(function)
+        def call(*args: Any, **keywords: Any) -> Any:
+            with changed_state(**self._fields):
+                return function(*args, **keywords)
+
+        return cast(_Function, call)
+
+
+@overload
+def no_grad() -> changed_state: ...
+@overload
+def no_grad(func: _Function) -> _Function: ...
+def no_grad(func: Any = None) -> Any:
+    """Record nothing for autograd in this thread, in a `with` block or a decorated function."""
+    scope = changed_state(records=False)
+    return scope if func is None else scope(func)
+
+
+def enable_grad() -> changed_state:
+    """Record for autograd again, inside `no_grad`."""
+    return changed_state(records=True)
+
+
+def is_grad_enabled() -> bool:
+    """Whether ops in this thread record for autograd."""
+    return _state.get().records
+
+
+# NumPy keeps its error state in a context variable. Running a kernel in a copy of this context
+# silences floating-point warnings at a tenth of the cost of `np.errstate`.
+_quiet = Context()
+_quiet.run(np.seterr, all="ignore")
+quiet = _quiet.copy
