@@ -36,7 +36,7 @@ class Purpose(Enum):
     KERNEL = "kernel", "kernels"
     INFER_META = "infer_meta function", "infer_meta"
     RULE = "sharding rule", "rules"
-    COMPOSITE = "function", "composites"
+    COMPOSITE = "tensor function", "composites"
     HELPER = "helper", "helpers"
 
     def __init__(self, noun: str, home: str) -> None:
@@ -193,6 +193,8 @@ class Binder:
                 valid = [known.title().replace("_", "") for known in valid]
             valid = [known for known in valid if known != name.text]
             way_out = "define it in a module, and name that module with --bind"
+            if self._own.matches(name.text):
+                valid, way_out = [], "the function of that name is this entry's kernel"
             self.report.unknown(name.position, message, name.text, valid, otherwise=way_out)
         return Function(name.text, name.position)
 
@@ -214,8 +216,8 @@ class Binder:
             return
         purposes = [purpose for purpose, _ in self._missing]
         counts = ", ".join(counted(purposes.count(p), p.noun) for p in Purpose if p in purposes)
-        message = f"missing: {counts}; check without --allow-missing to list them"
-        self.report.add(Severity.NOTE, None, message)
+        message = f"{counts} are missing, starting here; without --allow-missing each is listed"
+        self.report.add(Severity.NOTE, min(at for at, _ in self._missing.values()), message)
 
 
 def _misfit(purpose: Purpose, found: Found, call: Call) -> str | None:

@@ -130,6 +130,8 @@ class Report:
         """Reports a name that leads nowhere. Returns the nearest valid one."""
         self._budget -= len(valid)
         guess = nearest(name, valid) if self._budget > 0 or len(valid) < 50 else None
+        if tolerable and self.lenient and guess == f"{name}_grad":
+            guess = None  # an op that is absent, not a misspelling of its backward entry
         if guess is not None:
             message += f"; did you mean '{guess}'?"
         elif otherwise:

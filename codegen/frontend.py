@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from .bind import Binder
 from .checks.registry import check_registry, index_drafts
@@ -24,9 +24,11 @@ def load_registry(
 ) -> tuple[Registry | None, list[Diagnostic]]:
     """Reads, links and checks the files as one registry. It is None when there are errors."""
     report = Report(lenient=allow_missing)
-    files = _distinct(map(os.fspath, paths))
+    files = _distinct(os.fspath(path) for path in paths)
     drafts, unreadable = _read(files, report)
     index = index_drafts(drafts, report)
+    repeated = [d for d in drafts if d.name.text and index[d.name.text] is not d]
+    unreadable.update(_meant_names(repeated, index))
     binder = Binder(bind, report)
 
     # The built-ins must not take part in generating themselves, or a stale copy would persist.
@@ -38,9 +40,8 @@ def load_registry(
 
     linker = Linker(index, report, binder, builtins, unreadable=unreadable)
     registry = linker.registry()
-    for draft in drafts:
-        if draft.name.text and index[draft.name.text] is not draft:
-            linker.body(draft)  # a repeated op may have faults of its own
+    for draft in repeated:
+        linker.body(draft)  # it may have faults of its own
     check_registry(index, registry, report)
     binder.report_missing()
     if stored_report.failed:
@@ -65,6 +66,15 @@ def _damage(report: Report) -> str:
     where = f"{first.place}: " if first.position else ""
     cause = f"the built-in ops are stale or damaged ({where}{first.message})"
     return f"{cause}; run 'make codegen', or reinstall gradsmith"
+
+
+def _meant_names(repeated: list[Draft], index: dict[str, Draft]) -> Iterator[str]:
+    """What the partners of a repeated entry call it: a copy may just not have been renamed."""
+    for draft in (each for copy in repeated for each in (copy, index[copy.name.text])):
+        if draft.backward and (other := index.get(draft.backward.text)) and other.forward:
+            yield other.forward.name.text
+        if draft.forward and (other := index.get(draft.forward.name.text)) and other.backward:
+            yield other.backward.text
 
 
 def _distinct(paths: Iterable[str]) -> list[str]:

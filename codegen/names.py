@@ -7,6 +7,7 @@ import keyword
 from collections.abc import Iterable, Sequence
 
 _KEYWORDS = frozenset(keyword.kwlist)
+_MANY = 50
 
 
 def python_name(name: str) -> str:
@@ -28,9 +29,18 @@ def nearest(name: str, candidates: Iterable[str]) -> str | None:
     """The candidate that `name` is most likely a misspelling of."""
     spelled = {candidate.lower(): candidate for candidate in sorted(candidates)}
     wanted = name.lower()[:200]
-    close = difflib.get_close_matches(wanted, spelled, n=5, cutoff=0.6)
-    # difflib underrates two swapped letters, the commonest slip.
-    close.sort(key=lambda candidate: sorted(candidate) != sorted(wanted))
+    cutoff, letters = 0.6, set(wanted)
+    if len(spelled) > _MANY:  # something is always fairly near, so ask for more
+        cutoff, slack = 0.75, 2 + len(wanted) // 4
+        alike = (known for known in spelled if abs(len(known) - len(wanted)) <= slack)
+        spelled = {known: spelled[known] for known in alike if len(letters ^ set(known)) <= 4}
+    close = difflib.get_close_matches(wanted, spelled, n=5, cutoff=cutoff)
+    # difflib underrates two swapped letters, the commonest slip, and abbreviations.
+    same_size = (known for known in spelled if len(known) == len(wanted) > 2)
+    close = [known for known in same_size if sorted(known) == sorted(wanted)] or close
+    close.sort(key=lambda known: known != wanted)
+    if not close and len(spelled) <= _MANY and len(wanted) > 2:
+        close = [known for known in spelled if known.startswith(wanted)]
     return spelled[close[0]] if close else None
 
 

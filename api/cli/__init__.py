@@ -4,11 +4,14 @@ import click
 
 from .check import check
 from .generate import generate
+from .schema import schema
 
 __all__ = ["main"]
 
 
-@click.group(commands=[generate, check], context_settings={"help_option_names": ["-h", "--help"]})
+@click.group(
+    commands=[generate, check, schema], context_settings={"help_option_names": ["-h", "--help"]}
+)
 @click.version_option(package_name="gradsmith", prog_name="gradsmith")
 def main() -> None:
     """Generate sharding-aware autograd code from a YAML registry of ops.

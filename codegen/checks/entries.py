@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterable, Mapping
+from itertools import pairwise
 
 from ..diagnostics import Report
 from ..model import Constant, Kind, Role
@@ -19,27 +20,27 @@ def check_links(
     report: Report,
 ) -> None:
     """`backward` and `forward` exist and point at each other."""
-    name = draft.name.text
-    if draft.forward and (target := draft.forward.name).text not in drafts:
-        if not may_be_unreadable(target.text):
-            # Without a restated signature the entry has no arguments, so nothing can be generated.
-            is_whole = draft.forward.args is not None and {"args", "output"} <= draft.keys.keys()
-            message = f"no op named '{target.text}'"
-            report.unknown(target.position, message, target.text, drafts, tolerable=is_whole)
+    name, clause = draft.name.text, draft.forward
+    if clause and clause.name.text not in drafts and not may_be_unreadable(clause.name.text):
+        # Without a restated signature the entry has no arguments, so nothing can be generated.
+        is_whole = clause.args is not None and {"args", "output"} <= draft.keys.keys()
+        target, valid = clause.name, drafts
+        message = f"no op named '{target.text}'"
+        report.unknown(target.position, message, target.text, valid, tolerable=is_whole)
     if draft.backward is None:
         return
     target, backward = draft.backward, drafts.get(draft.backward.text)
+    other = backward.forward.name.text if backward and backward.forward else name
     if backward is None:
         if not may_be_unreadable(target.text):
             message = f"no backward entry named '{target.text}'"
             report.unknown(target.position, message, target.text, drafts, tolerable=True)
     elif not backward.is_backward:
         report.error(target.position, f"'{target.text}' is an op, not a backward entry")
-    elif backward.forward and (other := backward.forward.name.text) != name and other in drafts:
-        if drafts.get(name) is draft:
-            cycle = ", and these keys form a cycle" if _leads_back(draft, drafts) else ""
-            message = f"'{target.text}' differentiates '{other}', not '{name}'{cycle}"
-            report.error(target.position, message)
+    elif other != name and other in drafts and drafts.get(name) is draft:
+        cycle = ", and these keys form a cycle" if _leads_back(draft, drafts) else ""
+        message = f"'{target.text}' differentiates '{other}', not '{name}'{cycle}"
+        report.error(target.position, message)
 
 
 def _leads_back(start: Draft, drafts: Mapping[str, Draft]) -> bool:
@@ -143,9 +144,9 @@ def _lack(draft: Draft) -> tuple[str, str] | None:
         return "", "'output'"
     if not keys & {"kernel", "formula", "invoke", "composite"}:
         return "", "a body: 'kernel', 'formula', 'invoke' or 'composite'"
-    if draft.name.text.endswith("_") and not draft.is_backward and not draft.inplace:
-        if "inplace" not in draft.faulty:
-            return "", "'inplace', because a name that ends in '_' is an in-place op"
+    is_inplace = draft.name.text.endswith("_") and not draft.is_backward
+    if is_inplace and not draft.inplace and "inplace" not in draft.faulty:
+        return "", "'inplace', because a name that ends in '_' is an in-place op"
     if "kernel" not in keys or "invoke" in keys or draft.faulty & {"kernel", "infer_meta"}:
         return None
     if "kernel.func" not in keys:
@@ -189,9 +190,10 @@ def _check_gradients_last(draft: Draft, report: Report) -> None:
     if not draft.forward or draft.forward.args is None:
         return
     incoming = {f"{output.name}_grad" for output in draft.forward.outputs}
-    saved = {item.name for item in (*draft.forward.args, *draft.forward.outputs)} - incoming
+    saved = {arg.name for arg in draft.forward.args} | {out.name for out in draft.forward.outputs}
+    saved -= incoming
     tensors = [arg for arg in draft.args or () if arg.kind.is_tensor]
-    for arg, following in zip(tensors, tensors[1:], strict=False):
+    for arg, following in pairwise(tensors):
         if arg.name in incoming and following.name in saved:
             message = f"the gradient '{arg.name}' comes before the saved tensor '{following.name}'"
             report.warning(arg.position, f"{message}; saved tensors come first")

@@ -18,7 +18,7 @@ _PYTHON_SPELLINGS = {"true": "True", "false": "False", "null": "None", "none": "
 
 def check_formula(draft: Draft, script: Script, reads: Sequence[Reads], report: Report) -> None:
     """`reads` holds what each statement reads."""
-    if draft.scope is None and (draft.args is None or draft.is_backward and not script.is_invoke):
+    if draft.scope is None and (draft.args is None or (draft.is_backward and not script.is_invoke)):
         return
     if "args" in draft.faulty:
         return
@@ -39,7 +39,10 @@ def check_formula(draft: Draft, script: Script, reads: Sequence[Reads], report: 
             if target.text in assigned or target.text in taken:
                 is_sound = False
                 was = "assigned already" if target.text in assigned else "an argument"
-                report.error(target.position, f"'{target.text}' is {was}; choose a new name")
+                way_out = "choose a new name"
+                if target.text in draft.gradients and target.text in taken:
+                    way_out = "rename that one, in a 'forward' that restates the signature"
+                report.error(target.position, f"'{target.text}' is {was}; {way_out}")
             assigned.setdefault(target.text, target)
             given.pop(target.text, None)
     if is_sound and not script.is_invoke and "output" not in draft.faulty:
@@ -135,5 +138,5 @@ def _check_targets(draft: Draft, script: Script, read: set[str], report: Report)
     if is_sound and is_derived and draft.forward and not outputs:
         example = f", such as '{lacking[0]}'" if lacking else ""
         report.error(draft.keys["formula"], f"this formula assigns no gradient{example}")
-    for name in lacking if is_sound and not is_derived else ():
-        report.error(draft.keys["formula"], f"this formula never assigns the output '{name}'")
+    for output in lacking if is_sound and not is_derived else ():
+        report.error(draft.keys["formula"], f"this formula never assigns the output '{output}'")

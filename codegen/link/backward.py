@@ -4,14 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import TypeVar
 
-from ..diagnostics import Report
+from ..diagnostics import Report, Severity
 from ..model import Argument, Kind, Link, Output, Role
-from ..names import counted, misplaced
+from ..names import counted, misplaced, nearest
 from ..parse.draft import Draft
 from ..parse.nodes import Text, Word
 from ..parse.signature import TYPE_NAMES, Clause
 from .reads import free_names
+
+Named = TypeVar("Named", Argument, Output)
 
 _ORDER = (Role.INPUT, Role.OUTPUT, Role.OUTPUT_GRAD, Role.ATTRIBUTE)
 _NUMBERS = {Kind.INT, Kind.FLOAT, Kind.SCALAR}
@@ -26,10 +29,8 @@ def lay_over(draft: Draft, forward: Draft, report: Report) -> None:
     if clause.args is not None:
         if not _agrees(clause, forward, report):
             return
-        args = tuple(replace(a, name=b.name) for a, b in zip(args, clause.args, strict=True))
-        outputs = tuple(
-            replace(a, name=b.name) for a, b in zip(outputs, clause.outputs, strict=True)
-        )
+        args = _renamed(args, clause.args)
+        outputs = _renamed(outputs, clause.outputs)
     scope, links = _scope(args, outputs)
     gradients = {f"{arg.name}_grad": n for n, arg in enumerate(args) if arg.kind.is_tensor}
     draft.scope, draft.gradients = scope, gradients
@@ -43,6 +44,7 @@ def lay_over(draft: Draft, forward: Draft, report: Report) -> None:
     own = {arg.name for arg in draft.args or ()}
     used = sorted((read - own) & links.keys(), key=lambda name: _rank(links[name]))
     draft.links.update((name, links[name]) for name in used)
+    _check_own_attributes(draft, forward, links, report)
     if draft.script and "args" not in draft.keys:
         draft.args = tuple(replace(scope[name], position=clause.name.position) for name in used)
     if draft.formula and "output" not in draft.keys:
@@ -53,6 +55,11 @@ def lay_over(draft: Draft, forward: Draft, report: Report) -> None:
             if name in assigned
         )
     _link_outputs(draft, args, gradients, report)
+
+
+def _renamed(real: Sequence[Named], stated: Sequence[Named]) -> tuple[Named, ...]:
+    pairs = zip(real, stated, strict=True)
+    return tuple(a if a.name == b.name else replace(a, name=b.name) for a, b in pairs)
 
 
 def _rank(link: Link) -> tuple[int, int]:
@@ -102,6 +109,12 @@ def _agrees(clause: Clause, forward: Draft, report: Report) -> bool:
                 )
                 report.error(item.position, f"{message} in {where}")
                 return False
+    for arg, real_arg in zip(clause.args or (), forward.args or (), strict=True):
+        values = [each.default.value for each in (arg, real_arg) if each.default]
+        is_readable = None not in values or arg.kind is Kind.DTYPE
+        if len(values) == 2 and values[0] != values[1] and is_readable:
+            message = f"'{arg.name}' defaults to {values[0]!r} here and to {values[1]!r} in {where}"
+            report.error(arg.position, message)
     return True
 
 
@@ -128,6 +141,22 @@ def _link_argument(draft: Draft, arg: Argument, links: dict[str, Link], report: 
             report.tolerate(arg.position, message)
         return replace(arg, optional=True)
     return arg
+
+
+def _check_own_attributes(
+    draft: Draft, forward: Draft, links: dict[str, Link], report: Report
+) -> None:
+    """A misspelt attribute that has a default would silently keep it."""
+    real = {arg.name for arg in forward.args or ()}
+    for arg in draft.args or ():
+        if arg.default is None or arg.name in links or arg.name in real:
+            continue
+        unused = [
+            n for n, link in links.items() if link.role is Role.ATTRIBUTE and n not in draft.links
+        ]
+        if guess := nearest(arg.name, (n for n in unused if abs(len(n) - len(arg.name)) < 3)):
+            message = f"'{forward.name.text}' has no '{arg.name}', so it always has its default"
+            report.add(Severity.WARNING, arg.position, f"{message}; did you mean '{guess}'?", guess)
 
 
 def _link_outputs(

@@ -111,6 +111,8 @@ class FormulaLinker:
         binder = self.linker.binder
         purpose = Purpose.COMPOSITE if name.text.endswith("_impl") else Purpose.HELPER
         found = binder.find(purpose, name.text)
+        if found and found.attribute != name.text:
+            found = None  # a formula is Python, where a name is matched as written
         keywords = [keyword.arg or "" for keyword in call.keywords]
         is_starred = any(isinstance(argument, ast.Starred) for argument in call.args)
         function = Function(name.text, name.position)
@@ -196,7 +198,7 @@ class FormulaLinker:
             return
         results = [output for output in op.outputs if not output.intermediate]
         is_output = any(output.name == targets[0] for output in self.draft.outputs or ())
-        if len(results) == len(targets) or (len(targets) == 1 and not is_output):
+        if len(results) in (0, len(targets)) or (len(targets) == 1 and not is_output):
             return
         if len(results) != 1 or results[0].kind is not Kind.TENSORS:
             message = f"'{op.name.text}' returns {counted(len(results), 'result')}"

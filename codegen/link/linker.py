@@ -111,11 +111,11 @@ class Linker:
                 limit = limits.GRADIENT_ORDER
                 self.report.error(at, f"this chain is over the limit of {limit} backward entries")
             elif order <= limits.GRADIENT_ORDER and forward.args is not None and forward.outputs:
-                check_keys(forward, self.report)
                 lay_over(draft, forward, self.report)
                 _apply_flags(draft)
         if draft.invoke and draft.outputs:
             _drop_outputs(draft)
+        check_keys(draft, self.report)
         self._orders[draft] = order
 
     def body(self, draft: Draft) -> Entry | None:
@@ -127,7 +127,6 @@ class Linker:
     def _body(self, draft: Draft) -> Entry | None:
         report = self.report
         check_links(draft, self.drafts, self.may_be_unreadable, report)
-        check_keys(draft, report)
         formula = FormulaLinker(self, draft, draft.script).link() if draft.script else None
         if draft.samples is not None:
             draft.data["samples"] = read_samples(draft, report)

@@ -93,8 +93,11 @@ def _rule(draft: Draft, function: Function | None) -> SpmdRule | None:
         draft.keys[RULE],
         function,
         " ".join(draft.dims.node.value.split()) if draft.dims else "",
-        *map(_letters, (draft.sum, draft.max, draft.min, draft.whole)),
-        tuple(tuple(name.text for name in group) for group in draft.linear),
+        sum=_letters(draft.sum),
+        max=_letters(draft.max),
+        min=_letters(draft.min),
+        whole=_letters(draft.whole),
+        linear=tuple(tuple(name.text for name in group) for group in draft.linear),
     )
 
 

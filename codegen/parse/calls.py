@@ -10,7 +10,7 @@ from .literals import BOOLEANS, BadLiteral, parse_literal
 from .nodes import Items, Node, Text, Word, quoted
 from .words import parse_names, pieces, split, text_of, trim, word
 
-_KERNEL = re.compile(r"\s*+([^\s,{}]+)\s*+(?:\{([^{}]*->[^{}]*)\})?[\s,]*")
+_KERNEL = re.compile(r"\s*+([^\s,{}]++)\s*+(?:\{([^{}>]*->[^{}>]*)\})?[\s,]*")
 _COMPLEX = re.compile(r"complex\s*\(\s*(\w+)\s*\)")
 _LAYOUTS = ("dense", "selected_rows", "sparse_coo", "sparse_csr")
 

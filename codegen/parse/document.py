@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from dataclasses import dataclass, field
+from itertools import pairwise
 from typing import Any
 
 import yaml
@@ -17,6 +18,7 @@ from .source import stray_character
 # Only libyaml's event parser is used. Its composer recurses, and crashes on deep nesting.
 _Parser: Any = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 _NODE_WEIGHT = 8
+_TOO_NESTED = f"lists and mappings nest beyond the limit of {limits.NESTING} levels"
 _PLAIN_TAGS = {None, "!"} | {
     f"tag:yaml.org,2002:{name}" for name in ("str", "seq", "map", "int", "float", "bool", "null")
 }
@@ -33,7 +35,7 @@ class _Refusal(Fault):
 
 @dataclass(slots=True)
 class Document:
-    """The entries of a file, and the names of those that could not be read."""
+    """The entries of a file, and the names of those that could not be read ("" for any)."""
 
     entries: list[Node] = field(default_factory=list)
     unreadable: set[str] = field(default_factory=set)
@@ -52,7 +54,7 @@ def read_document(path: str, text: str, report: Report) -> Document:
             _read_each_entry(source, fault, document, report)
     except _Refusal as refusal:
         report.fault(refusal)
-        return Document([], set(_ENTRY_NAME.findall(text)))
+        return Document([], {""})
     return document
 
 
@@ -62,7 +64,7 @@ def _read_each_entry(source: Source, first: Fault, document: Document, report: R
     starts = [n for n, indent in dashes if len(indent) <= len(dashes[0][1])]
     bounds = [0, *starts[1:], len(source.lines)]
     composer, faults = _Composer(source), 0
-    for start, end in zip(bounds, bounds[1:], strict=False):
+    for start, end in pairwise(bounds):
         text = "\n".join(source.lines[start:end])
         try:
             document.entries += composer.entries(text, start)
@@ -125,9 +127,9 @@ class _Composer:
         while (event := parser.get_event()) is not None:
             kind = type(event)
             if kind is yaml.ScalarEvent:
-                mark, value = event.start_mark, event.value
-                last = event.end_mark.line + first
-                node = Text(source, mark.line + first, mark.column, value, event.style or "", last)
+                start, end, value = event.start_mark, event.end_mark, event.value
+                line, last, style = start.line + first, end.line + first, event.style or ""
+                node = Text(source, line, start.column, value, style, last, end.column)
                 self.weight += len(value) + _NODE_WEIGHT
                 if event.tag or event.anchor or len(value) > limits.VALUE_LENGTH:
                     self._unusual_scalar(event, node)
@@ -197,10 +199,14 @@ class _Composer:
         at = self._at(error.problem_mark)
         begun = self._at(error.context_mark) if error.context_mark else at
         problem, context = error.problem or "", error.context or ""
+        if "nesting depth" in problem:  # libyaml looks ahead, and may meet its own limit first
+            return _Refusal(at, _TOO_NESTED)
         for line in (at.line, begun.line, max(at.line - 1, self.first_line + 1)):
             if fault := self._stray(line - 1):
                 return fault
         line_text = self.source.lines[at.line - 1]
+        if line_text.lstrip().startswith("```"):
+            return Fault(at, "this Markdown fence is not YAML; remove the line")
         if "quoted scalar" in context and "escape" not in problem:
             return Fault(begun, "this quote is never closed")
         if "flow sequence" in context or "flow mapping" in context:
@@ -215,13 +221,15 @@ class _Composer:
             hint = "check this line's indentation, and that the line above is 'key: value'"
             return Fault(at, f"a key cannot start here; {hint}")
         if "block" in context and not line_text[: at.column - 1].strip():
+            if _COMMENT.search(self.source.lines[at.line - 2]) and ":" not in line_text:
+                return Fault(at, "the comment above ends this value; move it before the key")
             return Fault(at, "this line is not indented like the ones that it belongs with")
         return Fault(at, f"invalid YAML: {problem} {context}".rstrip())
 
 
 def _check_depth(depth: int, at: Position) -> None:
     if depth > limits.NESTING:
-        raise _Refusal(at, f"lists and mappings nest beyond the limit of {limits.NESTING} levels")
+        raise _Refusal(at, _TOO_NESTED)
 
 
 def _table(done: _Open) -> Table:

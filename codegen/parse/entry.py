@@ -112,8 +112,8 @@ def _read_value(draft: Draft, key: Text, value: Node, path: str, report: Report)
         draft.faulty.add(path)
     else:
         if isinstance(result, Outputs):
-            result, draft.size_names = result.outputs, result.size_names
-        if field is not None:
+            draft.outputs, draft.size_names = result.outputs, result.size_names
+        elif field is not None:
             setattr(draft, field, result)
     return to_data(value)
 

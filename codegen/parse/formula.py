@@ -35,10 +35,10 @@ _CALLED = {
     ast.NamedExpr: "':='",
     ast.GeneratorExp: "a generator",
 }
-_STRING = r""""(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)*'"""
+_STRING = r""""(?:[^"\\\n]|\\.)*+"?|'(?:[^'\\\n]|\\.)*+'?"""
 _STRING_OR_COMMENT = re.compile(_STRING + "|#.*")
 _CPP = re.compile(
-    rf"{_STRING}|(?:\w+::)?DataType::\w+|(?<=\.dtype)\(\)|[{{}}]|\b(?:true|false)\b"
+    rf"{_STRING}|\b(?:\w++::)?DataType::\w+|(?<=\.dtype)\(\)|[{{}}]|\b(?:true|false)\b"
     rf"|{NUMBER_SUFFIX.pattern}|\b[a-z]+(?=\s*[,)=])"
 )
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from ..diagnostics import Report
 from . import calls, formula, signature, words
-from .nodes import Node
+from .nodes import Node, Text
 
 UNARY_OPERATORS = ("neg", "abs", "invert")
 OPERATORS = (
@@ -34,6 +34,8 @@ def _form(read: Callable[[Node], Any], schema: str) -> Form:
 
 
 def _line(node: Node) -> str:
+    if isinstance(node, Text) and node.is_empty:
+        return ""
     return " ".join(words.text_of(node, "a line of text").value.split())
 
 

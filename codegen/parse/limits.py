@@ -1,6 +1,6 @@
 """The sizes beyond which a registry is refused. docs/checking.md states them."""
 
-FILE_BYTES = 16 * 2**20
+FILE_BYTES = 8 * 2**20
 NESTING = 32  # lists and mappings inside each other
 ALIAS_EXPANSION = 4_000_000  # characters that the aliases of one file stand for
 VALUE_LENGTH = 20_000  # characters of one value, such as a formula

@@ -28,7 +28,7 @@ ELEMENTS = {
 }
 BOOLEANS = {"true": True, "True": True, "false": False, "False": False}
 NUMBER_SUFFIX = re.compile(
-    r"(?<![\w.])((?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)([fF]|[uU]?[lL]{1,2})\b"
+    r"(?<![\w.])((?:\d++\.?\d*+|\.\d++)(?:[eE][-+]?\d++)?)([fF]|[uU]?[lL]{1,2})\b"
 )
 
 _NAMED: dict[str, float] = {
@@ -51,7 +51,7 @@ _ARITHMETIC: dict[type, Callable[[Any, Any], Any]] = {
     ast.LShift: lambda number, bits: number << min(bits, 65),
 }
 _ARITHMETIC_TEXT = re.compile(r"[-+*/<(). \w]{1,120}", re.ASCII)
-_ITEM = re.compile(r"""\s*("(?:[^"\\]|\\.)*"|'[^']*'|[^,]+)\s*(?:,|$)""")
+_ITEM = re.compile(r"""\s*+("(?:[^"\\]|\\.)*+"|'[^']*+'|[^,]++)\s*+(?:,|$)""")
 
 
 class BadLiteral(ValueError):
@@ -75,6 +75,8 @@ def parse_default(text: str, kind: Kind) -> Any:
         return BOOLEANS[text]
     if kind is Kind.BOOL:
         raise BadLiteral("expected true or false")
+    if kind is Kind.INT and text in BOOLEANS:
+        raise BadLiteral("expected an integer")
     number = _number(_string(text) if kind is Kind.SCALAR and text[:1] == '"' else text)
     if kind is Kind.INT and not isinstance(number, int):
         raise BadLiteral("expected an integer")

@@ -31,6 +31,7 @@ class Text:
     value: str
     style: str = ""
     last_line: int = 0
+    end_column: int = 0
     _places: list[tuple[int, int]] | None = None
 
     @classmethod
@@ -51,8 +52,9 @@ class Text:
         path, lines = self.source
         if self.line >= len(lines):
             return self.position
-        if not self.style and lines[self.line].startswith(self.value, self.column):
-            return Position(path, self.line + 1, self.column + offset + 1)
+        start = self.column + len(self.style)
+        if self.last_line == self.line and lines[self.line].startswith(self.value, start):
+            return Position(path, self.line + 1, start + offset + 1)
         if self._places is None:
             self._places = self._align()
         line, column = self._places[min(offset, len(self.value))]
@@ -79,7 +81,9 @@ class Text:
     def _written(self) -> list[tuple[int, int]]:
         """The place of each character that is not white space, with an escape counted once."""
         rows = self.source.lines[self.line : self.last_line + 1]
-        rows[0] = rows[0][self.column :]
+        rows[0] = rows[0][self.column : self.end_column if self.last_line == self.line else None]
+        if self.last_line > self.line and len(rows) > self.last_line - self.line:
+            rows[-1] = rows[-1][: self.end_column]
         raw = "\n".join(rows)
         properties = _PROPERTIES.match(raw)
         skip = properties.end() if properties else 0

@@ -24,7 +24,7 @@ _WORDS: dict[str, Any] = {
     **dict.fromkeys(("nan", ".nan"), math.nan),
 }
 _INTEGER = re.compile(r"[-+]?[0-9]{1,20}")
-_FLOAT = re.compile(r"[-+]?([0-9]+(\.[0-9]*)?|\.[0-9]+)([eE][-+]?[0-9]+)?")
+_FLOAT = re.compile(r"[-+]?([0-9]++(\.[0-9]*+)?|\.[0-9]+)([eE][-+]?[0-9]+)?")
 _WANTED: dict[Kind, tuple[str, tuple[type, ...]]] = {
     Kind.BOOL: ("true or false", (bool,)),
     Kind.INT: ("an integer", (int,)),

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from dataclasses import dataclass
+from itertools import pairwise
 
 from ..diagnostics import Fault, Report
 from ..model import Argument, Constant, Kind, Output
@@ -86,9 +87,9 @@ def parse_clause(node: Node, report: Report) -> Clause:
     text = text_of(node, "an op's name")
     if "(" not in text.value and stray_character(text.value) is None:
         return Clause(word(text, *trim(text.value), op_name))
-    split(text)
     match = _CLAUSE.fullmatch(text.value)
     if match is None or not match[3].strip():
+        split(text)  # finds an odd bracket
         raise text.fault(0, "expected an op's name, or 'name (arguments) -> outputs'")
     name = word(text, *match.span(1), op_name)
     args = _bracketed(text, *match.span(2), report)
@@ -97,8 +98,9 @@ def parse_clause(node: Node, report: Report) -> Clause:
 
 
 def _bracketed(text: Text, start: int, end: int, report: Report) -> tuple[Argument, ...]:
+    if text.value.count("(", start, end) != text.value.count(")", start, end):
+        split(text, start, end)  # finds the odd one
     if text.value[start] + text.value[end - 1] != "()":
-        split(text, start, end)
         raise text.fault(start, "expected arguments in brackets, such as (Tensor x)")
     return _arguments([(text, *span) for span in split(text, start + 1, end - 1)], report)
 
@@ -171,7 +173,7 @@ def _default(written: Word, name: str, kind: Kind, report: Report) -> Constant |
 
 
 def _check_order(args: tuple[Argument, ...], report: Report) -> None:
-    for before, arg in zip(args, args[1:], strict=False):
+    for before, arg in pairwise(args):
         if arg.kind.is_tensor and not before.kind.is_tensor:
             message = f"tensor '{arg.name}' follows attribute '{before.name}'; tensors come first"
             report.error(arg.position, message)
@@ -179,6 +181,7 @@ def _check_order(args: tuple[Argument, ...], report: Report) -> None:
         if before.default is not None and arg.default is None:
             message = f"'{arg.name}' needs a default, because '{before.name}' before it has one"
             report.error(arg.position, message)
+            raise Reported
 
 
 def _outputs(found: list[tuple[Text, int, int]], report: Report) -> Outputs:

@@ -14,6 +14,8 @@ from .source import stray_character
 Span = tuple[int, int]
 
 _MARKS = re.compile(r""""(?:[^"\\]|\\.)*"|'[^']*'|[][(){},"']""")
+_PLAIN = re.compile(r"(?:\s*+\w[\w\s=.-]*+(?:,|\Z))*+")  # most lists have no brackets
+_PLAIN_PIECE = re.compile(r"\w(?:[^,]*[^,\s])?")
 _CLOSERS = {"(": ")", "[": "]", "{": "}"}
 _PAIR = re.compile(r"(\(\s*)?(\w+)\s*->\s*(\w+)(?(1)\s*\))")
 
@@ -34,6 +36,8 @@ def split(node: Text, start: int = 0, end: int | None = None) -> list[Span]:
     """The pieces between commas that are outside brackets and quotes. A last comma is allowed."""
     text = node.value
     end = len(text) if end is None else end
+    if _PLAIN.fullmatch(text, start, end):
+        return [match.span() for match in _PLAIN_PIECE.finditer(text, start, end)]
     spans: list[Span] = []
     opened: list[int] = []
     for match in _MARKS.finditer(text, start, end):
