@@ -142,7 +142,9 @@ class Binder:
         # What a module imports from a library for its own use must not hide a built-in.
         self._imported: dict[str, Found] = {}
         self._missing: dict[tuple[Purpose, str], tuple[Position, str]] = {}
+        self._has_modules = False
         for name in modules:
+            self._has_modules = True
             if (module := _import(name, report)) is None:
                 self.is_complete = False
             else:
@@ -193,7 +195,10 @@ class Binder:
                 valid = [known.title().replace("_", "") for known in valid]
             valid = [known for known in valid if known != name.text]
             way_out = "define it in a module, and name that module with --bind"
-            if self._own.matches(name.text):
+            if not self._has_modules:  # the likeliest cause, so a near name must not hide it
+                message += " is built in, and no --bind module was given"
+                way_out = ""
+            elif self._own.matches(name.text):
                 valid, way_out = [], "the function of that name is this entry's kernel"
             self.report.unknown(name.position, message, name.text, valid, otherwise=way_out)
         return Function(name.text, name.position)

@@ -66,7 +66,7 @@ def _check_recursion(drafts: Mapping[str, Draft], registry: Registry, report: Re
     calls = {
         name: [callee.name for callee in entry.formula.callees.values() if not callee.is_builtin]
         for name, entry in registry.entries.items()
-        if entry.formula and "kernel" not in drafts[name].keys and not drafts[name].has_stray_key
+        if entry.formula and not entry.is_backward
     }
     try:
         TopologicalSorter(calls).prepare()
@@ -74,7 +74,7 @@ def _check_recursion(drafts: Mapping[str, Draft], registry: Registry, report: Re
         cycle = error.args[1][::-1]
         keys = drafts[cycle[0]].keys
         shown = " -> ".join(cycle if len(cycle) < 9 else [*cycle[:7], "...", cycle[-1]])
-        message = f"'{cycle[0]}' has no kernel and calls itself: {shown}"
+        message = f"the formula of '{cycle[0]}' leads back to it: {shown}"
         report.error(keys.get("invoke") or keys["formula"], message)
 
 

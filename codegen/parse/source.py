@@ -18,7 +18,7 @@ _MARKS = (
     (codecs.BOM_UTF16_BE, "utf-16-be"),
 )
 # Editors show these inside a line, where YAML 1.1 would start a new one.
-_FALSE_BREAKS = re.compile("[\x0c\x85\u2028\u2029]")
+_FALSE_BREAKS = "\x0c\x85\u2028\u2029"
 _CONTROL = re.compile("[\x00-\x08\x0b\x0e-\x1f\x7f-\x9f\ufffe\uffff]")
 _LOOKALIKES = {
     **dict.fromkeys("\u2018\u2019", "'"),
@@ -66,10 +66,12 @@ def _encoding(data: bytes) -> str:
 
 
 def _plain_lines(text: str) -> str:
-    text = re.sub("\r+\n|\r", "\n", text) if "\r\r\r" not in text else text.replace("\r", "\n")
+    text = text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
     # Files that were joined keep a byte order mark at the start of each part.
     text = text.lstrip("\ufeff").replace("\n\ufeff", "\n")
-    return _FALSE_BREAKS.sub(" ", text.removesuffix("\x1a"))
+    for character in _FALSE_BREAKS:
+        text = text.replace(character, " ")
+    return text.removesuffix("\x1a")  # the end-of-file mark of old Windows tools
 
 
 def _end_of(path: str, text: str) -> Position:

@@ -77,6 +77,11 @@ def test_bad_usage_exits_with_2(run, line, words):
     assert words in result.output
 
 
+def test_a_forgotten_bind_is_named(run, tmp_path):
+    (tmp_path / "own.yaml").write_text(SOUND + "  composite: qqqq\n")
+    assert "'qqqq' is built in, and no --bind module was given" in run("check own.yaml").output
+
+
 def test_generate_runs_the_checks_first(run, tmp_path):
     result = run("generate bad.yaml --out pkg")
     assert result.exit_code == 1
