@@ -209,12 +209,27 @@ class Linker:
 
     def _builtin_gradient(self, body: Entry) -> Gradient | None:
         """The gradient of the built-in entry that has this one's name and signature."""
-        draft = self.builtin_draft(body.name)
+        ours = self._builtin_like(body, body.name)
+        if ours and ours.gradient is None and (target := _alias_target(ours)):
+            ours = self._builtin_like(ours, target)
+        return ours.gradient if ours else None
+
+    def _builtin_like(self, entry: Entry, name: str) -> Entry | None:
+        draft = self.builtin_draft(name)
         ours = self.builtins.entry(draft) if self.builtins and draft else None
-        if ours is None or _kinds(ours) != _kinds(body):
+        if ours is None or _kinds(ours) != _kinds(entry):
             return None
-        is_reordered = misplaced([a.name for a in body.args], [a.name for a in ours.args])
-        return ours.gradient if is_reordered is None else None
+        is_reordered = misplaced([a.name for a in entry.args], [a.name for a in ours.args])
+        return ours if is_reordered is None else None
+
+
+def _alias_target(entry: Entry) -> str | None:
+    """The op that `entry` is another name for: it passes on its own arguments, in order."""
+    if entry.formula is None or not entry.formula.is_invoke:
+        return None
+    call = ast.unparse(entry.formula.assignments[0].value)
+    passed = ", ".join(arg.name for arg in entry.args)
+    return next((name for name in entry.formula.callees if call == f"{name}({passed})"), None)
 
 
 def _kinds(entry: Entry) -> tuple[object, ...]:

@@ -206,6 +206,15 @@ def test_a_builtin_gradient_serves_where_functions_are_missing(tmp_path, text, s
     assert entry.missing_backward == (None if entry.gradient else "blend_grad")
 
 
+@pytest.mark.parametrize(("passed", "serves"), [("x, y", True), ("y, x", False)])
+def test_a_builtin_alias_lends_the_gradient_of_its_target(tmp_path, passed, serves):
+    args = "Tensor x, Tensor y, int axis"
+    builtins = sound(tmp_path, REGISTRY, op(args, f"  invoke: fit({passed}, axis)\n"))
+    text = op(args, "  backward: lost\n")
+    registry, _ = load(tmp_path, text, allow_missing=True, builtins=builtins)
+    assert (registry.entries["a"].gradient is not None) == serves
+
+
 def test_a_builtin_kernel_with_other_outputs_does_not_fit(tmp_path):
     text = op("Tensor value, Tensor like, int axis", output="Tensor(out), Tensor(shape)")
     text = text.replace("kernel: {func: anything}", "kernel: {func: fit}")
