@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from math import prod
 
-from ..infer_meta.channel_norm import channel_dim, statistics_dtype, uses_running_statistics
+from ..infer_meta.channel_norm import channel_dim, uses_running_statistics
 from ..meta import Dims
 
 __all__ = [
@@ -13,7 +13,6 @@ __all__ = [
     "dims_beside_channels",
     "dims_within_groups",
     "grouped_shape",
-    "statistics_dtype",
     "uses_running_statistics",
 ]
 

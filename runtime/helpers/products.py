@@ -1,4 +1,4 @@
-"""Attributes for the gradients of products."""
+"""Attributes for the gradients of products and solvers."""
 
 from __future__ import annotations
 
@@ -6,9 +6,15 @@ from collections.abc import Sequence
 
 from ..infer_meta._equation import Equation, parse_equation, unused_letters
 from ..infer_meta.products import aligned
+from ..infer_meta.solvers import solves_vectors
 from ..meta import Dims
 
-__all__ = ["einsum_adjoints", "kron_blocks"]
+__all__ = ["einsum_adjoints", "kron_blocks", "last_two_swapped", "solves_vectors"]
+
+
+def last_two_swapped(ndim: int) -> Dims:
+    """The `perm` that transposes a batch of matrices."""
+    return (*range(ndim - 2), ndim - 1, ndim - 2)
 
 
 def kron_blocks(x: Dims, y: Dims) -> tuple[Dims, Dims, Dims]:

@@ -18,7 +18,7 @@ def channel_dim(ndim: int, data_format: str) -> int:
     return 1 if data_format in _CHANNELS_FIRST else ndim - 1
 
 
-def statistics_dtype(dtype: DType) -> DType:
+def _statistics_dtype(dtype: DType) -> DType:
     return dtypes.float32 if dtypes.is_half(dtype) else dtype
 
 
@@ -43,7 +43,7 @@ def group_norm_infer_meta(
     channels = _channels(x, data_format, epsilon, scale=scale, bias=bias)
     if groups < 1 or channels % groups:
         raise ValueError(f"groups must be a divisor of the {channels} channels, not {groups}")
-    statistic = Meta((x.shape[0], groups), statistics_dtype(x.dtype))
+    statistic = Meta((x.shape[0], groups), _statistics_dtype(x.dtype))
     return x, statistic, statistic
 
 
@@ -51,7 +51,7 @@ def instance_norm_infer_meta(
     x: Meta, scale: Meta | None, bias: Meta | None, epsilon: float
 ) -> tuple[Meta, Meta, Meta]:
     _channels(x, "NCHW", epsilon, scale=scale, bias=bias)
-    statistic = Meta(x.shape[:2], statistics_dtype(x.dtype))
+    statistic = Meta(x.shape[:2], _statistics_dtype(x.dtype))
     return x, statistic, statistic
 
 
@@ -71,5 +71,5 @@ def batch_norm_infer_meta(
     _channels(x, data_format, epsilon, mean=mean, variance=variance, scale=scale, bias=bias)
     if not x.size and not uses_running_statistics(is_test, use_global_stats, trainable_statistics):
         raise ValueError(f"an empty batch of shape {list(x.shape)} has no statistics; skip it")
-    saved = Meta(mean.shape, statistics_dtype(x.dtype))
+    saved = Meta(mean.shape, _statistics_dtype(x.dtype))
     return x, mean, variance, saved, saved, None

@@ -12,7 +12,7 @@ from ._checks import require_choice
 from ._windows import Slide, as_nchw, pair, require_room, slides
 from .elementwise import require_float, require_real
 
-__all__ = ["pool2d_double_grad_infer_meta", "pool2d_infer_meta"]
+__all__ = ["pool2d_infer_meta"]
 
 
 class Ranges(NamedTuple):
@@ -42,7 +42,8 @@ def _sliding(slide: Slide, ceil_mode: bool, exclusive: bool) -> Ranges:
     reach = slide._replace(after=slide.after + (slide.stride - 1) * ceil_mode)
     starts = np.arange(require_room([reach])[0].steps) * slide.stride - slide.before
     starts = starts[starts < slide.size]  # rounding up adds no window that misses the image
-    ends = np.minimum(starts + slide.taps, slide.size + slide.after)
+    # Paddle counts no more padding after the image than there is before it.
+    ends = np.minimum(starts + slide.taps, slide.size + slide.before)
     inside = np.maximum(starts, 0), np.minimum(ends, slide.size)
     return Ranges(*inside, inside[1] - inside[0] if exclusive else ends - starts)
 
@@ -80,7 +81,3 @@ def pool2d_infer_meta(x: Meta, *attributes: Any) -> Meta:
     shape = list(x.shape)
     shape[found.dims[0]], shape[found.dims[1]] = len(found.down.starts), len(found.across.starts)
     return Meta(tuple(shape), x.dtype)
-
-
-def pool2d_double_grad_infer_meta(x: Meta, out: Meta, *rest: Any) -> Meta:
-    return out

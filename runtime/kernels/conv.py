@@ -18,7 +18,7 @@ from ..meta import Array, Dims, ShardInfo, computes_in_float32
 
 __all__ = ["conv2d", "conv2d_transpose", "conv2d_weight", "fold", "unfold"]
 
-_PATCH_BUDGET = 1 << 20  # elements of patches at a time, so that they stay in the cache
+_PATCH_BUDGET = 1 << 19  # elements of patches at a time, so that they stay in the cache
 
 
 def _batch_last(x: Array, data_format: str) -> Array:
@@ -69,8 +69,8 @@ def _matrices(x: Array, groups: int, row_dims: int) -> Array:
 
 def _local_groups(groups: int, shard: ShardInfo) -> int:
     """The groups that this rank holds, which divide the filter's first dim."""
-    filter = shard.inputs[1]
-    return max(1, groups * filter.shape[0] // max(filter.global_shape[0], 1))
+    held, total = shard.inputs[1].shape[0], shard.inputs[1].global_shape[0]
+    return max(1, groups * held // total) if total else groups
 
 
 @computes_in_float32
@@ -122,9 +122,10 @@ def conv2d_transpose(
     down, across = (slide._replace(size=side) for slide, side in zip(found, size, strict=True))
     groups = _local_groups(groups, shard)
     weights = _matrices(filter, groups, 1).mT
+    product = np.multiply if weights.shape[-1] == 1 else np.matmul  # which is slow on such shapes
     for chunk in _chunks(n, channels, down, across):
         image = _batch_last(x[chunk], data_format)
-        patches = weights @ _matrices(image, groups, 1)
+        patches = product(weights, _matrices(image, groups, 1))
         patches = patches.reshape(channels, *filter.shape[2:], *image.shape[1:])
         _batch_last(out[chunk], data_format)[...] = _overlap_add(patches, down, across)
     return out

@@ -9,7 +9,9 @@ import numpy as np
 from ..infer_meta.pool import Pooling, Ranges, pooling
 from ..meta import Array, computes_in_float32
 
-__all__ = ["pool2d", "pool2d_double_grad", "pool2d_grad"]
+__all__ = ["pool2d", "pool2d_grad", "pool2d_tangent"]
+
+_FEW_TAPS = 8
 
 
 def _taps(starts: Array, ends: Array) -> tuple[Array, Array]:
@@ -18,12 +20,23 @@ def _taps(starts: Array, ends: Array) -> tuple[Array, Array]:
     return np.minimum(table, ends - 1), table >= ends
 
 
+def _windows(x: Array, table: Array, dim: int) -> Array:
+    """The elements that a table names along one dim, with the taps as a new first dim."""
+    if len(table) > _FEW_TAPS:
+        return np.moveaxis(x.take(table, dim), dim, 0)
+    # Taps that lie apart in memory are combined in long runs.
+    out = np.empty((len(table), *x.shape[:dim], table.shape[1], *x.shape[dim + 1 :]), x.dtype)
+    for tap, row in zip(out, table, strict=True):
+        x.take(row, dim, tap, "clip")  # the default mode would buffer the result
+    return out
+
+
 def _sum_ranges(x: Array, starts: Array, ends: Array, dim: int) -> Array:
     table, repeated = _taps(starts, ends)
-    windows = x.take(table, dim)
+    windows = _windows(x, table, dim)
     if repeated.any():
-        windows[(slice(None),) * dim + (repeated,)] = 0
-    return np.add.reduce(windows, dim)
+        np.moveaxis(windows, dim + 1, 1)[repeated] = 0
+    return np.add.reduce(windows)
 
 
 def _sides(found: Pooling) -> zip[tuple[int, Ranges]]:
@@ -51,12 +64,12 @@ def _winners(x: Array, found: Pooling) -> Array:
     best = x
     for dim, (starts, ends, _) in _sides(found):
         table, _ = _taps(starts, ends)
-        windows = best.take(table, dim)
-        top = np.maximum.reduce(windows, dim, keepdims=True)
-        hits = windows == top
-        if np.isnan(top).any():
+        windows = _windows(best, table, dim)
+        best = np.maximum.reduce(windows)
+        hits = windows == best
+        if np.isnan(best).any():
             hits |= np.isnan(windows)
-        best, scores = top.squeeze(dim), np.maximum.reduce(hits * scores.take(table, dim), dim)
+        scores = np.maximum.reduce(hits * _windows(scores, table, dim))
     lanes = [1 if dim in found.dims else size for dim, size in enumerate(x.shape)]
     inner = lanes[3]  # the channels, if they come last
     lane = np.arange(np.prod(lanes)).reshape(lanes)
@@ -70,7 +83,7 @@ def pool2d(x: Array, *attributes: Any) -> Array:
     if not found.is_max:
         return _average(x, found)
     for dim, (starts, ends, _) in _sides(found):
-        x = np.maximum.reduce(x.take(_taps(starts, ends)[0], dim), dim)
+        x = np.maximum.reduce(_windows(x, _taps(starts, ends)[0], dim))
     return x
 
 
@@ -91,6 +104,7 @@ def pool2d_grad(x: Array, out: Array, out_grad: Array, *attributes: Any) -> Arra
 
 
 @computes_in_float32
-def pool2d_double_grad(x: Array, out: Array, x_grad_grad: Array, *attributes: Any) -> Array:
+def pool2d_tangent(x: Array, out: Array, x_grad_grad: Array, *attributes: Any) -> Array:
+    """The derivative of the pooling at `x`, in the direction of `x_grad_grad`."""
     found = pooling(x.shape, *attributes)
     return x_grad_grad.take(_winners(x, found)) if found.is_max else _average(x_grad_grad, found)

@@ -16,7 +16,6 @@ __all__ = [
     "fold_rule",
     "pixel_shuffle_rule",
     "pixel_unshuffle_rule",
-    "pool2d_double_grad_rule",
     "pool2d_grad_rule",
     "pool2d_rule",
     "unfold_rule",
@@ -83,9 +82,6 @@ def pool2d_rule(x: Meta, *attributes: Any) -> Rule:
 
 def pool2d_grad_rule(x: Meta, out: Meta, out_grad: Meta, *attributes: Any) -> Rule:
     return _pooling(3, attributes)
-
-
-pool2d_double_grad_rule = pool2d_grad_rule
 
 
 def _channels(count: int) -> str | None:

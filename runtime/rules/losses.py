@@ -14,7 +14,9 @@ __all__ = [
 ]
 
 
-def kldiv_loss_rule(x: Meta, label: Meta, reduction: str, log_target: bool) -> Rule:
+def kldiv_loss_rule(x: Meta, label: Meta, reduction: str, log_target: bool) -> Rule | None:
+    if not x.size:
+        return None  # the mean of nothing is NaN, and empty shards would add up to 0
     term = range(x.ndim)
     return Rule([term, term], [term]) if reduction == "none" else Rule([term, term], [()], sum=term)
 

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 from ..infer_meta._equation import parse_equation
 from ..infer_meta.products import aligned, cross_dim
 from ..meta import Meta
 from ..sharding.rule import Each, Rule, Term
 from ._terms import dims_except
 
-__all__ = ["cross_rule", "einsum_rule", "kron_rule", "multi_dot_rule"]
+__all__ = ["addmm_rule", "cross_rule", "dist_rule", "einsum_rule", "kron_rule", "multi_dot_rule"]
 
 
 def _contraction(terms: list[Term], output: Term) -> Rule:
@@ -29,6 +31,17 @@ def multi_dot_rule(x: list[Meta]) -> Rule:
     terms: list[Term] = [(i, i + 1) for i in range(len(x))]
     terms[0], terms[-1] = terms[0][2 - x[0].ndim :], terms[-1][: x[-1].ndim]
     return _contraction(terms, terms[0][:-1] + terms[-1][1:])
+
+
+def addmm_rule(input: Meta, x: Meta, y: Meta, *attributes: Any) -> Rule:
+    """Were the inner dim split, each rank would add `input`. The entry's formula splits it."""
+    return Rule(["mn"[2 - input.ndim :], "mk", "kn"], ["mn"], whole="k")
+
+
+def dist_rule(x: Meta, y: Meta, p: float) -> Rule:
+    """Norms do not add up. The entry's formula splits the work."""
+    dims = range(max(x.ndim, y.ndim))
+    return Rule([dims[len(dims) - x.ndim :], dims[len(dims) - y.ndim :]], [()], whole=dims)
 
 
 def cross_rule(x: Meta, y: Meta, axis: int) -> Rule:
