@@ -15,7 +15,6 @@ from ..sharding.reshard import copy_of, in_layout
 from ..spec import NoData, each, members
 from ..state import current_state
 from ..tensor import Tensor
-from .aliasing import BORROWED
 from .node import Leaf, Node, tick
 
 
@@ -149,11 +148,10 @@ def rebind(target: Tensor, value: Tensor) -> Tensor:
     """Make `target` the tensor that `value` is, with its metadata and its storage."""
     target._data, target._spec, target._stamp = value._data, value._spec, value._stamp
     target._alias, alias = None, value._alias
-    if alias is not None and alias is not BORROWED:
-        if any(relative is not value for relative in alias.relatives()):
-            if alias.base is not None and alias.base() is target:
-                alias.base = ref(value)  # what it viewed has no name any more
-            alias.adopt(target)
+    if alias is not None and any(relative is not value for relative in alias.relatives()):
+        if alias.base is not None and alias.base() is target:
+            alias.base = ref(value)  # what it viewed has no name any more
+        alias.adopt(target)
     return target
 
 
