@@ -778,3 +778,653 @@
 - backward_op: dropout_grad
   forward: dropout
   formula: x_grad = scale(zero_unless(out_grad, mask), dropout_factor(p, is_test, mode))
+
+
+# ---- Reading at given positions ------------------------------------------------------------------
+# The gradient scatters, and its own gradient reads again.
+
+- backward_op: gather_grad
+  forward: gather
+  args: (Tensor x, Tensor index, Tensor out_grad, Scalar axis)
+  output: Tensor(x_grad)
+  no_need_buffer: x
+  infer_meta: {func: UnchangedInferMeta, param: [x], spmd_rule: gather_grad_rule}
+  kernel: {func: gather_grad}
+  backward: gather_double_grad
+
+- backward_op: gather_double_grad
+  forward: gather_grad
+  formula: out_grad_grad = gather(x_grad_grad, index, axis)
+
+- backward_op: index_select_grad
+  forward: index_select
+  formula: x_grad = gather_grad(x, index, out_grad, axis)
+
+- backward_op: gather_nd_grad
+  forward: gather_nd
+  args: (Tensor x, Tensor index, Tensor out_grad)
+  output: Tensor(x_grad)
+  no_need_buffer: x
+  infer_meta: {func: UnchangedInferMeta, param: [x], spmd_rule: gather_nd_grad_rule}
+  kernel: {func: gather_nd_grad}
+  backward: gather_nd_double_grad
+
+- backward_op: gather_nd_double_grad
+  forward: gather_nd_grad
+  formula: out_grad_grad = gather_nd(x_grad_grad, index)
+
+- backward_op: take_along_axis_grad
+  forward: take_along_axis
+  args: (Tensor arr, Tensor indices, Tensor out_grad, int axis)
+  output: Tensor(arr_grad)
+  no_need_buffer: arr
+  infer_meta: {func: UnchangedInferMeta, param: [arr], spmd_rule: take_along_axis_grad_rule}
+  kernel: {func: take_along_axis_grad}
+  backward: take_along_axis_double_grad
+
+- backward_op: take_along_axis_double_grad
+  forward: take_along_axis_grad
+  formula: out_grad_grad = take_along_axis(arr_grad_grad, indices, axis)
+
+- backward_op: index_sample_grad
+  forward: index_sample
+  formula: x_grad = take_along_axis_grad(x, index, out_grad, 1)
+
+- backward_op: masked_select_grad
+  forward: masked_select
+  args: (Tensor x, Tensor mask, Tensor out_grad)
+  output: Tensor(x_grad)
+  no_need_buffer: x
+  kernel: {func: masked_select_grad}
+  backward: masked_select_double_grad
+
+- backward_op: masked_select_double_grad
+  forward: masked_select_grad
+  formula: out_grad_grad = masked_select(x_grad_grad, mask)
+
+- backward_op: bincount_grad
+  forward: bincount
+  formula: weights_grad = gather(out_grad, x, 0)
+
+# ---- Writing at given positions ------------------------------------------------------------------
+
+- backward_op: index_add_grad
+  forward: index_add
+  formula: |
+    x_grad = out_grad
+    add_value_grad = gather(out_grad, index, axis)
+
+- backward_op: index_put_grad
+  forward: index_put
+  args: (Tensor x, Tensor[] indices, Tensor value, Tensor out_grad, bool accumulate)
+  output: Tensor(x_grad), Tensor(value_grad)
+  no_need_buffer: x, value
+  kernel: {func: index_put_grad}
+  backward: index_put_double_grad
+
+- backward_op: index_put_double_grad
+  forward: index_put_grad
+  formula: out_grad_grad = index_put(x_grad_grad, indices, value_grad_grad, accumulate)
+
+- backward_op: scatter_grad
+  forward: scatter
+  args: (Tensor index, Tensor updates, Tensor out_grad, bool overwrite)
+  output: Tensor(x_grad), Tensor(updates_grad)
+  no_need_buffer: updates
+  infer_meta: {func: ScatterGradInferMeta}
+  kernel: {func: scatter_grad}
+  backward: scatter_double_grad
+
+- backward_op: scatter_double_grad
+  forward: scatter_grad
+  formula: out_grad_grad = scatter(x_grad_grad, index, updates_grad_grad, overwrite)
+
+- backward_op: scatter_nd_add_grad
+  forward: scatter_nd_add
+  formula: |
+    x_grad = out_grad
+    updates_grad = gather_nd(out_grad, index)
+
+- backward_op: put_along_axis_grad
+  forward: put_along_axis
+  formula: |
+    assigns = reduce == "assign"
+    selects = reduce == "amax" or reduce == "amin"
+    shares = selects or reduce == "mean"
+    mul = reduce == "mul" or reduce == "multiply"
+    puts = expand_as(values, take_along_axis(out_grad, indices, axis))
+    all_puts = ones_like(puts, "bool")
+    kept = (
+        ones_like(arr, "bool") if include_self and not assigns
+        else put_along_axis(ones_like(arr, "bool"), indices, ~all_puts, axis)
+    )
+
+    # Which of arr's own elements, and which puts, reach the result: the last, the best, or all.
+    turn = cumsum(all_puts, axis) if assigns else None
+    last = put_along_axis(zeros_like(arr, "int64"), indices, turn, axis) if assigns else None
+    best = put_along_axis(arr, indices, values, axis, reduce, include_self) if selects else None
+    own_counts = kept & (arr == best) if selects else kept
+    put_counts = (
+        take_along_axis(last, indices, axis) == turn if assigns
+        else take_along_axis(best, indices, axis) == puts if selects
+        else all_puts
+    )
+
+    # A factor's slope is the product of the others. To divide safely, zeros are tallied apart.
+    own_zero = kept & (arr == 0) if mul else None
+    own_factor = where(kept & ~own_zero, arr, 1) if mul else None
+    put_factor = where(puts == 0, 1, puts) if mul else None
+    own_nil = where(own_zero, arr, 0) if mul else None
+    put_nil = where(puts == 0, puts, 0) if mul else None
+    nils = put_along_axis(own_nil, indices, put_nil, axis, "add") if mul else None
+    tally = put_along_axis(
+        cast(own_zero if mul else own_counts, "int64"),
+        indices, puts == 0 if mul else put_counts, axis, "add",
+    ) if mul or shares else None
+    own_rest = tally - own_zero if mul else None
+    put_rest = take_along_axis(tally, indices, axis) - (puts == 0) if mul else None
+    own_slope = ((own_rest == 0) + (own_rest == 1) * (nils - own_nil)) / own_factor if mul else None
+    put_slope = (
+        (put_rest == 0) + (put_rest == 1) * (take_along_axis(nils, indices, axis) - put_nil)
+    ) / put_factor if mul else None
+
+    spread = (
+        out_grad * put_along_axis(own_factor, indices, put_factor, axis, "mul") if mul
+        else out_grad / maximum(tally, 1) if shares
+        else out_grad
+    )
+    picked = take_along_axis(spread, indices, axis)
+    arr_grad = where(own_counts, spread * own_slope if mul else spread, 0)
+    values_grad = reduce_as(where(put_counts, picked * put_slope if mul else picked, 0), values)
+
+# ---- Sorting -------------------------------------------------------------------------------------
+
+- backward_op: argsort_grad
+  forward: argsort
+  formula: x_grad = take_along_axis_grad(x, indices, out_grad, axis)
+
+- backward_op: topk_grad
+  forward: topk
+  formula: x_grad = take_along_axis_grad(x, indices, out_grad, axis)
+
+- backward_op: kthvalue_grad
+  forward: kthvalue
+  formula: |
+    dims = [] if keepdim or x.ndim == 0 else [axis]
+    x_grad = take_along_axis_grad(x, unsqueeze(indices, dims), unsqueeze(out_grad, dims), axis)
+
+# ---- Scans ---------------------------------------------------------------------------------------
+# linear_scan carries a gradient back without dividing, so zeros need no care.
+
+- backward_op: cumsum_grad
+  forward: cumsum
+  formula: |
+    sums = cumsum(out_grad, 0 if flatten else axis, False, exclusive, not reverse)
+    x_grad = reshape(sums, x.shape) if flatten else sums
+
+- backward_op: cumprod_grad
+  forward: cumprod
+  formula: |
+    later = linear_scan(x, out_grad if exclusive else out_grad * x, dim, not reverse)
+    x_grad = cumprod(x, dim, True, reverse) * (later if exclusive else later + out_grad)
+
+- backward_op: logcumsumexp_grad
+  forward: logcumsumexp
+  formula: |
+    lanes = reshape(x, [x.size]) if flatten else x
+    dim = 0 if flatten else axis
+    totals = logcumsumexp(lanes, dim, False, False, reverse) if exclusive else out
+    share = exp(where(lanes == float("-inf"), lanes, lanes - totals))
+    rest = 1 - share
+    later = linear_scan(rest, out_grad if exclusive else out_grad * rest, dim, not reverse)
+    slopes = share * (later if exclusive else later + out_grad)
+    x_grad = reshape(slopes, x.shape) if flatten else slopes
+
+- backward_op: cummax_grad
+  forward: cummax
+  formula: x_grad = take_along_axis_grad(x, indices, out_grad, axis)
+
+- backward_op: cummin_grad
+  forward: cummin
+  formula: x_grad = take_along_axis_grad(x, indices, out_grad, axis)
+
+- backward_op: linear_scan_grad
+  forward: linear_scan
+  formula: |
+    term_grad = linear_scan(factor, out_grad, axis, not reverse)
+    factor_grad = term_grad * out
+
+# ---- Other products ------------------------------------------------------------------------------
+
+- backward_op: addmm_grad
+  forward: addmm
+  formula: |
+    input_grad = reduce_as(out_grad, input) * beta
+    x_grad = matmul(out_grad, y, False, True) * alpha
+    y_grad = matmul(x, out_grad, True, False) * alpha
+
+- backward_op: dot_grad
+  forward: dot
+  formula: |
+    spread = unsqueeze(out_grad, [-1])
+    x_grad = spread * y
+    y_grad = spread * x
+
+- backward_op: mv_grad
+  forward: mv
+  formula: |
+    x_grad = unsqueeze(out_grad, [1]) * vec
+    vec_grad = matmul(out_grad, x)
+
+- backward_op: multi_dot_grad
+  forward: multi_dot
+  formula: |
+    first = x[0].ndim == 1
+    last = x[-1].ndim == 1
+    turned = [
+        transpose(matrix, [1, 0]) if matrix.ndim == 2 else unsqueeze(matrix, [1 if i == 0 else 0])
+        for i, matrix in enumerate(x)
+    ]
+    middle = unsqueeze(out_grad, [0] * first + [1] * last)
+    x_grad = [
+        reshape(multi_dot([*turned[:i][::-1], middle, *turned[i + 1 :][::-1]]), matrix.shape)
+        for i, matrix in enumerate(x)
+    ]
+
+- backward_op: einsum_grad
+  forward: einsum
+  formula: |
+    plans = einsum_adjoints(equation, [operand.shape for operand in x])
+    extras = [
+        [*([ones_like(x[i])] if plan[1] else []), *[eye(n, n, out_grad.dtype) for n in plan[2]]]
+        for i, plan in enumerate(plans)
+    ]
+    x_grad = [
+        reduce_as(einsum([out_grad, *x[:i], *x[i + 1 :], *extras[i]], plan[0]), x[i])
+        for i, plan in enumerate(plans)
+    ]
+
+- backward_op: kron_grad
+  forward: kron
+  formula: |
+    shapes = kron_blocks(x.shape, y.shape)
+    blocks = reshape(out_grad, shapes[2])
+    x_grad = reshape(sum(blocks * reshape(y, shapes[1]), list(range(1, blocks.ndim, 2))), x.shape)
+    y_grad = reshape(sum(blocks * reshape(x, shapes[0]), list(range(0, blocks.ndim, 2))), y.shape)
+
+- backward_op: cross_grad
+  forward: cross
+  formula: |
+    x_grad = cross(y, out_grad, axis)
+    y_grad = cross(out_grad, x, axis)
+
+- backward_op: dist_grad
+  forward: dist
+  formula: |
+    gaps = x - y
+    norm = where(out == 0, 1, out)
+    extreme = p == float("inf") or p == float("-inf")
+    ties = abs(gaps) == out if extreme else None
+    slopes = (
+        zeros_like(gaps) if p == 0
+        else gaps / norm if p == 2
+        else sign(gaps) * ties / maximum(sum(ties), 1) if extreme
+        else sign(gaps) * pow(where((gaps == 0) | (out == 0), 1, abs(gaps) / norm), p - 1)
+    )
+    spread = slopes * where(out == 0, 0, out_grad)
+    x_grad = reduce_as(spread, x)
+    y_grad = -reduce_as(spread, y)
+
+# ---- Diagonals -----------------------------------------------------------------------------------
+
+- backward_op: diagonal_grad
+  forward: diagonal
+  args: (Tensor x, Tensor out_grad, int offset, int axis1, int axis2)
+  output: Tensor(x_grad)
+  no_need_buffer: x
+  infer_meta: {func: UnchangedInferMeta, param: [x], spmd_rule: diagonal_grad_rule}
+  kernel: {func: diagonal_grad}
+  backward: diagonal_double_grad
+
+- backward_op: diagonal_double_grad
+  forward: diagonal_grad
+  formula: out_grad_grad = diagonal(x_grad_grad, offset, axis1, axis2)
+
+- backward_op: trace_grad
+  forward: trace
+  args: (Tensor x, Tensor out_grad, int offset, int axis1, int axis2)
+  output: Tensor(x_grad)
+  no_need_buffer: x
+  kernel: {func: trace_grad}
+  backward: trace_double_grad
+
+- backward_op: trace_double_grad
+  forward: trace_grad
+  formula: out_grad_grad = trace(x_grad_grad, offset, axis1, axis2)
+
+- backward_op: diag_grad
+  forward: diag
+  formula: |
+    x_grad = (
+        diagonal_grad(x, out_grad, offset, 0, 1) if x.ndim == 2
+        else reshape(diagonal(out_grad, offset), x.shape)
+    )
+
+- backward_op: diag_embed_grad
+  forward: diag_embed
+  formula: input_grad = diagonal(out_grad, offset, dim1, dim2)
+
+# ---- Batches of square matrices ------------------------------------------------------------------
+
+# The kernel also serves singular matrices. Higher orders need the inverse, and raise for those.
+- backward_op: det_grad
+  forward: det
+  args: (Tensor x, Tensor out, Tensor out_grad)
+  output: Tensor(x_grad)
+  kernel: {func: determinant_grad}
+  formula: |
+    x_grad = unsqueeze(out_grad * out, [-1, -1]) * inverse(transpose(x, last_two_swapped(x.ndim)))
+
+- backward_op: inverse_grad
+  forward: inverse
+  formula: x_grad = -matmul(matmul(out, out_grad, True, False), out, False, True)
+
+# The top right block of [[A, G], [0, A]] to the power n is the derivative of A ** n along G.
+- backward_op: matrix_power_grad
+  forward: matrix_power
+  formula: |
+    size = x.shape[-1]
+    turned = transpose(x, last_two_swapped(x.ndim))
+    blocks = concat([concat([turned, out_grad], -1), concat([zeros_like(x), turned], -1)], -2)
+    x_grad = slice(matrix_power(blocks, n), [-2, -1], [0, size], [size, 2 * size], [], [])
+
+- backward_op: solve_grad
+  forward: solve
+  formula: |
+    column = [-1] if solves_vectors(x.shape, y.shape) else []
+    pulled = solve(transpose(x, last_two_swapped(x.ndim)), unsqueeze(out_grad, column))
+    x_grad = -reduce_as(matmul(pulled, unsqueeze(out, column), False, True), x)
+    y_grad = reduce_as(squeeze(pulled, column) if column else pulled, y)
+
+- backward_op: triangular_solve_grad
+  forward: triangular_solve
+  formula: |
+    pulled = triangular_solve(x, out_grad, upper, not transpose, unitriangular)
+    outer = matmul(out, pulled, False, True) if transpose else matmul(pulled, out, False, True)
+    slopes = -reduce_as(outer, x)
+    x_grad = triu(slopes, int(unitriangular)) if upper else tril(slopes, -int(unitriangular))
+    y_grad = reduce_as(pulled, y)
+
+# The input is taken to be symmetric, and so is its gradient.
+- backward_op: cholesky_grad
+  forward: cholesky
+  formula: |
+    swap = last_two_swapped(out.ndim)
+    lower = transpose(out, swap) if upper else out
+    inner = matmul(lower, out_grad, True, upper)
+    middle = (tril(inner, 0) + conj(transpose(tril(inner, -1), swap))) * 0.5
+    half = triangular_solve(lower, middle, False, True)
+    turned = triangular_solve(conj(lower), transpose(half, swap), False, True)
+    x_grad = turned if upper else transpose(turned, swap)
+
+# ---- Convolution and pooling ---------------------------------------------------------------------
+# The gradients of each convolution are the other two.
+
+- backward_op: conv2d_grad
+  forward: conv2d
+  formula: |
+    size = image_size(input.shape, data_format)
+    pads = explicit_paddings(size, filter.shape, strides, paddings, padding_algorithm)
+    gaps = [1, 1] if padding_algorithm == "SAME" else dilations
+    input_grad = conv2d_transpose(
+        out_grad, filter, strides, pads, [], size, "EXPLICIT", groups, gaps, data_format
+    )
+    filter_grad = conv2d_weight(input, filter, out_grad, strides, pads, gaps, groups, data_format)
+
+- backward_op: conv2d_transpose_grad
+  forward: conv2d_transpose
+  formula: |
+    size = image_size(x.shape, data_format)
+    pads = explicit_paddings(size, filter.shape, strides, paddings, padding_algorithm)
+    gaps = [1, 1] if padding_algorithm == "SAME" else dilations
+    spill = spilled_steps(output_padding, output_size, strides, data_format)
+    response = conv2d(out_grad, filter, strides, pads, "EXPLICIT", gaps, groups, data_format)
+    x_grad = pad(response, [-steps for steps in spill], 0) if spill else response
+    widened = pad(x, spill, 0) if spill else x
+    filter_grad = conv2d_weight(out_grad, filter, widened, strides, pads, gaps, groups, data_format)
+
+- backward_op: conv2d_weight_grad
+  forward: conv2d_weight
+  formula: |
+    size = image_size(input.shape, data_format)
+    input_grad = conv2d_transpose(
+        response, out_grad, strides, paddings, [], size, "EXPLICIT", groups, dilations, data_format
+    )
+    response_grad = conv2d(
+        input, out_grad, strides, paddings, "EXPLICIT", dilations, groups, data_format
+    )
+
+# The first maximum of a window takes its whole gradient.
+- backward_op: pool2d_grad
+  forward: pool2d
+  args: (Tensor x, Tensor out, Tensor out_grad, IntArray kernel_size, int[] strides,
+    int[] paddings, bool ceil_mode, bool exclusive, str data_format, str pooling_type,
+    bool global_pooling, bool adaptive, str padding_algorithm)
+  output: Tensor(x_grad)
+  no_need_buffer: out
+  infer_meta:
+    func: UnchangedInferMeta
+    param: [x]
+    spmd_rule: {func: pool2d_grad_rule, linear: [out_grad]}
+  kernel: {func: pool2d_grad}
+  backward: pool2d_double_grad
+
+- backward_op: pool2d_double_grad
+  forward: pool2d_grad
+  args: (Tensor x, Tensor out, Tensor x_grad_grad, IntArray kernel_size, int[] strides,
+    int[] paddings, bool ceil_mode, bool exclusive, str data_format, str pooling_type,
+    bool global_pooling, bool adaptive, str padding_algorithm)
+  output: Tensor(out_grad_grad)
+  no_need_buffer: out
+  infer_meta:
+    func: UnchangedInferMeta
+    param: [out]
+    spmd_rule: {func: pool2d_grad_rule, linear: [x_grad_grad]}
+  kernel: {func: pool2d_tangent}
+  backward: pool2d_triple_grad
+
+- backward_op: pool2d_triple_grad
+  forward: pool2d_double_grad
+  formula: |
+    x_grad_grad_grad = pool2d_grad(
+        x, out, out_grad_grad_grad, kernel_size, strides, paddings, ceil_mode, exclusive,
+        data_format, pooling_type, global_pooling, adaptive, padding_algorithm,
+    )
+
+- backward_op: unfold_grad
+  forward: unfold
+  formula: x_grad = fold(out_grad, x.shape[2:], kernel_sizes, strides, paddings, dilations)
+
+- backward_op: fold_grad
+  forward: fold
+  formula: x_grad = unfold(out_grad, kernel_sizes, strides, paddings, dilations)
+
+# ---- Padding and rearranging ---------------------------------------------------------------------
+
+- backward_op: pad_grad
+  forward: pad
+  formula: x_grad = pad(out_grad, [-size for size in paddings], 0)
+
+- backward_op: pad3d_grad
+  forward: pad3d
+  args: (Tensor x, Tensor out_grad, IntArray paddings, str mode, float pad_value, str data_format)
+  output: Tensor(x_grad)
+  no_need_buffer: x
+  kernel: {func: pad3d_grad}
+  backward: pad3d_double_grad
+
+- backward_op: pad3d_double_grad
+  forward: pad3d_grad
+  formula: out_grad_grad = pad3d(x_grad_grad, paddings, mode, 0.0, data_format)
+
+- backward_op: roll_grad
+  forward: roll
+  formula: x_grad = roll(out_grad, [-shift for shift in shifts], axis)
+
+- backward_op: repeat_interleave_grad
+  forward: repeat_interleave
+  formula: |
+    after = axis % x.ndim + 1 if x.ndim else 0
+    x_grad = sum(reshape(out_grad, [*x.shape[:after], repeats, *x.shape[after:]]), [after])
+
+- backward_op: pixel_shuffle_grad
+  forward: pixel_shuffle
+  formula: x_grad = pixel_unshuffle(out_grad, upscale_factor, data_format)
+
+- backward_op: pixel_unshuffle_grad
+  forward: pixel_unshuffle
+  formula: x_grad = pixel_shuffle(out_grad, downscale_factor, data_format)
+
+- backward_op: meshgrid_grad
+  forward: meshgrid
+  formula: |
+    count = len(inputs)
+    inputs_grad = [
+        reduce_as(transpose(out_grad[i], [*range(i), *range(i + 1, count), i]), inputs[i])
+        for i in range(count)
+    ]
+
+- backward_op: broadcast_tensors_grad
+  forward: broadcast_tensors
+  formula: input_grad = [reduce_as(grad, x) for grad, x in zip(out_grad, input)]
+
+# ---- Normalizations with a scale and a bias for each channel -------------------------------------
+
+- backward_op: group_norm_grad
+  forward: group_norm
+  formula: |
+    dtype = accumulator(x.dtype)
+    grouped = grouped_shape(x.shape, groups, data_format)
+    within = dims_within_groups(x.ndim, data_format)
+    beside = dims_beside_channels(x.ndim, data_format)
+    values = reshape(x if x.dtype == dtype else cast(x, dtype), grouped)
+    centered = values - mean(values, within, True)
+    inverse_std = rsqrt(mean(centered * centered, within, True) + epsilon)
+    unit = centered * inverse_std
+    shape = channel_shape(x.shape, data_format)
+    scaled = y_grad if scale is None else y_grad * reshape(scale, shape)
+    pull = reshape(scaled, grouped) * inverse_std
+    slopes = pull - mean(pull, within, True) - unit * mean(pull * unit, within, True)
+    x_grad = reshape(slopes, x.shape)
+    scale_grad = sum(y_grad * reshape(unit, x.shape), beside)
+    bias_grad = sum(y_grad, beside, dtype)
+
+- backward_op: instance_norm_grad
+  forward: instance_norm
+  formula: |
+    dtype = accumulator(x.dtype)
+    within = list(range(2, x.ndim))
+    values = x if x.dtype == dtype else cast(x, dtype)
+    centered = values - mean(values, within, True) if within else zeros_like(values)
+    inverse_std = rsqrt(mean(centered * centered, within, True) + epsilon)
+    unit = centered * inverse_std
+    scaled = y_grad if scale is None else y_grad * reshape(scale, channel_shape(x.shape, "NCHW"))
+    pull = scaled * inverse_std
+    slopes = pull - mean(pull, within, True) - unit * mean(pull * unit, within, True)
+    x_grad = slopes if within else None
+    scale_grad = sum(y_grad * unit, [0, *within])
+    bias_grad = sum(y_grad, [0, *within], dtype)
+
+- backward_op: batch_norm_grad
+  forward: batch_norm
+  formula: |
+    frozen = uses_running_statistics(is_test, use_global_stats, trainable_statistics)
+    dims = dims_beside_channels(x.ndim, data_format)
+    shape = channel_shape(x.shape, data_format)
+    count = count_per_channel(x.shape, data_format)
+    centered = x - reshape(saved_mean, shape)
+    gain = saved_variance if scale is None else saved_variance * scale
+    total = sum(out_grad, dims, saved_mean.dtype) + 0.0
+    moment = sum(out_grad * centered, dims) + 0.0
+    # The gradients of the mean and the variance that x was normalized with.
+    center = saved_mean_grad - gain * total
+    spread = (gain * moment + saved_variance * saved_variance_grad) * square(saved_variance) * -0.5
+    direct = out_grad * reshape(gain, shape)
+    x_grad = direct if frozen else (
+        direct
+        + reshape((center + mean_out_grad * (1 - momentum)) / count, shape)
+        + reshape((spread + variance_out_grad * (1 - momentum)) * 2 / count, shape) * centered
+    )
+    mean_grad = mean_out_grad + center if frozen else mean_out_grad * momentum
+    variance_grad = variance_out_grad + spread if frozen else variance_out_grad * momentum
+    scale_grad = moment * saved_variance
+    bias_grad = total
+
+# ---- Losses --------------------------------------------------------------------------------------
+
+- backward_op: bce_loss_grad
+  forward: bce_loss
+  formula: |
+    dtype = accumulator(input.dtype)
+    chance = input if input.dtype == dtype else cast(input, dtype)
+    input_grad = out_grad * (chance - label) / maximum(chance * (1 - chance), 1e-12)
+    label_grad = out_grad * (maximum(log1p(-chance), -100) - maximum(log(chance), -100))
+
+- backward_op: sigmoid_cross_entropy_with_logits_grad
+  forward: sigmoid_cross_entropy_with_logits
+  formula: |
+    kept = label != ignore_index
+    count = cast(maximum(sum(kept), 1), accumulator(x.dtype)) if normalize else None
+    pull = where(kept, out_grad / count if normalize else out_grad, 0)
+    logits = where(kept, x, 0)
+    x_grad = pull * (
+        sigmoid(logits) - label if pos_weight is None else 1 - label - pos_weight * sigmoid(-logits)
+    )
+    label_grad = -pull * logits
+    pos_weight_grad = -reduce_as(pull * logsigmoid(logits), pos_weight)
+
+- backward_op: huber_loss_grad
+  forward: huber_loss
+  formula: |
+    input_grad = out_grad * clip(input - label, -delta, delta)
+    label_grad = -input_grad
+
+- backward_op: kldiv_loss_grad
+  forward: kldiv_loss
+  formula: |
+    batch = x.shape[0] if x.ndim else 1
+    count = x.size if reduction == "mean" else batch if reduction == "batchmean" else 1
+    pull = out_grad * (1 / count) if count else out_grad
+    absent = label == float("-inf") if log_target else label <= 0
+    chance = exp(label) if log_target else where(absent, 0, label)
+    gaps = (label if log_target else log(where(absent, 1, label))) - x
+    slopes = where(absent, 0, gaps + 1) * pull
+    x_grad = -pull * chance
+    label_grad = slopes * chance if log_target else slopes
+
+# As in Paddle, the class weights are constants.
+- backward_op: nll_loss_grad
+  forward: nll_loss
+  args: (Tensor input, Tensor label, Tensor weight, Tensor total_weight, Tensor out_grad,
+    int64_t ignore_index, str reduction)
+  output: Tensor(input_grad)
+  optional: weight
+  no_need_buffer: input
+  infer_meta:
+    func: UnchangedInferMeta
+    param: [input]
+    spmd_rule: {func: nll_loss_grad_rule, linear: [out_grad]}
+  kernel: {func: nll_loss_grad}
+  backward: nll_loss_double_grad
+
+- backward_op: nll_loss_double_grad
+  forward: nll_loss_grad
+  formula: out_grad_grad = nll_loss(input_grad_grad, label, weight, ignore_index, reduction)[0]
+
+- backward_op: label_smooth_grad
+  forward: label_smooth
+  formula: |
+    label_grad = out_grad * (1 - epsilon)
+    prior_dist_grad = None if prior_dist is None else reshape(
+        reduce_as(out_grad, reshape(prior_dist, [prior_dist.size])) * epsilon, prior_dist.shape
+    )

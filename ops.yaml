@@ -2445,3 +2445,997 @@
       mode: downscale_in_infer
       seed: 7
       fix_seed: true
+
+
+# ---- Reading at given positions ------------------------------------------------------------------
+# A negative index counts from the end.
+
+- op: gather
+  description: The slices of x at the positions that index holds along axis.
+  args: (Tensor x, Tensor index, Scalar axis = 0)
+  output: Tensor(out)
+  infer_meta:
+    func: GatherInferMeta
+    spmd_rule: {func: gather_rule, linear: [x]}
+  kernel: {func: gather}
+  backward: gather_grad
+  samples:
+    - {x: [5, 7], index: {shape: [6], dtype: int64, low: -5, high: 5}}
+    - {x: [3, 5, 2], index: {shape: [4, 1], dtype: int32, low: 0, high: 5}, axis: -2}
+    - {x: [5, 7], index: {shape: [], dtype: int64, low: 0, high: 7}, axis: 1}
+
+- op: index_select
+  description: The slices of x at the positions that index holds along axis.
+  args: (Tensor x, Tensor index, int axis = 0)
+  output: Tensor(out)
+  infer_meta:
+    func: IndexSelectInferMeta
+    spmd_rule: {func: gather_rule, linear: [x]}
+  kernel: {func: index_select}
+  backward: index_select_grad
+  samples:
+    - {x: [5, 7], index: {shape: [9], dtype: int64, low: -7, high: 7}, axis: 1}
+
+- op: gather_nd
+  description: The elements or slices of x at the coordinates in the last dim of index.
+  args: (Tensor x, Tensor index)
+  output: Tensor(out)
+  infer_meta:
+    func: GatherNdInferMeta
+    spmd_rule: {func: GatherNdInferSpmd, linear: [x]}
+  kernel: {func: gather_nd}
+  backward: gather_nd_grad
+  samples:
+    - {x: [3, 4, 5], index: {shape: [5, 3, 2], dtype: int64, low: -3, high: 3}}
+    - {x: [3, 4], index: {shape: [2], dtype: int64, low: 0, high: 3}}
+
+- op: take_along_axis
+  description: The elements of each lane of arr along axis that indices names; other dims broadcast.
+  args: (Tensor arr, Tensor indices, int axis)
+  output: Tensor(out)
+  infer_meta:
+    func: TakeAlongAxisInferMeta
+    spmd_rule: {func: take_along_axis_rule, linear: [arr]}
+  kernel: {func: take_along_axis}
+  backward: take_along_axis_grad
+  samples:
+    - {arr: [5, 7], indices: {shape: [5, 4], dtype: int64, low: -7, high: 7}, axis: -1}
+    - {arr: [5, 1, 3], indices: {shape: [4, 3, 1], dtype: int64, low: 0, high: 5}, axis: 0}
+
+- op: index_sample
+  description: The elements of each row of x that the same row of index names.
+  args: (Tensor x, Tensor index)
+  output: Tensor(out)
+  infer_meta:
+    func: IndexSampleInferMeta
+    spmd_rule: {dims: "n_, nk -> nk", linear: [x]}
+  kernel: {func: index_sample}
+  backward: index_sample_grad
+  samples:
+    - {x: [5, 7], index: {shape: [5, 3], dtype: int64, low: 0, high: 7}}
+
+- op: masked_select
+  description: The elements of x where mask is true, as a vector.
+  args: (Tensor x, Tensor mask)
+  output: Tensor(out)
+  infer_meta: {func: MaskedSelectInferMeta}
+  kernel: {func: masked_select}
+  backward: masked_select_grad
+  samples:
+    - {x: [5, 7], mask: {shape: [5, 7], dtype: bool}}
+    - {x: [7], mask: {shape: [5, 1], dtype: bool}}
+
+- op: nonzero
+  description: The coordinates of the elements that are not zero, one row for each.
+  args: (Tensor condition)
+  output: Tensor(out)
+  infer_meta: {func: NonZeroInferMeta}
+  kernel: {func: nonzero}
+  samples:
+    - {condition: {shape: [5, 7], dtype: bool}}
+
+- op: bincount
+  description: How often each integer from 0 up occurs in x, or the sum of its weights.
+  args: (Tensor x, Tensor weights, Scalar(int) minlength = 0)
+  output: Tensor(out)
+  optional: weights
+  infer_meta: {func: BincountInferMeta}
+  kernel: {func: bincount}
+  backward: bincount_grad
+  samples:
+    - {x: {shape: [7], dtype: int64, low: 0, high: 5}, weights: [7], minlength: 6}
+    - {x: {shape: [7], dtype: int32, low: 0, high: 5}, weights: null}
+
+# ---- Writing at given positions ------------------------------------------------------------------
+# Of two assignments to one element, the later wins.
+
+- op: index_add
+  description: x with the slices of add_value added at the positions that index holds along axis.
+  args: (Tensor x, Tensor index, Tensor add_value, int axis = 0)
+  output: Tensor(out)
+  infer_meta:
+    func: IndexAddInferMeta
+    spmd_rule: {func: index_add_rule, linear: [[x, add_value]]}
+  kernel: {func: index_add, data_type: x}
+  data_transform: {support_trans_dtype: add_value}
+  inplace: (x -> out)
+  backward: index_add_grad
+  samples:
+    - {x: [5, 3], index: {shape: [7], dtype: int64, low: -3, high: 3}, add_value: [5, 7], axis: 1}
+
+- op: index_put
+  description: x after x[indices] = value, or += with accumulate; indices are integers or masks.
+  args: (Tensor x, Tensor[] indices, Tensor value, bool accumulate = false)
+  output: Tensor(out)
+  infer_meta:
+    func: IndexPutInferMeta
+    spmd_rule: {func: index_put_rule, linear: [[x, value]]}
+  kernel: {func: index_put, data_type: x}
+  data_transform: {support_trans_dtype: value}
+  inplace: (x -> out)
+  backward: index_put_grad
+  samples:
+    - x: [3, 2, 5]
+      indices:
+        - {shape: [4, 1], dtype: int64, low: -3, high: 3}
+        - {shape: [3], dtype: int64, low: 0, high: 2}
+      value: [3, 5]
+    - x: [3, 5]
+      indices: [{shape: [7], dtype: int64, low: 0, high: 3}]
+      value: [7, 1]
+      accumulate: true
+    - {x: [5, 3, 2], indices: [{shape: [5, 3], dtype: bool}], value: [2]}
+
+- op: scatter
+  description: x with the rows that index names replaced by updates, or by their sum.
+  args: (Tensor x, Tensor index, Tensor updates, bool overwrite = true)
+  output: Tensor(out)
+  infer_meta:
+    func: ScatterInferMeta
+    spmd_rule: {func: ScatterInferSpmd, linear: [[x, updates]]}
+  kernel: {func: scatter, data_type: x}
+  data_transform: {support_trans_dtype: updates}
+  inplace: (x -> out)
+  backward: scatter_grad
+  samples:
+    - {x: [5, 7], index: {shape: [6], dtype: int64, low: 0, high: 4}, updates: [6, 7]}
+    - x: [5, 7]
+      index: {shape: [6], dtype: int64, low: -4, high: 0}
+      updates: [6, 7]
+      overwrite: false
+
+- op: scatter_nd_add
+  description: x with updates added at the coordinates in the last dim of index.
+  args: (Tensor x, Tensor index, Tensor updates)
+  output: Tensor(out)
+  infer_meta:
+    func: ScatterNdAddInferMeta
+    spmd_rule: {func: ScatterNdAddInferSpmd, linear: [[x, updates]]}
+  kernel: {func: scatter_nd_add, data_type: x}
+  data_transform: {support_trans_dtype: updates}
+  backward: scatter_nd_add_grad
+  samples:
+    - {x: [2, 3, 5], index: {shape: [7, 2], dtype: int64, low: -2, high: 2}, updates: [7, 5]}
+
+- op: put_along_axis
+  description: arr with values put along axis, by "assign", "add", "mul", "mean", "amax" or "amin".
+  args: (Tensor arr, Tensor indices, Tensor values, int axis, str reduce = "assign",
+    bool include_self = true)
+  output: Tensor(out)
+  infer_meta: {func: PutAlongAxisInferMeta, spmd_rule: put_along_axis_rule}
+  kernel: {func: put_along_axis, data_type: arr}
+  data_transform: {support_trans_dtype: values}
+  inplace: (arr -> out)
+  backward: put_along_axis_grad
+  samples:
+    - &put
+      arr: [5, 3]
+      indices: {shape: [5, 4], dtype: int64, low: -3, high: 3}
+      values: [5, 4]
+      axis: -1
+    - {<<: *put, reduce: add, values: [4]}
+    - {<<: *put, reduce: add, include_self: false}
+    - {<<: *put, reduce: mul}
+    - {<<: *put, reduce: mul, include_self: false}
+    - {<<: *put, reduce: mean}
+    - {<<: *put, reduce: mean, include_self: false}
+    - {<<: *put, reduce: amax}
+    - {<<: *put, reduce: amin, include_self: false}
+
+# ---- Sorting -------------------------------------------------------------------------------------
+# Ties keep their order, and NaN is the largest value.
+
+- op: argsort
+  description: x sorted along axis, and where each element came from.
+  args: (Tensor x, int axis = -1, bool descending = false, bool stable = false)
+  output: Tensor(out), Tensor(indices)
+  infer_meta: {func: ArgsortInferMeta, spmd_rule: lanes_with_indices_rule}
+  kernel: {func: argsort}
+  backward: argsort_grad
+  samples:
+    - {x: [5, 7]}
+    - {x: [5, 7], axis: 0, descending: true}
+
+- op: topk
+  description: The k largest or smallest elements along axis, best first, and their positions.
+  args: (Tensor x, Scalar(int) k = 1, int axis = -1, bool largest = true, bool sorted = true)
+  output: Tensor(out), Tensor(indices)
+  infer_meta: {func: TopKInferMeta, spmd_rule: topk_rule}
+  kernel: {func: topk}
+  backward: topk_grad
+  samples:
+    - {x: [5, 7], k: 3}
+    - {x: [5, 7], k: 2, axis: 0, largest: false}
+
+- op: kthvalue
+  description: The k-th smallest element along axis, counted from 1, and its position.
+  args: (Tensor x, int k = 1, int axis = -1, bool keepdim = false)
+  output: Tensor(out), Tensor(indices)
+  infer_meta: {func: KthvalueInferMeta, spmd_rule: kthvalue_rule}
+  kernel: {func: kthvalue}
+  backward: kthvalue_grad
+  samples:
+    - {x: [5, 7], k: 3, axis: 0}
+    - {x: [5, 7], k: 2, keepdim: true}
+
+- op: searchsorted
+  description: Where each value would be inserted to keep the last dim of sorted_sequence sorted.
+  args: (Tensor sorted_sequence, Tensor values, bool out_int32 = false, bool right = false)
+  output: Tensor(out)
+  promote: sorted_sequence, values
+  infer_meta: {func: SearchsortedInferMeta, spmd_rule: searchsorted_rule}
+  kernel: {func: searchsorted}
+  samples:  # a random sequence is sorted only if it has one element
+    - {sorted_sequence: [1], values: [5, 7]}
+    - {sorted_sequence: [5, 1], values: [5, 7], out_int32: true, right: true}
+
+# ---- Scans ---------------------------------------------------------------------------------------
+# An exclusive one leaves each element out of its own result.
+
+- op: cumsum
+  description: The running sum along axis, or along the flattened tensor.
+  args: (Tensor x, Scalar axis = -1, bool flatten = false, bool exclusive = false,
+    bool reverse = false)
+  output: Tensor(out)
+  infer_meta:
+    func: CumScalarAxisInferMeta
+    spmd_rule: {func: CumSumInferSpmdDynamic, linear: [x]}
+  kernel: {func: cumsum}
+  inplace: (x -> out)
+  backward: cumsum_grad
+  samples:
+    - {x: [5, 7]}
+    - {x: [5, 7], axis: 0, exclusive: true, reverse: true}
+    - {x: [5, 3], flatten: true}
+
+- op: cumprod
+  description: The running product along dim.
+  args: (Tensor x, int dim, bool exclusive = false, bool reverse = false)
+  output: Tensor(out)
+  infer_meta:
+    func: UnchangedCheckAxisInferMeta
+    param: [x, dim]
+    spmd_rule: lanes_rule
+  kernel: {func: cumprod}
+  inplace: (x -> out)
+  backward: cumprod_grad
+  samples:
+    - {x: [5, 7], dim: -1}
+    - {x: [5, 7], dim: 0, exclusive: true, reverse: true}
+
+- op: logcumsumexp
+  description: The logarithm of the running sum of exp(x), without overflow.
+  args: (Tensor x, int axis = -1, bool flatten = false, bool exclusive = false,
+    bool reverse = false)
+  output: Tensor(out)
+  floating: x
+  infer_meta: {func: CumInferMeta, spmd_rule: CumSumInferSpmdDynamic}
+  kernel: {func: logcumsumexp}
+  backward: logcumsumexp_grad
+  samples:
+    - {x: [5, 7]}
+    - {x: [5, 7], axis: 0, reverse: true}
+    - {x: [5, 3], flatten: true}
+
+- op: cummax
+  description: The running maximum along axis, and the last position that holds it.
+  args: (Tensor x, int axis = -1, DataType dtype = DataType::INT64)
+  output: Tensor(out), Tensor(indices)
+  infer_meta: {func: CumWithIndicesInferMeta, spmd_rule: lanes_with_indices_rule}
+  kernel: {func: cummax}
+  backward: cummax_grad
+  samples:
+    - {x: [5, 7]}
+    - {x: [5, 7], axis: 0, dtype: int32}
+
+- op: cummin
+  description: The running minimum along axis, and the last position that holds it.
+  args: (Tensor x, int axis = -1, DataType dtype = DataType::INT64)
+  output: Tensor(out), Tensor(indices)
+  infer_meta: {func: CumWithIndicesInferMeta, spmd_rule: lanes_with_indices_rule}
+  kernel: {func: cummin}
+  backward: cummin_grad
+  samples:
+    - {x: [5, 7]}
+    - {x: [5, 7], axis: 0, dtype: int32}
+
+- op: linear_scan
+  description: The recurrence out[i + 1] = factor[i] * out[i] + term[i] along axis, from out[0] = 0.
+  args: (Tensor factor, Tensor term, int axis = -1, bool reverse = false)
+  output: Tensor(out)
+  promote: factor, term
+  infer_meta:
+    func: LinearScanInferMeta
+    spmd_rule: {func: linear_scan_rule, linear: [term]}
+  kernel: {func: linear_scan}
+  backward: linear_scan_grad
+  samples:
+    - {factor: [5, 7], term: [5, 7]}
+    - {factor: [5, 7], term: [5, 7], axis: 0, reverse: true}
+
+# ---- Other products ------------------------------------------------------------------------------
+
+- op: addmm
+  description: beta * input + alpha * (x @ y), for matrices x and y.
+  args: (Tensor input, Tensor x, Tensor y, float beta = 1.0, float alpha = 1.0)
+  output: Tensor(out)
+  promote: input, x, y
+  floating: input, x, y
+  infer_meta:
+    func: AddmmInferMeta
+    spmd_rule: {func: addmm_rule, linear: [[input, x], [input, y]]}
+  kernel: {func: addmm}
+  formula: |
+    product = matmul(x, y) * alpha
+    out = product + input * beta if beta != 0 else product
+  inplace: (input -> out)
+  backward: addmm_grad
+  samples:
+    - {input: [5, 3], x: [5, 7], y: [7, 3], beta: 0.5, alpha: -1.5}
+    - {input: [3], x: [5, 7], y: [7, 3]}
+
+- op: dot
+  description: The dot product of two vectors, or of the matching rows of two matrices.
+  args: (Tensor x, Tensor y)
+  output: Tensor(out)
+  promote: x, y
+  infer_meta:
+    func: DotInferMeta
+    spmd_rule: {dims: "...k, ...k -> ...", sum: k, linear: [x, y]}
+  kernel: {func: dot}
+  backward: dot_grad
+  samples:
+    - {x: [7], y: [7]}
+    - {x: [5, 7], y: [5, 7]}
+
+- op: mv
+  description: The product of a matrix and a vector.
+  args: (Tensor x, Tensor vec)
+  output: Tensor(out)
+  promote: x, vec
+  infer_meta:
+    func: MvInferMeta
+    spmd_rule: {dims: "mk, k -> m", sum: k, linear: [x, vec]}
+  kernel: {func: mv}
+  backward: mv_grad
+  samples:
+    - {x: [5, 7], vec: [7]}
+
+- op: multi_dot
+  description: The product of matrices in its cheapest order; the first and last may be vectors.
+  args: (Tensor[] x)
+  output: Tensor(out)
+  promote: x
+  infer_meta: {func: MultiDotInferMeta, spmd_rule: multi_dot_rule}
+  kernel: {func: multi_dot}
+  backward: multi_dot_grad
+  samples:
+    - {x: [[5, 3], [3, 7], [7, 2]]}
+    - {x: [[5], [5, 3], [3]]}
+
+- op: einsum
+  description: The sum of products of the operands that an equation such as "ij,jk->ik" describes.
+  args: (Tensor[] x, str equation)
+  output: Tensor(out)
+  promote: x
+  infer_meta: {func: EinsumInferMeta, spmd_rule: einsum_rule}
+  kernel: {func: einsum}
+  backward: einsum_grad
+  samples:
+    - {x: [[3, 5, 2], [1, 2, 3]], equation: "...ij,...jk->...ik"}
+    - {x: [[5, 3], [3, 2], [2]], equation: "ij,jk,k"}
+    - {x: [[3, 3, 5], [3, 2]], equation: "iij,ik->k"}
+
+- op: kron
+  description: The Kronecker product, in which each element of x scales a copy of y.
+  args: (Tensor x, Tensor y)
+  output: Tensor(out)
+  promote: x, y
+  infer_meta:
+    func: KronInferMeta
+    spmd_rule: {func: kron_rule, linear: [x, y]}
+  kernel: {func: kron}
+  backward: kron_grad
+  samples:
+    - {x: [5, 2], y: [2, 3]}
+    - {x: [4], y: [5, 3]}
+
+- op: cross
+  description: The cross product along axis, which by default is the first dim of size 3.
+  args: (Tensor x, Tensor y, int axis = 9)
+  output: Tensor(out)
+  promote: x, y
+  infer_meta:
+    func: CrossInferMeta
+    spmd_rule: {func: cross_rule, linear: [x, y]}
+  kernel: {func: cross}
+  backward: cross_grad
+  samples:
+    - {x: [5, 3], y: [5, 3]}
+    - {x: [3, 3], y: [3, 3], axis: -1}
+
+- op: dist
+  description: The p-norm of x - y, over all its elements.
+  args: (Tensor x, Tensor y, float p = 2.0)
+  output: Tensor(out)
+  promote: x, y
+  floating: x, y
+  infer_meta: {func: DistInferMeta, spmd_rule: dist_rule}
+  kernel: {func: dist}
+  formula: out = p_norm(x - y, p, -1, 0.0, False, True)
+  backward: dist_grad
+  samples:
+    - {x: [5, 7], y: [7]}
+    - {x: [5, 1], y: [5, 7], p: 3.0}
+    - {x: [5, 7], y: [5, 7], p: .inf}
+
+# ---- Diagonals -----------------------------------------------------------------------------------
+# A positive offset lies above the main one.
+
+- op: diagonal
+  description: A diagonal of the matrices in dims axis1 and axis2, as a new last dim.
+  args: (Tensor x, int offset = 0, int axis1 = 0, int axis2 = 1)
+  output: Tensor(out)
+  infer_meta:
+    func: DiagonalInferMeta
+    spmd_rule: {func: diagonal_rule, linear: [x]}
+  kernel: {func: diagonal}
+  backward: diagonal_grad
+  samples:
+    - {x: [5, 7]}
+    - {x: [4, 5, 3], offset: -1, axis1: -1, axis2: 0}
+
+- op: trace
+  description: The sum of a diagonal of the matrices in dims axis1 and axis2.
+  args: (Tensor x, int offset = 0, int axis1 = 0, int axis2 = 1)
+  output: Tensor(out)
+  infer_meta:
+    func: TraceInferMeta
+    spmd_rule: {func: trace_rule, linear: [x]}
+  kernel: {func: trace}
+  backward: trace_grad
+  samples:
+    - {x: [5, 7]}
+    - {x: [4, 5, 3], offset: 1, axis1: -1, axis2: 0}
+
+- op: diag
+  description: A diagonal of a matrix, or the matrix that has a vector on that diagonal.
+  args: (Tensor x, int offset = 0, float padding_value = 0.0)
+  output: Tensor(out)
+  infer_meta: {func: DiagInferMeta}
+  kernel: {func: diag}
+  backward: diag_grad
+  samples:
+    - {x: [5], offset: -1, padding_value: 0.5}
+    - {x: [5, 7], offset: 1}
+
+- op: diag_embed
+  description: Matrices in dims dim1 and dim2 that have the last dim of input on a diagonal.
+  args: (Tensor input, int offset = 0, int dim1 = -2, int dim2 = -1)
+  output: Tensor(out)
+  infer_meta:
+    func: DiagEmbedInferMeta
+    spmd_rule: {func: diag_embed_rule, linear: [input]}
+  kernel: {func: diag_embed}
+  backward: diag_embed_grad
+  samples:
+    - {input: [5, 3]}
+    - {input: [5, 3], offset: 1, dim1: 2, dim2: 0}
+
+# ---- Batches of square matrices ------------------------------------------------------------------
+
+- op: det
+  description: The determinant of each matrix.
+  args: (Tensor x)
+  output: Tensor(out)
+  floating: x
+  infer_meta:
+    func: DetInferMeta
+    spmd_rule: {dims: "...__ -> ..."}
+  kernel: {func: determinant}
+  backward: det_grad
+  samples:
+    - {x: [5, 3, 3]}
+
+- op: inverse
+  description: The inverse of each matrix.
+  args: (Tensor x)
+  output: Tensor(out)
+  floating: x
+  infer_meta:
+    func: InverseInferMeta
+    spmd_rule: {dims: "...__ -> ...__"}
+  kernel: {func: inverse}
+  backward: inverse_grad
+  samples:
+    - {x: [3, 2, 2]}
+
+- op: matrix_power
+  description: Each matrix to the integer power n; a negative one inverts it first.
+  args: (Tensor x, int n)
+  output: Tensor(out)
+  infer_meta:
+    func: MatrixPowerInferMeta
+    spmd_rule: {dims: "...__ -> ...__"}
+  kernel: {func: matrix_power}
+  backward: matrix_power_grad
+  samples:
+    - {x: [5, 3, 3], n: 3}
+    - {x: [3, 3], n: 0}
+    - {x: [2, 2], n: -2}
+
+- op: solve
+  description: The solution of x @ out = y, where y holds matrices or vectors.
+  args: (Tensor x, Tensor y)
+  output: Tensor(out)
+  promote: x, y
+  floating: x, y
+  infer_meta:
+    func: SolveInferMeta
+    spmd_rule: {func: solve_rule, linear: [y]}
+  kernel: {func: solve}
+  backward: solve_grad
+  samples:
+    - {x: [2, 2], y: [3, 2, 5]}
+    - {x: [3, 2, 2], y: [3, 2]}
+
+- op: triangular_solve
+  description: The solution of x @ out = y, reading only one triangle of x.
+  args: (Tensor x, Tensor y, bool upper = true, bool transpose = false, bool unitriangular = false)
+  output: Tensor(out)
+  promote: x, y
+  floating: x, y
+  infer_meta:
+    func: TriangularSolveInferMeta
+    spmd_rule: {dims: "...__, ..._k -> ..._k", linear: [y]}
+  kernel: {func: triangular_solve}
+  backward: triangular_solve_grad
+  samples:
+    - {x: {shape: [5, 3, 3], low: 1, high: 2}, y: [3, 2]}
+    - {x: {shape: [3, 3], low: 1, high: 2}, y: [2, 3, 5], upper: false, transpose: true}
+    - {x: [3, 3], y: [3, 5], unitriangular: true}
+
+- op: cholesky
+  description: The triangular factor of each positive definite matrix, read from the same triangle.
+  args: (Tensor x, bool upper = false)
+  output: Tensor(out)
+  floating: x
+  infer_meta:
+    func: CholeskyInferMeta
+    spmd_rule: {dims: "...__ -> ...__"}
+  kernel: {func: cholesky}
+  backward: cholesky_grad
+  samples:  # a random matrix is symmetric only if it has one element
+    - {x: {shape: [5, 1, 1], low: 0.5, high: 2}}
+    - {x: {shape: [5, 1, 1], low: 0.5, high: 2}, upper: true}
+
+# ---- Convolution and pooling ---------------------------------------------------------------------
+
+- op: conv2d
+  description: The cross-correlation of images with a filter of [out, in / groups, height, width].
+  args: (Tensor input, Tensor filter, int[] strides = {1, 1}, int[] paddings = {0, 0},
+    str padding_algorithm = "EXPLICIT", int[] dilations = {1, 1}, int groups = 1,
+    str data_format = "NCHW")
+  output: Tensor(out)
+  promote: input, filter
+  infer_meta:
+    func: ConvInferMeta
+    spmd_rule: {func: Conv2dInferSpmd, linear: [input, filter]}
+  kernel: {func: conv2d}
+  backward: conv2d_grad
+  samples:
+    - {input: [3, 2, 5, 4], filter: [3, 2, 3, 2], strides: [2, 1], paddings: [1, 0, 0, 1]}
+    - {input: [2, 4, 3, 4], filter: [6, 2, 2, 2], dilations: [2, 1], groups: 2, data_format: NHWC}
+    - {input: [2, 3, 4, 3], filter: [3, 1, 2, 3], padding_algorithm: SAME, groups: 3}
+
+- op: conv2d_transpose
+  description: The transpose of conv2d, with a filter of [in, out / groups, height, width].
+  args: (Tensor x, Tensor filter, int[] strides = {1, 1}, int[] paddings = {0, 0},
+    int[] output_padding = {}, IntArray output_size = {}, str padding_algorithm = "EXPLICIT",
+    int groups = 1, int[] dilations = {1, 1}, str data_format = "NCHW")
+  output: Tensor(out)
+  promote: x, filter
+  infer_meta:
+    func: Conv2dTransposeInferMeta
+    spmd_rule: {func: conv2d_transpose_rule, linear: [x, filter]}
+  kernel: {func: conv2d_transpose}
+  backward: conv2d_transpose_grad
+  samples:
+    - {x: [3, 3, 3, 2], filter: [3, 2, 3, 2], strides: [2, 1], paddings: [1], output_size: [6, 1]}
+    - x: [2, 2, 3, 4]
+      filter: [4, 3, 2, 2]
+      output_padding: [1, 0]
+      groups: 2
+      dilations: [2, 1]
+      data_format: NHWC
+    - {x: [2, 2, 3, 3], filter: [2, 1, 3, 2], strides: [2, 2], padding_algorithm: SAME}
+
+- op: conv2d_weight
+  description: The gradient of conv2d's filter from that of its result; filter gives only a shape.
+  args: (Tensor input, Tensor filter, Tensor response, int[] strides = {1, 1},
+    int[] paddings = {0, 0}, int[] dilations = {1, 1}, int groups = 1, str data_format = "NCHW")
+  output: Tensor(out)
+  promote: input, response
+  no_need_buffer: filter
+  infer_meta:
+    func: Conv2dWeightInferMeta
+    spmd_rule: {func: conv2d_weight_rule, linear: [input, response]}
+  kernel: {func: conv2d_weight}
+  backward: conv2d_weight_grad
+  samples:
+    - {input: [3, 2, 5, 3], filter: [3, 2, 2, 2], response: [3, 3, 2, 2], strides: [2, 1]}
+    - {input: [2, 4, 3, 3], filter: [2, 2, 2, 2], response: [2, 2, 2, 2], groups: 2}
+
+- op: pool2d
+  description: The "max" or "avg" of each window; if adaptive, kernel_size is the output's size.
+  args: (Tensor x, IntArray kernel_size, int[] strides, int[] paddings, bool ceil_mode,
+    bool exclusive, str data_format, str pooling_type, bool global_pooling, bool adaptive,
+    str padding_algorithm)
+  output: Tensor(out)
+  infer_meta: {func: Pool2DInferMeta, spmd_rule: pool2d_rule}
+  kernel: {func: pool2d}
+  backward: pool2d_grad
+  samples:
+    - &pool
+      x: [3, 2, 5, 4]
+      kernel_size: [3, 2]
+      strides: [2, 1]
+      paddings: [1, 0]
+      ceil_mode: false
+      exclusive: true
+      data_format: NCHW
+      pooling_type: max
+      global_pooling: false
+      adaptive: false
+      padding_algorithm: EXPLICIT
+    - {<<: *pool, pooling_type: avg, padding_algorithm: SAME}
+    - {<<: *pool, pooling_type: avg, ceil_mode: true, exclusive: false, data_format: NHWC}
+    - {<<: *pool, pooling_type: avg, adaptive: true}
+    - {<<: *pool, global_pooling: true, data_format: NHWC}
+
+- op: unfold
+  description: The patches of images as columns; four paddings are top, left, bottom and right.
+  args: (Tensor x, int[] kernel_sizes, int[] strides, int[] paddings, int[] dilations)
+  output: Tensor(out)
+  infer_meta:
+    func: UnfoldInferMeta
+    spmd_rule: {func: unfold_rule, linear: [x]}
+  kernel: {func: unfold}
+  backward: unfold_grad
+  samples:
+    - x: [3, 2, 4, 3]
+      kernel_sizes: [2, 2]
+      strides: [2, 1]
+      paddings: [1, 0, 0, 1]
+      dilations: [1, 2]
+
+- op: fold
+  description: The images in which the patches that unfold gives are summed where they came from.
+  args: (Tensor x, int[] output_sizes, int[] kernel_sizes, int[] strides, int[] paddings,
+    int[] dilations)
+  output: Tensor(out)
+  infer_meta:
+    func: FoldInferMeta
+    spmd_rule: {func: fold_rule, linear: [x]}
+  kernel: {func: fold}
+  backward: fold_grad
+  samples:
+    - x: [3, 8, 4]
+      output_sizes: [4, 3]
+      kernel_sizes: [2, 2]
+      strides: [2, 1]
+      paddings: [1, 0, 0, 1]
+      dilations: [1, 2]
+
+# ---- Padding and rearranging ---------------------------------------------------------------------
+# A negative padding crops.
+
+- op: pad
+  description: x with pad_value around it; paddings holds a before and an after for each dim.
+  args: (Tensor x, int[] paddings, Scalar pad_value)
+  output: Tensor(out)
+  infer_meta: {func: PadInferMeta, spmd_rule: pad_rule}
+  kernel: {func: pad}
+  backward: pad_grad
+  samples:
+    - {x: [5, 7], paddings: [0, 0, 2, -1], pad_value: 0}
+    - {x: [5, 7], paddings: [1, 2, 0, 0], pad_value: 0.5}
+
+- op: pad3d
+  description: Volumes padded by "constant", "reflect", "replicate" or "circular", width first.
+  args: (Tensor x, IntArray paddings, str mode = "constant", float pad_value = 0.0,
+    str data_format = "NCDHW")
+  output: Tensor(out)
+  infer_meta: {func: Pad3dInferMeta, spmd_rule: pad3d_rule}
+  kernel: {func: pad3d}
+  backward: pad3d_grad
+  samples:
+    - {x: [3, 1, 2, 2, 3], paddings: [1, 2, 0, 0, 0, 1], pad_value: 0.5}
+    - {x: [3, 1, 2, 2, 3], paddings: [1, 2, 0, 0, 0, 1], mode: reflect}
+    - {x: [3, 1, 2, 2, 3], paddings: [1, 2, 0, 1, 0, 0], mode: replicate, data_format: NDHWC}
+    - {x: [3, 1, 2, 2, 3], paddings: [1, 2, 0, 0, 0, 1], mode: circular}
+
+- op: roll
+  description: x shifted round each axis; without an axis, round the flattened tensor.
+  args: (Tensor x, IntArray shifts = {}, int64_t[] axis = {})
+  output: Tensor(out)
+  infer_meta:
+    func: RollInferMeta
+    spmd_rule: {func: roll_rule, linear: [x]}
+  kernel: {func: roll}
+  backward: roll_grad
+  samples:
+    - {x: [5, 3, 2], shifts: [2, -3], axis: [1, -1]}
+    - {x: [5, 7], shifts: [3]}
+
+- op: repeat_interleave
+  description: x with each element along axis repeated in place.
+  args: (Tensor x, int repeats, int axis)
+  output: Tensor(out)
+  infer_meta:
+    func: RepeatInterleaveInferMeta
+    spmd_rule: {func: repeat_interleave_rule, linear: [x]}
+  kernel: {func: repeat_interleave}
+  backward: repeat_interleave_grad
+  samples:
+    - {x: [5, 4], repeats: 3, axis: -1}
+    - {x: [1, 7], repeats: 2, axis: 0}
+
+- op: pixel_shuffle
+  description: Images in which groups of channels have become square cells of pixels.
+  args: (Tensor x, int upscale_factor = 1, str data_format = "NCHW")
+  output: Tensor(out)
+  infer_meta:
+    func: PixelShuffleInferMeta
+    spmd_rule: {func: pixel_shuffle_rule, linear: [x]}
+  kernel: {func: pixel_shuffle}
+  backward: pixel_shuffle_grad
+  samples:
+    - {x: [3, 8, 2, 1], upscale_factor: 2}
+    - {x: [2, 3, 2, 4], upscale_factor: 2, data_format: NHWC}
+
+- op: pixel_unshuffle
+  description: Images in which square cells of pixels have become groups of channels.
+  args: (Tensor x, int downscale_factor = 1, str data_format = "NCHW")
+  output: Tensor(out)
+  infer_meta:
+    func: PixelUnshuffleInferMeta
+    spmd_rule: {func: pixel_unshuffle_rule, linear: [x]}
+  kernel: {func: pixel_unshuffle}
+  backward: pixel_unshuffle_grad
+  samples:
+    - {x: [3, 2, 4, 2], downscale_factor: 2}
+    - {x: [2, 6, 4, 1], downscale_factor: 2, data_format: NHWC}
+
+- op: meshgrid
+  description: For each vector, a grid in which it runs along its own dim.
+  args: (Tensor[] inputs)
+  output: Tensor[](out){inputs.size()}
+  infer_meta: {func: MeshgridInferMeta, spmd_rule: meshgrid_rule}
+  kernel: {func: meshgrid}
+  backward: meshgrid_grad
+  samples:
+    - {inputs: [[5], [], [3]]}
+    - {inputs: [[5]]}
+
+- op: broadcast_tensors
+  description: Each tensor, expanded to the shape that they all broadcast to.
+  args: (Tensor[] input)
+  output: Tensor[](out){input.size()}
+  infer_meta:
+    func: BroadcastTensorsInferMeta
+    spmd_rule: {dims: "... -> ..."}
+  kernel: {func: broadcast_tensors}
+  backward: broadcast_tensors_grad
+  samples:
+    - {input: [[5, 1], [7], []]}
+
+# ---- Normalizations with a scale and a bias for each channel -------------------------------------
+# Variances are biased.
+
+- op: group_norm
+  description: x normalized over each group of channels of each sample.
+  args: (Tensor x, Tensor scale, Tensor bias, float epsilon = 1e-5, int groups = -1,
+    str data_format = "NCHW")
+  output: Tensor(y), Tensor(mean), Tensor(variance)
+  optional: scale, bias
+  intermediate: mean, variance
+  infer_meta: {func: GroupNormInferMeta, spmd_rule: group_norm_rule}
+  kernel: {func: group_norm}
+  backward: group_norm_grad
+  samples:
+    - {x: [3, 6, 2, 2], scale: [6], bias: [6], groups: 3}
+    - {x: [3, 2, 2, 4], scale: null, bias: [4], groups: 1, data_format: NHWC}
+
+- op: instance_norm
+  description: x normalized over each channel of each sample; the channels are dim 1.
+  args: (Tensor x, Tensor scale, Tensor bias, float epsilon = 1e-5)
+  output: Tensor(y), Tensor(saved_mean), Tensor(saved_variance)
+  optional: scale, bias
+  intermediate: saved_mean, saved_variance
+  infer_meta: {func: InstanceNormInferMeta, spmd_rule: instance_norm_rule}
+  kernel: {func: instance_norm}
+  backward: instance_norm_grad
+  samples:
+    - {x: [3, 3, 2, 3], scale: [3], bias: [3]}
+    - {x: [2, 3, 5], scale: null, bias: null}
+
+# saved_mean and saved_variance are what x was normalized with: a mean and 1 / sqrt(var + epsilon).
+- op: batch_norm
+  description: x normalized over the whole batch for each channel, and the new running statistics.
+  args: (Tensor x, Tensor mean, Tensor variance, Tensor scale, Tensor bias, bool is_test,
+    float momentum, float epsilon, str data_format, bool use_global_stats,
+    bool trainable_statistics)
+  output: Tensor(out), Tensor(mean_out), Tensor(variance_out), Tensor(saved_mean),
+    Tensor(saved_variance), Tensor(reserve_space)
+  optional: scale, bias, reserve_space
+  infer_meta: {func: BatchNormInferMeta, spmd_rule: batch_norm_rule}
+  kernel: {func: batch_norm}
+  formula: |
+    frozen = uses_running_statistics(is_test, use_global_stats, trainable_statistics)
+    dtype = accumulator(x.dtype)
+    dims = dims_beside_channels(x.ndim, data_format)
+    shape = channel_shape(x.shape, data_format)
+    count = count_per_channel(x.shape, data_format)
+    # Adding zero settles a pending sum once, for all who read it.
+    saved_mean = cast(mean, dtype) if frozen else sum(x, dims, dtype) / count + 0.0
+    centered = x - reshape(saved_mean, shape)
+    spread = cast(variance, dtype) if frozen else sum(centered * centered, dims) / count + 0.0
+    saved_variance = rsqrt(spread + epsilon)
+    scaled = centered * reshape(saved_variance if scale is None else saved_variance * scale, shape)
+    out = cast(scaled if bias is None else scaled + reshape(bias, shape), x.dtype)
+    new_mean = mean if frozen else mean * momentum + saved_mean * (1 - momentum)
+    new_variance = variance if frozen else variance * momentum + spread * (1 - momentum)
+    mean_out = cast(new_mean, mean.dtype)
+    variance_out = cast(new_variance, variance.dtype)
+    reserve_space = None
+  backward: batch_norm_grad
+  samples:
+    - &batch
+      x: [5, 3, 2, 2]
+      mean: [3]
+      variance: {shape: [3], low: 0.5, high: 2}
+      scale: [3]
+      bias: [3]
+      is_test: false
+      momentum: 0.9
+      epsilon: 1.0e-5
+      data_format: NCHW
+      use_global_stats: false
+      trainable_statistics: false
+    - {<<: *batch, x: [5, 2, 3], scale: null, bias: null, data_format: NLC}
+    - {<<: *batch, is_test: true}
+
+# ---- Losses --------------------------------------------------------------------------------------
+
+- op: bce_loss
+  description: The binary cross entropy of probabilities, with logarithms no lower than -100.
+  args: (Tensor input, Tensor label)
+  output: Tensor(out)
+  promote: input, label
+  infer_meta:
+    func: BCELossInferMeta
+    spmd_rule: {dims: "..., ... -> ..."}
+  kernel: {func: bce_loss}
+  inplace: (input -> out)
+  backward: bce_loss_grad
+  samples:
+    - {input: {shape: [5, 7], low: 0.1, high: 0.9}, label: {shape: [5, 7], low: 0, high: 1}}
+
+- op: sigmoid_cross_entropy_with_logits
+  description: (1 - label) * x + pos_weight * softplus(-x), or 0 where label is ignore_index.
+  args: (Tensor x, Tensor label, Tensor pos_weight, bool normalize = false,
+    int ignore_index = -100)
+  output: Tensor(out)
+  optional: pos_weight
+  promote: x, label, pos_weight
+  infer_meta:
+    func: SigmoidCrossEntropyWithLogitsInferMeta
+    spmd_rule: sigmoid_cross_entropy_rule
+  kernel: {func: sigmoid_cross_entropy_with_logits}
+  formula: |
+    kept = label != ignore_index
+    weight = 1 if pos_weight is None else pos_weight
+    slope = where(x > 0, 1 - label, -label if pos_weight is None else 1 - label - weight)
+    terms = where(kept, where(slope == 0, 0, slope * x) + weight * log1p(exp(-abs(x))), 0)
+    out = terms / maximum(sum(kept), 1) if normalize else terms
+  inplace: (x -> out)
+  backward: sigmoid_cross_entropy_with_logits_grad
+  samples:
+    - {x: [5, 7], label: {shape: [5, 7], low: 0, high: 1}, pos_weight: [7]}
+    - x: [5, 7]
+      label: {shape: [5, 7], dtype: int64, low: -1, high: 2}
+      pos_weight: null
+      normalize: true
+      ignore_index: -1
+
+- op: huber_loss
+  description: Half the squared error up to an error of delta, and linear beyond it.
+  args: (Tensor input, Tensor label, float delta)
+  output: Tensor(out), Tensor(residual)
+  intermediate: residual
+  promote: input, label
+  infer_meta:
+    func: HuberLossInferMeta
+    spmd_rule: {dims: "..., ... -> ..., ..."}
+  kernel: {func: huber_loss}
+  backward: huber_loss_grad
+  samples:
+    - {input: [5, 7], label: [5, 7], delta: 1.25}
+
+- op: kldiv_loss
+  description: label * (log(label) - x), reduced by "none", "sum", "mean" or "batchmean".
+  args: (Tensor x, Tensor label, str reduction = "mean", bool log_target = false)
+  output: Tensor(out)
+  promote: x, label
+  infer_meta: {func: KLDivInferMeta, spmd_rule: kldiv_loss_rule}
+  kernel: {func: kldiv_loss}
+  backward: kldiv_loss_grad
+  samples:
+    - {x: [5, 7], label: {shape: [5, 7], low: 0.1, high: 1}}
+    - {x: [5, 7], label: {shape: [5, 7], low: 0.1, high: 1}, reduction: none}
+    - {x: [5, 7], label: [5, 7], reduction: batchmean, log_target: true}
+    - {x: [5, 7], label: [5, 7], reduction: sum, log_target: true}
+
+- op: nll_loss
+  description: The weighted -input at each label's class in dim 1, and the sum of those weights.
+  args: (Tensor input, Tensor label, Tensor weight, int64_t ignore_index = -100,
+    str reduction = "mean")
+  output: Tensor(out), Tensor(total_weight)
+  optional: weight
+  infer_meta: {func: NllLossRawInferMeta, spmd_rule: nll_loss_rule}
+  kernel: {func: nll_loss, data_type: input}
+  data_transform: {support_trans_dtype: weight}
+  formula: |
+    # The gradient of the sum holds each label's weight at its class, and is split as input is.
+    unit = full([], -1, input.dtype)
+    weights = nll_loss_grad(input, label, weight, unit, unit, ignore_index, "sum")
+    total = sum(weights) + 0.0
+    terms = sum(where(weights == 0, 0, input) * weights, [1] if reduction == "none" else [])
+    total_weight = zeros_like(total) if reduction == "none" else total
+    out = -terms / where(total == 0, 1, total) if reduction == "mean" else -terms
+  backward: nll_loss_grad
+  samples:
+    - &nll
+      input: [7, 5]
+      label: {shape: [7], dtype: int64, low: 0, high: 5}
+      weight: {shape: [5], low: 0.5, high: 2}
+      ignore_index: 1
+    - {<<: *nll, reduction: none}
+    - input: [3, 5, 2]
+      label: {shape: [3, 2], dtype: int64, low: 0, high: 5}
+      weight: null
+      reduction: sum
+
+- op: label_smooth
+  description: (1 - epsilon) * label + epsilon * prior_dist, which is uniform by default.
+  args: (Tensor label, Tensor prior_dist, float epsilon = 0.0f)
+  output: Tensor(out)
+  optional: prior_dist
+  floating: label
+  infer_meta: {func: LabelSmoothInferMeta, spmd_rule: label_smooth_rule}
+  kernel: {func: label_smooth}
+  backward: label_smooth_grad
+  samples:
+    - {label: [5, 7], prior_dist: null, epsilon: 0.1}
+    - {label: [5, 7], prior_dist: [1, 7], epsilon: 0.1}

@@ -15,6 +15,8 @@ __all__ = [
     "add",
     "add_",
     "add_n",
+    "addmm",
+    "addmm_",
     "all",
     "allclose",
     "amax",
@@ -23,6 +25,7 @@ __all__ = [
     "arange",
     "argmax",
     "argmin",
+    "argsort",
     "asin",
     "asin_",
     "asinh",
@@ -34,7 +37,11 @@ __all__ = [
     "atan2",
     "atanh",
     "atanh_",
+    "batch_norm",
+    "bce_loss",
+    "bce_loss_",
     "bernoulli",
+    "bincount",
     "bitwise_and",
     "bitwise_and_",
     "bitwise_not",
@@ -44,26 +51,45 @@ __all__ = [
     "bitwise_xor",
     "bitwise_xor_",
     "bmm",
+    "broadcast_tensors",
     "cast",
     "cast_",
     "ceil",
     "ceil_",
     "celu",
+    "cholesky",
     "clip",
     "clip_",
     "concat",
     "conj",
+    "conv2d",
+    "conv2d_transpose",
+    "conv2d_weight",
     "copysign",
     "copysign_",
     "cos",
     "cos_",
     "cosh",
     "cosh_",
+    "cross",
     "cross_entropy_with_softmax",
     "cross_entropy_with_softmax_",
+    "cummax",
+    "cummin",
+    "cumprod",
+    "cumprod_",
+    "cumsum",
+    "cumsum_",
+    "det",
+    "diag",
+    "diag_embed",
+    "diagonal",
+    "dist",
     "divide",
     "divide_",
+    "dot",
     "dropout",
+    "einsum",
     "elementwise_pow",
     "elu",
     "elu_",
@@ -91,26 +117,43 @@ __all__ = [
     "floor_divide_",
     "fmax",
     "fmin",
+    "fold",
     "frobenius_norm",
     "full",
     "full_like",
+    "gather",
+    "gather_nd",
     "gaussian",
     "gelu",
     "greater_equal",
     "greater_equal_",
     "greater_than",
     "greater_than_",
+    "group_norm",
     "hardshrink",
     "hardsigmoid",
     "hardswish",
     "hardtanh",
     "hardtanh_",
+    "huber_loss",
     "imag",
+    "index_add",
+    "index_add_",
+    "index_put",
+    "index_put_",
+    "index_sample",
+    "index_select",
+    "instance_norm",
+    "inverse",
     "isclose",
     "isfinite",
     "isinf",
     "isnan",
+    "kldiv_loss",
+    "kron",
+    "kthvalue",
     "label_mask",
+    "label_smooth",
     "layer_norm",
     "leaky_relu",
     "leaky_relu_",
@@ -120,6 +163,7 @@ __all__ = [
     "less_equal_",
     "less_than",
     "less_than_",
+    "linear_scan",
     "linspace",
     "log",
     "log_",
@@ -130,6 +174,7 @@ __all__ = [
     "log2",
     "log2_",
     "log_softmax",
+    "logcumsumexp",
     "logical_and",
     "logical_and_",
     "logical_not",
@@ -142,18 +187,25 @@ __all__ = [
     "logit_",
     "logsigmoid",
     "logsumexp",
+    "masked_select",
     "matmul",
+    "matrix_power",
     "max",
     "maximum",
     "mean",
     "mean_all",
+    "meshgrid",
     "min",
     "minimum",
     "mish",
+    "multi_dot",
     "multiply",
     "multiply_",
+    "mv",
     "neg",
     "neg_",
+    "nll_loss",
+    "nonzero",
     "not_equal",
     "not_equal_",
     "numel",
@@ -161,10 +213,17 @@ __all__ = [
     "ones",
     "ones_like",
     "p_norm",
+    "pad",
+    "pad3d",
+    "pixel_shuffle",
+    "pixel_unshuffle",
+    "pool2d",
     "positions",
     "pow",
     "pow_",
     "prelu",
+    "put_along_axis",
+    "put_along_axis_",
     "randint",
     "real",
     "reciprocal",
@@ -175,21 +234,29 @@ __all__ = [
     "relu6",
     "remainder",
     "remainder_",
+    "repeat_interleave",
     "reshape",
     "reshape_",
     "rms_norm",
+    "roll",
     "round",
     "round_",
     "rsqrt",
     "rsqrt_",
     "scale",
     "scale_",
+    "scatter",
+    "scatter_",
+    "scatter_nd_add",
+    "searchsorted",
     "selu",
     "set_value_with_tensor",
     "set_value_with_tensor_",
     "shape",
     "sigmoid",
     "sigmoid_",
+    "sigmoid_cross_entropy_with_logits",
+    "sigmoid_cross_entropy_with_logits_",
     "sign",
     "silu",
     "sin",
@@ -202,6 +269,7 @@ __all__ = [
     "softplus",
     "softshrink",
     "softsign",
+    "solve",
     "split",
     "split_with_num",
     "sqrt",
@@ -219,6 +287,7 @@ __all__ = [
     "sum_outer",
     "swiglu",
     "swish",
+    "take_along_axis",
     "tan",
     "tan_",
     "tanh",
@@ -227,8 +296,11 @@ __all__ = [
     "thresholded_relu",
     "thresholded_relu_",
     "tile",
+    "topk",
+    "trace",
     "transpose",
     "transpose_",
+    "triangular_solve",
     "tril",
     "tril_",
     "triu",
@@ -236,6 +308,7 @@ __all__ = [
     "trunc",
     "trunc_",
     "unbind",
+    "unfold",
     "uniform",
     "unsqueeze",
     "unsqueeze_",
@@ -260,6 +333,8 @@ _package = _Package(
         "add": "add",
         "add_": "add",
         "add_n": "add_n",
+        "addmm": "addmm",
+        "addmm_": "addmm",
         "all": "all",
         "allclose": "allclose",
         "amax": "amax",
@@ -268,6 +343,7 @@ _package = _Package(
         "arange": "arange",
         "argmax": "argmax",
         "argmin": "argmin",
+        "argsort": "argsort",
         "asin": "asin",
         "asin_": "asin",
         "asinh": "asinh",
@@ -279,7 +355,11 @@ _package = _Package(
         "atan2": "atan2",
         "atanh": "atanh",
         "atanh_": "atanh",
+        "batch_norm": "batch_norm",
+        "bce_loss": "bce_loss",
+        "bce_loss_": "bce_loss",
         "bernoulli": "bernoulli",
+        "bincount": "bincount",
         "bitwise_and": "bitwise_and",
         "bitwise_and_": "bitwise_and",
         "bitwise_not": "bitwise_not",
@@ -289,27 +369,48 @@ _package = _Package(
         "bitwise_xor": "bitwise_xor",
         "bitwise_xor_": "bitwise_xor",
         "bmm": "bmm",
+        "broadcast_tensors": "broadcast_tensors",
         "cast": "cast",
         "cast_": "cast",
         "ceil": "ceil",
         "ceil_": "ceil",
         "celu": "celu",
+        "cholesky": "cholesky",
         "clip": "clip",
         "clip_": "clip",
         "concat": "concat",
         "conj": "conj",
+        "conv2d": "conv2d",
+        "conv2d_transpose": "conv2d_transpose",
+        "conv2d_weight": "conv2d_weight",
         "copysign": "copysign",
         "copysign_": "copysign",
         "cos": "cos",
         "cos_": "cos",
         "cosh": "cosh",
         "cosh_": "cosh",
+        "cross": "cross",
         "cross_entropy_with_softmax": "cross_entropy_with_softmax",
         "cross_entropy_with_softmax_": "cross_entropy_with_softmax",
         "cross_entropy_with_softmax_grad": "cross_entropy_with_softmax_grad",
+        "cummax": "cummax",
+        "cummin": "cummin",
+        "cumprod": "cumprod",
+        "cumprod_": "cumprod",
+        "cumsum": "cumsum",
+        "cumsum_": "cumsum",
+        "det": "det",
+        "det_grad": "det_grad",
+        "diag": "diag",
+        "diag_embed": "diag_embed",
+        "diagonal": "diagonal",
+        "diagonal_grad": "diagonal_grad",
+        "dist": "dist",
         "divide": "divide",
         "divide_": "divide",
+        "dot": "dot",
         "dropout": "dropout",
+        "einsum": "einsum",
         "elementwise_pow": "elementwise_pow",
         "elu": "elu",
         "elu_": "elu",
@@ -338,9 +439,14 @@ _package = _Package(
         "floor_divide_": "floor_divide",
         "fmax": "fmax",
         "fmin": "fmin",
+        "fold": "fold",
         "frobenius_norm": "frobenius_norm",
         "full": "full",
         "full_like": "full_like",
+        "gather": "gather",
+        "gather_grad": "gather_grad",
+        "gather_nd": "gather_nd",
+        "gather_nd_grad": "gather_nd_grad",
         "gaussian": "gaussian",
         "gelu": "gelu",
         "gelu_grad": "gelu_grad",
@@ -348,17 +454,32 @@ _package = _Package(
         "greater_equal_": "greater_equal",
         "greater_than": "greater_than",
         "greater_than_": "greater_than",
+        "group_norm": "group_norm",
         "hardshrink": "hardshrink",
         "hardsigmoid": "hardsigmoid",
         "hardswish": "hardswish",
         "hardtanh": "hardtanh",
         "hardtanh_": "hardtanh",
+        "huber_loss": "huber_loss",
         "imag": "imag",
+        "index_add": "index_add",
+        "index_add_": "index_add",
+        "index_put": "index_put",
+        "index_put_": "index_put",
+        "index_put_grad": "index_put_grad",
+        "index_sample": "index_sample",
+        "index_select": "index_select",
+        "instance_norm": "instance_norm",
+        "inverse": "inverse",
         "isclose": "isclose",
         "isfinite": "isfinite",
         "isinf": "isinf",
         "isnan": "isnan",
+        "kldiv_loss": "kldiv_loss",
+        "kron": "kron",
+        "kthvalue": "kthvalue",
         "label_mask": "label_mask",
+        "label_smooth": "label_smooth",
         "layer_norm": "layer_norm",
         "layer_norm_grad": "layer_norm_grad",
         "leaky_relu": "leaky_relu",
@@ -369,6 +490,7 @@ _package = _Package(
         "less_equal_": "less_equal",
         "less_than": "less_than",
         "less_than_": "less_than",
+        "linear_scan": "linear_scan",
         "linspace": "linspace",
         "log": "log",
         "log_": "log",
@@ -379,6 +501,7 @@ _package = _Package(
         "log2": "log2",
         "log2_": "log2",
         "log_softmax": "log_softmax",
+        "logcumsumexp": "logcumsumexp",
         "logical_and": "logical_and",
         "logical_and_": "logical_and",
         "logical_not": "logical_not",
@@ -391,18 +514,27 @@ _package = _Package(
         "logit_": "logit",
         "logsigmoid": "logsigmoid",
         "logsumexp": "logsumexp",
+        "masked_select": "masked_select",
+        "masked_select_grad": "masked_select_grad",
         "matmul": "matmul",
+        "matrix_power": "matrix_power",
         "max": "max",
         "maximum": "maximum",
         "mean": "mean",
         "mean_all": "mean_all",
+        "meshgrid": "meshgrid",
         "min": "min",
         "minimum": "minimum",
         "mish": "mish",
+        "multi_dot": "multi_dot",
         "multiply": "multiply",
         "multiply_": "multiply",
+        "mv": "mv",
         "neg": "neg",
         "neg_": "neg",
+        "nll_loss": "nll_loss",
+        "nll_loss_grad": "nll_loss_grad",
+        "nonzero": "nonzero",
         "not_equal": "not_equal",
         "not_equal_": "not_equal",
         "numel": "numel",
@@ -410,10 +542,20 @@ _package = _Package(
         "ones": "ones",
         "ones_like": "ones_like",
         "p_norm": "p_norm",
+        "pad": "pad",
+        "pad3d": "pad3d",
+        "pad3d_grad": "pad3d_grad",
+        "pixel_shuffle": "pixel_shuffle",
+        "pixel_unshuffle": "pixel_unshuffle",
+        "pool2d": "pool2d",
+        "pool2d_double_grad": "pool2d_double_grad",
+        "pool2d_grad": "pool2d_grad",
         "positions": "positions",
         "pow": "pow",
         "pow_": "pow",
         "prelu": "prelu",
+        "put_along_axis": "put_along_axis",
+        "put_along_axis_": "put_along_axis",
         "randint": "randint",
         "real": "real",
         "reciprocal": "reciprocal",
@@ -424,22 +566,31 @@ _package = _Package(
         "relu6": "relu6",
         "remainder": "remainder",
         "remainder_": "remainder",
+        "repeat_interleave": "repeat_interleave",
         "reshape": "reshape",
         "reshape_": "reshape",
         "reshape_grad": "reshape_grad",
         "rms_norm": "rms_norm",
+        "roll": "roll",
         "round": "round",
         "round_": "round",
         "rsqrt": "rsqrt",
         "rsqrt_": "rsqrt",
         "scale": "scale",
         "scale_": "scale",
+        "scatter": "scatter",
+        "scatter_": "scatter",
+        "scatter_grad": "scatter_grad",
+        "scatter_nd_add": "scatter_nd_add",
+        "searchsorted": "searchsorted",
         "selu": "selu",
         "set_value_with_tensor": "set_value_with_tensor",
         "set_value_with_tensor_": "set_value_with_tensor",
         "shape": "shape",
         "sigmoid": "sigmoid",
         "sigmoid_": "sigmoid",
+        "sigmoid_cross_entropy_with_logits": "sigmoid_cross_entropy_with_logits",
+        "sigmoid_cross_entropy_with_logits_": "sigmoid_cross_entropy_with_logits",
         "sigmoid_double_grad": "sigmoid_double_grad",
         "sigmoid_grad": "sigmoid_grad",
         "sign": "sign",
@@ -455,6 +606,7 @@ _package = _Package(
         "softplus": "softplus",
         "softshrink": "softshrink",
         "softsign": "softsign",
+        "solve": "solve",
         "split": "split",
         "split_with_num": "split_with_num",
         "sqrt": "sqrt",
@@ -473,6 +625,8 @@ _package = _Package(
         "sum_outer": "sum_outer",
         "swiglu": "swiglu",
         "swish": "swish",
+        "take_along_axis": "take_along_axis",
+        "take_along_axis_grad": "take_along_axis_grad",
         "tan": "tan",
         "tan_": "tan",
         "tanh": "tanh",
@@ -481,8 +635,12 @@ _package = _Package(
         "thresholded_relu": "thresholded_relu",
         "thresholded_relu_": "thresholded_relu",
         "tile": "tile",
+        "topk": "topk",
+        "trace": "trace",
+        "trace_grad": "trace_grad",
         "transpose": "transpose",
         "transpose_": "transpose",
+        "triangular_solve": "triangular_solve",
         "tril": "tril",
         "tril_": "tril",
         "triu": "triu",
@@ -490,6 +648,7 @@ _package = _Package(
         "trunc": "trunc",
         "trunc_": "trunc",
         "unbind": "unbind",
+        "unfold": "unfold",
         "uniform": "uniform",
         "unsqueeze": "unsqueeze",
         "unsqueeze_": "unsqueeze",
@@ -520,6 +679,8 @@ if _typing.TYPE_CHECKING:
     from ._add import add
     from ._add import add_
     from ._add_n import add_n
+    from ._addmm import addmm
+    from ._addmm import addmm_
     from ._all import all
     from ._allclose import allclose
     from ._amax import amax
@@ -528,6 +689,7 @@ if _typing.TYPE_CHECKING:
     from ._arange import arange
     from ._argmax import argmax
     from ._argmin import argmin
+    from ._argsort import argsort
     from ._asin import asin
     from ._asin import asin_
     from ._asinh import asinh
@@ -539,7 +701,11 @@ if _typing.TYPE_CHECKING:
     from ._atan2 import atan2
     from ._atanh import atanh
     from ._atanh import atanh_
+    from ._batch_norm import batch_norm
+    from ._bce_loss import bce_loss
+    from ._bce_loss import bce_loss_
     from ._bernoulli import bernoulli
+    from ._bincount import bincount
     from ._bitwise_and import bitwise_and
     from ._bitwise_and import bitwise_and_
     from ._bitwise_not import bitwise_not
@@ -549,26 +715,45 @@ if _typing.TYPE_CHECKING:
     from ._bitwise_xor import bitwise_xor
     from ._bitwise_xor import bitwise_xor_
     from ._bmm import bmm
+    from ._broadcast_tensors import broadcast_tensors
     from ._cast import cast
     from ._cast import cast_
     from ._ceil import ceil
     from ._ceil import ceil_
     from ._celu import celu
+    from ._cholesky import cholesky
     from ._clip import clip
     from ._clip import clip_
     from ._concat import concat
     from ._conj import conj
+    from ._conv2d import conv2d
+    from ._conv2d_transpose import conv2d_transpose
+    from ._conv2d_weight import conv2d_weight
     from ._copysign import copysign
     from ._copysign import copysign_
     from ._cos import cos
     from ._cos import cos_
     from ._cosh import cosh
     from ._cosh import cosh_
+    from ._cross import cross
     from ._cross_entropy_with_softmax import cross_entropy_with_softmax
     from ._cross_entropy_with_softmax import cross_entropy_with_softmax_
+    from ._cummax import cummax
+    from ._cummin import cummin
+    from ._cumprod import cumprod
+    from ._cumprod import cumprod_
+    from ._cumsum import cumsum
+    from ._cumsum import cumsum_
+    from ._det import det
+    from ._diag import diag
+    from ._diag_embed import diag_embed
+    from ._diagonal import diagonal
+    from ._dist import dist
     from ._divide import divide
     from ._divide import divide_
+    from ._dot import dot
     from ._dropout import dropout
+    from ._einsum import einsum
     from ._elementwise_pow import elementwise_pow
     from ._elu import elu
     from ._elu import elu_
@@ -596,26 +781,43 @@ if _typing.TYPE_CHECKING:
     from ._floor_divide import floor_divide_
     from ._fmax import fmax
     from ._fmin import fmin
+    from ._fold import fold
     from ._frobenius_norm import frobenius_norm
     from ._full import full
     from ._full_like import full_like
+    from ._gather import gather
+    from ._gather_nd import gather_nd
     from ._gaussian import gaussian
     from ._gelu import gelu
     from ._greater_equal import greater_equal
     from ._greater_equal import greater_equal_
     from ._greater_than import greater_than
     from ._greater_than import greater_than_
+    from ._group_norm import group_norm
     from ._hardshrink import hardshrink
     from ._hardsigmoid import hardsigmoid
     from ._hardswish import hardswish
     from ._hardtanh import hardtanh
     from ._hardtanh import hardtanh_
+    from ._huber_loss import huber_loss
     from ._imag import imag
+    from ._index_add import index_add
+    from ._index_add import index_add_
+    from ._index_put import index_put
+    from ._index_put import index_put_
+    from ._index_sample import index_sample
+    from ._index_select import index_select
+    from ._instance_norm import instance_norm
+    from ._inverse import inverse
     from ._isclose import isclose
     from ._isfinite import isfinite
     from ._isinf import isinf
     from ._isnan import isnan
+    from ._kldiv_loss import kldiv_loss
+    from ._kron import kron
+    from ._kthvalue import kthvalue
     from ._label_mask import label_mask
+    from ._label_smooth import label_smooth
     from ._layer_norm import layer_norm
     from ._leaky_relu import leaky_relu
     from ._leaky_relu import leaky_relu_
@@ -625,6 +827,7 @@ if _typing.TYPE_CHECKING:
     from ._less_equal import less_equal_
     from ._less_than import less_than
     from ._less_than import less_than_
+    from ._linear_scan import linear_scan
     from ._linspace import linspace
     from ._log import log
     from ._log import log_
@@ -635,6 +838,7 @@ if _typing.TYPE_CHECKING:
     from ._log2 import log2
     from ._log2 import log2_
     from ._log_softmax import log_softmax
+    from ._logcumsumexp import logcumsumexp
     from ._logical_and import logical_and
     from ._logical_and import logical_and_
     from ._logical_not import logical_not
@@ -647,18 +851,25 @@ if _typing.TYPE_CHECKING:
     from ._logit import logit_
     from ._logsigmoid import logsigmoid
     from ._logsumexp import logsumexp
+    from ._masked_select import masked_select
     from ._matmul import matmul
+    from ._matrix_power import matrix_power
     from ._max import max
     from ._maximum import maximum
     from ._mean import mean
     from ._mean_all import mean_all
+    from ._meshgrid import meshgrid
     from ._min import min
     from ._minimum import minimum
     from ._mish import mish
+    from ._multi_dot import multi_dot
     from ._multiply import multiply
     from ._multiply import multiply_
+    from ._mv import mv
     from ._neg import neg
     from ._neg import neg_
+    from ._nll_loss import nll_loss
+    from ._nonzero import nonzero
     from ._not_equal import not_equal
     from ._not_equal import not_equal_
     from ._numel import numel
@@ -666,10 +877,17 @@ if _typing.TYPE_CHECKING:
     from ._ones import ones
     from ._ones_like import ones_like
     from ._p_norm import p_norm
+    from ._pad import pad
+    from ._pad3d import pad3d
+    from ._pixel_shuffle import pixel_shuffle
+    from ._pixel_unshuffle import pixel_unshuffle
+    from ._pool2d import pool2d
     from ._positions import positions
     from ._pow import pow
     from ._pow import pow_
     from ._prelu import prelu
+    from ._put_along_axis import put_along_axis
+    from ._put_along_axis import put_along_axis_
     from ._randint import randint
     from ._real import real
     from ._reciprocal import reciprocal
@@ -680,21 +898,29 @@ if _typing.TYPE_CHECKING:
     from ._relu6 import relu6
     from ._remainder import remainder
     from ._remainder import remainder_
+    from ._repeat_interleave import repeat_interleave
     from ._reshape import reshape
     from ._reshape import reshape_
     from ._rms_norm import rms_norm
+    from ._roll import roll
     from ._round import round
     from ._round import round_
     from ._rsqrt import rsqrt
     from ._rsqrt import rsqrt_
     from ._scale import scale
     from ._scale import scale_
+    from ._scatter import scatter
+    from ._scatter import scatter_
+    from ._scatter_nd_add import scatter_nd_add
+    from ._searchsorted import searchsorted
     from ._selu import selu
     from ._set_value_with_tensor import set_value_with_tensor
     from ._set_value_with_tensor import set_value_with_tensor_
     from ._shape import shape
     from ._sigmoid import sigmoid
     from ._sigmoid import sigmoid_
+    from ._sigmoid_cross_entropy_with_logits import sigmoid_cross_entropy_with_logits
+    from ._sigmoid_cross_entropy_with_logits import sigmoid_cross_entropy_with_logits_
     from ._sign import sign
     from ._silu import silu
     from ._sin import sin
@@ -707,6 +933,7 @@ if _typing.TYPE_CHECKING:
     from ._softplus import softplus
     from ._softshrink import softshrink
     from ._softsign import softsign
+    from ._solve import solve
     from ._split import split
     from ._split_with_num import split_with_num
     from ._sqrt import sqrt
@@ -724,6 +951,7 @@ if _typing.TYPE_CHECKING:
     from ._sum_outer import sum_outer
     from ._swiglu import swiglu
     from ._swish import swish
+    from ._take_along_axis import take_along_axis
     from ._tan import tan
     from ._tan import tan_
     from ._tanh import tanh
@@ -732,8 +960,11 @@ if _typing.TYPE_CHECKING:
     from ._thresholded_relu import thresholded_relu
     from ._thresholded_relu import thresholded_relu_
     from ._tile import tile
+    from ._topk import topk
+    from ._trace import trace
     from ._transpose import transpose
     from ._transpose import transpose_
+    from ._triangular_solve import triangular_solve
     from ._tril import tril
     from ._tril import tril_
     from ._triu import triu
@@ -741,6 +972,7 @@ if _typing.TYPE_CHECKING:
     from ._trunc import trunc
     from ._trunc import trunc_
     from ._unbind import unbind
+    from ._unfold import unfold
     from ._uniform import uniform
     from ._unsqueeze import unsqueeze
     from ._unsqueeze import unsqueeze_
