@@ -78,7 +78,7 @@ class _DenseCheck(Mode):
         count = len(op.inputs)
         tensors = [tensor for tensor in members(args[:count]) if tensor is not None]
         layouts = [tensor._spec.layout for tensor in tensors if tensor.is_dist()]
-        # Local tensors have no dense counterpart, and an op without a kernel adds nothing of its own.
+        # Local tensors have no dense counterpart, and an op without a kernel only calls others.
         has_twin = layouts and not any(layout.is_local for layout in layouts)
         if op.kernel is None or not has_twin or current_state().dry:
             return self._noted(op, proceed(*args))

@@ -68,7 +68,7 @@ def _check_writable(op: Op, target: Any, wants_grad: bool) -> None:
     if alias.taken_at is not None:
         raise RuntimeError(
             f"{op.name}: this view {target._spec} of a sharded tensor could not share its memory, "
-            "so a write would be lost; assign to the base with x[index] = value, or clone() the view"
+            "so a write would be lost; assign to the base with x[index] = value, or clone() it"
         )
     base = alias.base()
     if wants_grad or (_is_recorded(op) and base is not None and base._node is not None):

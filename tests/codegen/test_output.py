@@ -1,0 +1,99 @@
+"""What a run does to the output folder."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from packages import registry_of
+
+from gradsmith.codegen import output
+from gradsmith.codegen.output import OutputError, write_package
+
+ENTRY = "- op: {name}\n  args: (Tensor x)\n  output: Tensor\n  invoke: scale(x, {factor})\n"
+
+
+@pytest.fixture
+def run(tmp_path):
+    def generate(factors, **options):
+        path = tmp_path / "ops.yaml"
+        path.write_text("".join(ENTRY.format(name=n, factor=f) for n, f in factors.items()))
+        return write_package(registry_of(path), tmp_path / "out", **options)
+
+    return generate
+
+
+def snapshot(folder):
+    return {path.name: (path.read_bytes(), path.stat().st_mtime_ns) for path in folder.iterdir()}
+
+
+def test_only_what_changed_is_written(run, tmp_path):
+    run({"a": 1, "b": 2})
+    before = snapshot(tmp_path / "out")
+    assert run({"a": 1, "b": 2}) == [] and snapshot(tmp_path / "out") == before
+    assert run({"a": 1, "b": 3}) == ["_b.py", "manifest.json", "registry.json"]
+    # Bytecode is trusted for as long as a file's second and size stay the same.
+    assert snapshot(tmp_path / "out")["_b.py"][1] // 10**9 > before["_b.py"][1] // 10**9
+
+
+def test_check_writes_nothing_and_sees_every_kind_of_staleness(run, tmp_path):
+    out = tmp_path / "out"
+    assert "_a.py" in run({"a": 1}, check=True) and not out.exists()
+    run({"a": 1, "b": 2})
+    assert run({"a": 1, "b": 2}, check=True) == []
+    with (out / "_a.py").open("a") as file:
+        file.write("# edited\n")
+    before = snapshot(out)
+    assert {"_a.py", "_b.py"} <= set(run({"a": 1}, check=True))
+    assert snapshot(out) == before
+
+
+def test_files_of_others_are_never_deleted_or_overwritten(run, tmp_path):
+    out = tmp_path / "out"
+    run({"a": 1, "b": 2, "c": 3})
+    (out / "notes.py").write_text("mine")
+    (out / "_copy.py").write_text((out / "_b.py").read_text())
+    (out / "_c.py").write_text("mine now")
+    run({"a": 1})
+    assert {"notes.py", "_copy.py", "_c.py"} <= set(snapshot(out)) and "_b.py" not in snapshot(out)
+    before = snapshot(out)
+    with pytest.raises(OutputError, match=r"_c\.py was not written by gradsmith"):
+        run({"a": 2, "c": 3})
+    assert snapshot(out) == before
+
+
+def test_a_manifest_cannot_point_outside_the_folder(run, tmp_path):
+    run({"a": 1})
+    outside = tmp_path / "_a.py"
+    outside.write_text((tmp_path / "out/_a.py").read_text())
+    manifest = tmp_path / "out" / output.MANIFEST
+    manifest.write_text(manifest.read_text().replace('"_a.py"', '"../_a.py"'))
+    run({"a": 1})
+    assert outside.exists()
+
+
+def test_a_full_disk_leaves_the_old_package_whole(run, tmp_path, monkeypatch):
+    run({"a": 1, "b": 2})
+    before, write = snapshot(tmp_path / "out"), Path.write_bytes
+
+    def fill_up(path, data):
+        if "_b.py" in path.name:
+            raise OSError(28, "No space left on device")
+        return write(path, data)
+
+    monkeypatch.setattr(Path, "write_bytes", fill_up)
+    with pytest.raises(OutputError, match="No space left"):
+        run({"a": 5, "b": 6})
+    assert snapshot(tmp_path / "out") == before
+
+
+def test_output_is_the_same_in_every_process(tmp_path):
+    registry = Path(__file__).parents[1] / "golden/tensor_list/registry.yaml"
+    for seed in "12":
+        command = [sys.executable, "-c", "from gradsmith.cli import main; main()", "generate"]
+        command += [registry, "--bind", "user_functions", "--out", tmp_path / seed, "--no-format"]
+        environment = os.environ | {"PYTHONHASHSEED": seed}
+        subprocess.run(command, check=True, cwd=registry.parents[2], env=environment)
+    first, second = ({n: f[0] for n, f in snapshot(tmp_path / seed).items()} for seed in "12")
+    assert first == second

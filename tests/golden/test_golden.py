@@ -1,0 +1,27 @@
+"""Each folder pairs a tiny registry with the code it becomes. `make golden` updates the code."""
+
+import os
+from pathlib import Path
+
+import pytest
+from packages import registry_of
+
+from gradsmith.codegen.emit import render_package
+from gradsmith.codegen.output import format_code
+
+FOLDERS = sorted(path.parent for path in Path(__file__).parent.glob("*/registry.yaml"))
+
+
+@pytest.mark.parametrize("folder", FOLDERS, ids=lambda folder: folder.name)
+def test_emitted_code(folder):
+    files = render_package(registry_of(folder / "registry.yaml", ["user_functions"]))
+    # The package's own files differ little, so one folder shows them.
+    hidden = ["registry.json", *(() if folder.name == "inplace" else ("__init__.py", "methods.py"))]
+    shown = [name for name in files if name not in hidden]
+    emitted = {f"{name}.txt": format_code(files[name]) for name in shown}
+    if os.environ.get("UPDATE_GOLDEN"):
+        for path in folder.glob("*.py.txt"):
+            path.unlink()
+        for name, text in emitted.items():
+            (folder / name).write_text(text, "utf-8")
+    assert emitted == {path.name: path.read_text("utf-8") for path in folder.glob("*.py.txt")}
