@@ -82,8 +82,8 @@ def abs_(x: Tensor) -> Tensor:
 
     In place: the result is written into `x`.
     """
-    inputs = prepare_write(OP, [x], x)
-    out = abs(*inputs)
+    [x_old] = prepare_write(OP, [x], x)
+    out = abs(x_old)
     out = write_back(OP, x, out)
     return out
 

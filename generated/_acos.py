@@ -79,8 +79,8 @@ def acos_(x: Tensor) -> Tensor:
 
     In place: the result is written into `x`.
     """
-    inputs = prepare_write(OP, [x], x)
-    out = acos(*inputs)
+    [x_old] = prepare_write(OP, [x], x)
+    out = acos(x_old)
     out = write_back(OP, x, out)
     return out
 

@@ -76,8 +76,8 @@ def acosh_(x: Tensor) -> Tensor:
 
     In place: the result is written into `x`.
     """
-    inputs = prepare_write(OP, [x], x)
-    out = acosh(*inputs)
+    [x_old] = prepare_write(OP, [x], x)
+    out = acosh(x_old)
     out = write_back(OP, x, out)
     return out
 

@@ -78,8 +78,8 @@ def add_(x: Operand, y: Operand) -> Tensor:
 
     In place: the result is written into `x`.
     """
-    inputs = prepare_write(OP, [x], x, y)
-    out = add(*inputs)
+    x_old, y = prepare_write(OP, [x], x, y)
+    out = add(x_old, y)
     out = write_back(OP, x, out)
     return out
 

@@ -99,8 +99,8 @@ def addmm_(input: Operand, x: Operand, y: Operand, beta: float = 1.0, alpha: flo
 
     In place: the result is written into `input`.
     """
-    inputs = prepare_write(OP, [input], input, x, y)
-    out = addmm(*inputs, beta, alpha)
+    input_old, x, y = prepare_write(OP, [input], input, x, y)
+    out = addmm(input_old, x, y, beta, alpha)
     out = write_back(OP, input, out)
     return out
 

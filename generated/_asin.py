@@ -79,8 +79,8 @@ def asin_(x: Tensor) -> Tensor:
 
     In place: the result is written into `x`.
     """
-    inputs = prepare_write(OP, [x], x)
-    out = asin(*inputs)
+    [x_old] = prepare_write(OP, [x], x)
+    out = asin(x_old)
     out = write_back(OP, x, out)
     return out
 

@@ -70,8 +70,8 @@ def assign_(x: Tensor) -> Tensor:
 
     In place: the result is written into `x`.
     """
-    inputs = prepare_write(OP, [x], x)
-    out = assign(*inputs)
+    [x_old] = prepare_write(OP, [x], x)
+    out = assign(x_old)
     out = write_back(OP, x, out)
     return out
 

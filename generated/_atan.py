@@ -76,8 +76,8 @@ def atan_(x: Tensor) -> Tensor:
 
     In place: the result is written into `x`.
     """
-    inputs = prepare_write(OP, [x], x)
-    out = atan(*inputs)
+    [x_old] = prepare_write(OP, [x], x)
+    out = atan(x_old)
     out = write_back(OP, x, out)
     return out
 

@@ -88,8 +88,8 @@ def bce_loss_(input: Operand, label: Operand) -> Tensor:
 
     In place: the result is written into `input`.
     """
-    inputs = prepare_write(OP, [input], input, label)
-    out = bce_loss(*inputs)
+    input_old, label = prepare_write(OP, [input], input, label)
+    out = bce_loss(input_old, label)
     out = write_back(OP, input, out)
     return out
 

@@ -57,7 +57,7 @@ def bitwise_not_(x: Tensor) -> Tensor:
 
     In place: the result is written into `x`.
     """
-    inputs = prepare_write(OP, [x], x)
-    out = bitwise_not(*inputs)
+    [x_old] = prepare_write(OP, [x], x)
+    out = bitwise_not(x_old)
     out = write_back(OP, x, out)
     return out

@@ -78,8 +78,8 @@ def cast_(x: Tensor, dtype: DTypeLike) -> Tensor:
 
     In place: the result is written into `x`.
     """
-    inputs = prepare_write(OP, [x], x)
-    out = cast(*inputs, dtype)
+    [x_old] = prepare_write(OP, [x], x)
+    out = cast(x_old, dtype)
     out = write_back(OP, x, out)
     return out
 

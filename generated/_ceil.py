@@ -73,8 +73,8 @@ def ceil_(x: Tensor) -> Tensor:
 
     In place: the result is written into `x`.
     """
-    inputs = prepare_write(OP, [x], x)
-    out = ceil(*inputs)
+    [x_old] = prepare_write(OP, [x], x)
+    out = ceil(x_old)
     out = write_back(OP, x, out)
     return out
 

@@ -87,8 +87,8 @@ def clip_(x: Tensor, min: Scalar, max: Scalar) -> Tensor:
 
     In place: the result is written into `x`.
     """
-    inputs = prepare_write(OP, [x], x)
-    out = clip(*inputs, min, max)
+    [x_old] = prepare_write(OP, [x], x)
+    out = clip(x_old, min, max)
     out = write_back(OP, x, out)
     return out
 

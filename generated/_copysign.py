@@ -88,8 +88,8 @@ def copysign_(x: Operand, y: Operand) -> Tensor:
 
     In place: the result is written into `x`.
     """
-    inputs = prepare_write(OP, [x], x, y)
-    out = copysign(*inputs)
+    x_old, y = prepare_write(OP, [x], x, y)
+    out = copysign(x_old, y)
     out = write_back(OP, x, out)
     return out
 

@@ -194,9 +194,9 @@ def cross_entropy_with_softmax_(
 
     In place: the result is written into `input`.
     """
-    inputs = prepare_write(OP, [input], input, label)
+    input_old, label = prepare_write(OP, [input], input, label)
     softmax, loss = cross_entropy_with_softmax(
-        *inputs, soft_label, use_softmax, numeric_stable_mode, ignore_index, axis
+        input_old, label, soft_label, use_softmax, numeric_stable_mode, ignore_index, axis
     )
     softmax = write_back(OP, input, softmax)
     return softmax, loss

@@ -87,8 +87,8 @@ def cumprod_(x: Tensor, dim: int, exclusive: bool = False, reverse: bool = False
 
     In place: the result is written into `x`.
     """
-    inputs = prepare_write(OP, [x], x)
-    out = cumprod(*inputs, dim, exclusive, reverse)
+    [x_old] = prepare_write(OP, [x], x)
+    out = cumprod(x_old, dim, exclusive, reverse)
     out = write_back(OP, x, out)
     return out
 

@@ -107,8 +107,8 @@ def cumsum_(
 
     In place: the result is written into `x`.
     """
-    inputs = prepare_write(OP, [x], x)
-    out = cumsum(*inputs, axis, flatten, exclusive, reverse)
+    [x_old] = prepare_write(OP, [x], x)
+    out = cumsum(x_old, axis, flatten, exclusive, reverse)
     out = write_back(OP, x, out)
     return out
 

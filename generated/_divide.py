@@ -84,8 +84,8 @@ def divide_(x: Operand, y: Operand) -> Tensor:
 
     In place: the result is written into `x`.
     """
-    inputs = prepare_write(OP, [x], x, y)
-    out = divide(*inputs)
+    x_old, y = prepare_write(OP, [x], x, y)
+    out = divide(x_old, y)
     out = write_back(OP, x, out)
     return out
 

@@ -88,8 +88,8 @@ def elu_(x: Tensor, alpha: float = 1.0) -> Tensor:
 
     In place: the result is written into `x`.
     """
-    inputs = prepare_write(OP, [x], x)
-    out = elu(*inputs, alpha)
+    [x_old] = prepare_write(OP, [x], x)
+    out = elu(x_old, alpha)
     out = write_back(OP, x, out)
     return out
 

@@ -59,7 +59,7 @@ def equal_(x: Operand, y: Operand) -> Tensor:
 
     In place: the result is written into `x`.
     """
-    inputs = prepare_write(OP, [x], x, y)
-    out = equal(*inputs)
+    x_old, y = prepare_write(OP, [x], x, y)
+    out = equal(x_old, y)
     out = write_back(OP, x, out)
     return out

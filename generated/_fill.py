@@ -78,8 +78,8 @@ def fill_(x: Tensor, value: Scalar = 0) -> Tensor:
 
     In place: the result is written into `x`.
     """
-    inputs = prepare_write(OP, [x], x)
-    out = fill(*inputs, value)
+    [x_old] = prepare_write(OP, [x], x)
+    out = fill(x_old, value)
     out = write_back(OP, x, out)
     return out
 

@@ -85,8 +85,8 @@ def flatten_(x: Tensor, start_axis: int = 1, stop_axis: int = 1) -> Tensor:
 
     In place: the result is written into `x`.
     """
-    inputs = prepare_write(OP, [x], x)
-    out = flatten(*inputs, start_axis, stop_axis)
+    [x_old] = prepare_write(OP, [x], x)
+    out = flatten(x_old, start_axis, stop_axis)
     # The target keeps its old global shape until here, when it has been resharded and read.
     out = write_back(OP, x, out, global_shape=True)
     return out

@@ -59,7 +59,7 @@ def floor_divide_(x: Operand, y: Operand) -> Tensor:
 
     In place: the result is written into `x`.
     """
-    inputs = prepare_write(OP, [x], x, y)
-    out = floor_divide(*inputs)
+    x_old, y = prepare_write(OP, [x], x, y)
+    out = floor_divide(x_old, y)
     out = write_back(OP, x, out)
     return out

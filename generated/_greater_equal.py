@@ -59,7 +59,7 @@ def greater_equal_(x: Operand, y: Operand) -> Tensor:
 
     In place: the result is written into `x`.
     """
-    inputs = prepare_write(OP, [x], x, y)
-    out = greater_equal(*inputs)
+    x_old, y = prepare_write(OP, [x], x, y)
+    out = greater_equal(x_old, y)
     out = write_back(OP, x, out)
     return out

@@ -59,7 +59,7 @@ def greater_than_(x: Operand, y: Operand) -> Tensor:
 
     In place: the result is written into `x`.
     """
-    inputs = prepare_write(OP, [x], x, y)
-    out = greater_than(*inputs)
+    x_old, y = prepare_write(OP, [x], x, y)
+    out = greater_than(x_old, y)
     out = write_back(OP, x, out)
     return out

@@ -84,8 +84,8 @@ def hardtanh_(x: Tensor, t_min: float = 0.0, t_max: float = 24.0) -> Tensor:
 
     In place: the result is written into `x`.
     """
-    inputs = prepare_write(OP, [x], x)
-    out = hardtanh(*inputs, t_min, t_max)
+    [x_old] = prepare_write(OP, [x], x)
+    out = hardtanh(x_old, t_min, t_max)
     out = write_back(OP, x, out)
     return out
 

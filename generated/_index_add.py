@@ -89,8 +89,8 @@ def index_add_(x: Tensor, index: Tensor, add_value: Tensor, axis: int = 0) -> Te
 
     In place: the result is written into `x`.
     """
-    inputs = prepare_write(OP, [x], x, index, add_value)
-    out = index_add(*inputs, axis)
+    x_old, index, add_value = prepare_write(OP, [x], x, index, add_value)
+    out = index_add(x_old, index, add_value, axis)
     out = write_back(OP, x, out)
     return out
 

@@ -91,8 +91,8 @@ def index_put_(
 
     In place: the result is written into `x`.
     """
-    inputs = prepare_write(OP, [x], x, indices, value)
-    out = index_put(*inputs, accumulate)
+    x_old, indices, value = prepare_write(OP, [x], x, indices, value)
+    out = index_put(x_old, indices, value, accumulate)
     out = write_back(OP, x, out)
     return out
 

@@ -84,8 +84,8 @@ def leaky_relu_(x: Tensor, negative_slope: float = 0.02) -> Tensor:
 
     In place: the result is written into `x`.
     """
-    inputs = prepare_write(OP, [x], x)
-    out = leaky_relu(*inputs, negative_slope)
+    [x_old] = prepare_write(OP, [x], x)
+    out = leaky_relu(x_old, negative_slope)
     out = write_back(OP, x, out)
     return out
 

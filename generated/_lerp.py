@@ -89,8 +89,8 @@ def lerp_(x: Operand, y: Operand, weight: Operand) -> Tensor:
 
     In place: the result is written into `x`.
     """
-    inputs = prepare_write(OP, [x], x, y, weight)
-    out = lerp(*inputs)
+    x_old, y, weight = prepare_write(OP, [x], x, y, weight)
+    out = lerp(x_old, y, weight)
     out = write_back(OP, x, out)
     return out
 

@@ -59,7 +59,7 @@ def less_than_(x: Operand, y: Operand) -> Tensor:
 
     In place: the result is written into `x`.
     """
-    inputs = prepare_write(OP, [x], x, y)
-    out = less_than(*inputs)
+    x_old, y = prepare_write(OP, [x], x, y)
+    out = less_than(x_old, y)
     out = write_back(OP, x, out)
     return out

@@ -76,8 +76,8 @@ def log1p_(x: Tensor) -> Tensor:
 
     In place: the result is written into `x`.
     """
-    inputs = prepare_write(OP, [x], x)
-    out = log1p(*inputs)
+    [x_old] = prepare_write(OP, [x], x)
+    out = log1p(x_old)
     out = write_back(OP, x, out)
     return out
 

@@ -57,7 +57,7 @@ def logical_not_(x: Tensor) -> Tensor:
 
     In place: the result is written into `x`.
     """
-    inputs = prepare_write(OP, [x], x)
-    out = logical_not(*inputs)
+    [x_old] = prepare_write(OP, [x], x)
+    out = logical_not(x_old)
     out = write_back(OP, x, out)
     return out

@@ -59,7 +59,7 @@ def logical_or_(x: Operand, y: Operand) -> Tensor:
 
     In place: the result is written into `x`.
     """
-    inputs = prepare_write(OP, [x], x, y)
-    out = logical_or(*inputs)
+    x_old, y = prepare_write(OP, [x], x, y)
+    out = logical_or(x_old, y)
     out = write_back(OP, x, out)
     return out

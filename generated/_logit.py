@@ -87,8 +87,8 @@ def logit_(x: Tensor, eps: float = 1e-06) -> Tensor:
 
     In place: the result is written into `x`.
     """
-    inputs = prepare_write(OP, [x], x)
-    out = logit(*inputs, eps)
+    [x_old] = prepare_write(OP, [x], x)
+    out = logit(x_old, eps)
     out = write_back(OP, x, out)
     return out
 

@@ -83,8 +83,8 @@ def multiply_(x: Operand, y: Operand) -> Tensor:
 
     In place: the result is written into `x`.
     """
-    inputs = prepare_write(OP, [x], x, y)
-    out = multiply(*inputs)
+    x_old, y = prepare_write(OP, [x], x, y)
+    out = multiply(x_old, y)
     out = write_back(OP, x, out)
     return out
 

@@ -70,8 +70,8 @@ def neg_(x: Tensor) -> Tensor:
 
     In place: the result is written into `x`.
     """
-    inputs = prepare_write(OP, [x], x)
-    out = neg(*inputs)
+    [x_old] = prepare_write(OP, [x], x)
+    out = neg(x_old)
     out = write_back(OP, x, out)
     return out
 

@@ -84,8 +84,8 @@ def pow_(x: Tensor, y: Scalar = 1.0) -> Tensor:
 
     In place: the result is written into `x`.
     """
-    inputs = prepare_write(OP, [x], x)
-    out = pow(*inputs, y)
+    [x_old] = prepare_write(OP, [x], x)
+    out = pow(x_old, y)
     out = write_back(OP, x, out)
     return out
 

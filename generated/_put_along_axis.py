@@ -125,8 +125,8 @@ def put_along_axis_(
 
     In place: the result is written into `arr`.
     """
-    inputs = prepare_write(OP, [arr], arr, indices, values)
-    out = put_along_axis(*inputs, axis, reduce, include_self)
+    arr_old, indices, values = prepare_write(OP, [arr], arr, indices, values)
+    out = put_along_axis(arr_old, indices, values, axis, reduce, include_self)
     out = write_back(OP, arr, out)
     return out
 

@@ -73,8 +73,8 @@ def reciprocal_(x: Tensor) -> Tensor:
 
     In place: the result is written into `x`.
     """
-    inputs = prepare_write(OP, [x], x)
-    out = reciprocal(*inputs)
+    [x_old] = prepare_write(OP, [x], x)
+    out = reciprocal(x_old)
     out = write_back(OP, x, out)
     return out
 

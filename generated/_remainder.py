@@ -85,8 +85,8 @@ def remainder_(x: Operand, y: Operand) -> Tensor:
 
     In place: the result is written into `x`.
     """
-    inputs = prepare_write(OP, [x], x, y)
-    out = remainder(*inputs)
+    x_old, y = prepare_write(OP, [x], x, y)
+    out = remainder(x_old, y)
     out = write_back(OP, x, out)
     return out
 

@@ -87,8 +87,8 @@ def reshape_(x: Tensor, shape: Ints) -> Tensor:
 
     In place: the result is written into `x`.
     """
-    inputs = prepare_write(OP, [x], x)
-    out = reshape(*inputs, shape)
+    [x_old] = prepare_write(OP, [x], x)
+    out = reshape(x_old, shape)
     # The target keeps its old global shape until here, when it has been resharded and read.
     out = write_back(OP, x, out, global_shape=True)
     return out

@@ -76,8 +76,8 @@ def round_(x: Tensor, decimals: int = 0) -> Tensor:
 
     In place: the result is written into `x`.
     """
-    inputs = prepare_write(OP, [x], x)
-    out = round(*inputs, decimals)
+    [x_old] = prepare_write(OP, [x], x)
+    out = round(x_old, decimals)
     out = write_back(OP, x, out)
     return out
 

@@ -83,8 +83,8 @@ def scale_(
 
     In place: the result is written into `x`.
     """
-    inputs = prepare_write(OP, [x], x)
-    out = OP.function(*inputs, scale, bias, bias_after_scale)
+    [x_old] = prepare_write(OP, [x], x)
+    out = OP.function(x_old, scale, bias, bias_after_scale)
     out = write_back(OP, x, out)
     return out
 

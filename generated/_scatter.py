@@ -92,8 +92,8 @@ def scatter_(x: Tensor, index: Tensor, updates: Tensor, overwrite: bool = True) 
 
     In place: the result is written into `x`.
     """
-    inputs = prepare_write(OP, [x], x, index, updates)
-    out = scatter(*inputs, overwrite)
+    x_old, index, updates = prepare_write(OP, [x], x, index, updates)
+    out = scatter(x_old, index, updates, overwrite)
     out = write_back(OP, x, out)
     return out
 

@@ -128,8 +128,8 @@ def set_value_with_tensor_(
 
     In place: the result is written into `x`.
     """
-    inputs = prepare_write(OP, [x], x, values)
-    out = set_value_with_tensor(*inputs, starts, ends, steps, axes, decrease_axes, none_axes)
+    x_old, values = prepare_write(OP, [x], x, values)
+    out = set_value_with_tensor(x_old, values, starts, ends, steps, axes, decrease_axes, none_axes)
     out = write_back(OP, x, out)
     return out
 

@@ -140,8 +140,8 @@ def sigmoid_cross_entropy_with_logits_(
 
     In place: the result is written into `x`.
     """
-    inputs = prepare_write(OP, [x], x, label, pos_weight)
-    out = sigmoid_cross_entropy_with_logits(*inputs, normalize, ignore_index)
+    x_old, label, pos_weight = prepare_write(OP, [x], x, label, pos_weight)
+    out = sigmoid_cross_entropy_with_logits(x_old, label, pos_weight, normalize, ignore_index)
     out = write_back(OP, x, out)
     return out
 

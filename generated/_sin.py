@@ -79,8 +79,8 @@ def sin_(x: Tensor) -> Tensor:
 
     In place: the result is written into `x`.
     """
-    inputs = prepare_write(OP, [x], x)
-    out = sin(*inputs)
+    [x_old] = prepare_write(OP, [x], x)
+    out = sin(x_old)
     out = write_back(OP, x, out)
     return out
 

@@ -95,8 +95,8 @@ def softmax_(x: Tensor, axis: int) -> Tensor:
 
     In place: the result is written into `x`.
     """
-    inputs = prepare_write(OP, [x], x)
-    out = softmax(*inputs, axis)
+    [x_old] = prepare_write(OP, [x], x)
+    out = softmax(x_old, axis)
     out = write_back(OP, x, out)
     return out
 

@@ -73,8 +73,8 @@ def sqrt_(x: Tensor) -> Tensor:
 
     In place: the result is written into `x`.
     """
-    inputs = prepare_write(OP, [x], x)
-    out = sqrt(*inputs)
+    [x_old] = prepare_write(OP, [x], x)
+    out = sqrt(x_old)
     out = write_back(OP, x, out)
     return out
 

@@ -84,8 +84,8 @@ def squeeze_(x: Tensor, axis: Ints = ()) -> Tensor:
 
     In place: the result is written into `x`.
     """
-    inputs = prepare_write(OP, [x], x)
-    out = squeeze(*inputs, axis)
+    [x_old] = prepare_write(OP, [x], x)
+    out = squeeze(x_old, axis)
     # The target keeps its old global shape until here, when it has been resharded and read.
     out = write_back(OP, x, out, global_shape=True)
     return out

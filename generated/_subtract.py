@@ -78,8 +78,8 @@ def subtract_(x: Operand, y: Operand) -> Tensor:
 
     In place: the result is written into `x`.
     """
-    inputs = prepare_write(OP, [x], x, y)
-    out = subtract(*inputs)
+    x_old, y = prepare_write(OP, [x], x, y)
+    out = subtract(x_old, y)
     out = write_back(OP, x, out)
     return out
 

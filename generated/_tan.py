@@ -73,8 +73,8 @@ def tan_(x: Tensor) -> Tensor:
 
     In place: the result is written into `x`.
     """
-    inputs = prepare_write(OP, [x], x)
-    out = tan(*inputs)
+    [x_old] = prepare_write(OP, [x], x)
+    out = tan(x_old)
     out = write_back(OP, x, out)
     return out
 

@@ -85,8 +85,8 @@ def thresholded_relu_(x: Tensor, threshold: float = 1.0, value: float = 0.0) -> 
 
     In place: the result is written into `x`.
     """
-    inputs = prepare_write(OP, [x], x)
-    out = thresholded_relu(*inputs, threshold, value)
+    [x_old] = prepare_write(OP, [x], x)
+    out = thresholded_relu(x_old, threshold, value)
     out = write_back(OP, x, out)
     return out
 

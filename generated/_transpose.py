@@ -84,8 +84,8 @@ def transpose_(x: Tensor, perm: Ints) -> Tensor:
 
     In place: the result is written into `x`.
     """
-    inputs = prepare_write(OP, [x], x)
-    out = transpose(*inputs, perm)
+    [x_old] = prepare_write(OP, [x], x)
+    out = transpose(x_old, perm)
     # The target keeps its old global shape until here, when it has been resharded and read.
     out = write_back(OP, x, out, global_shape=True)
     return out

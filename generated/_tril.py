@@ -77,8 +77,8 @@ def tril_(x: Tensor, diagonal: int) -> Tensor:
 
     In place: the result is written into `x`.
     """
-    inputs = prepare_write(OP, [x], x)
-    out = tril(*inputs, diagonal)
+    [x_old] = prepare_write(OP, [x], x)
+    out = tril(x_old, diagonal)
     out = write_back(OP, x, out)
     return out
 

@@ -77,8 +77,8 @@ def triu_(x: Tensor, diagonal: int) -> Tensor:
 
     In place: the result is written into `x`.
     """
-    inputs = prepare_write(OP, [x], x)
-    out = triu(*inputs, diagonal)
+    [x_old] = prepare_write(OP, [x], x)
+    out = triu(x_old, diagonal)
     out = write_back(OP, x, out)
     return out
 

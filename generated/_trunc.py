@@ -73,8 +73,8 @@ def trunc_(input: Tensor) -> Tensor:
 
     In place: the result is written into `input`.
     """
-    inputs = prepare_write(OP, [input], input)
-    out = trunc(*inputs)
+    [input_old] = prepare_write(OP, [input], input)
+    out = trunc(input_old)
     out = write_back(OP, input, out)
     return out
 

@@ -84,8 +84,8 @@ def unsqueeze_(x: Tensor, axis: Ints = ()) -> Tensor:
 
     In place: the result is written into `x`.
     """
-    inputs = prepare_write(OP, [x], x)
-    out = unsqueeze(*inputs, axis)
+    [x_old] = prepare_write(OP, [x], x)
+    out = unsqueeze(x_old, axis)
     # The target keeps its old global shape until here, when it has been resharded and read.
     out = write_back(OP, x, out, global_shape=True)
     return out

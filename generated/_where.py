@@ -85,8 +85,8 @@ def where_(condition: Tensor, x: Operand, y: Operand) -> Tensor:
 
     In place: the result is written into `x`.
     """
-    inputs = prepare_write(OP, [x], condition, x, y)
-    out = where(*inputs)
+    condition, x_old, y = prepare_write(OP, [x], condition, x, y)
+    out = where(condition, x_old, y)
     out = write_back(OP, x, out)
     return out
 

@@ -22,7 +22,7 @@ def explain(error: Exception, place: str) -> Exception:
     """An error of the plain built-in class, which says where it happened."""
     message = f"{place}: {error}"
     if isinstance(error, ValueError) and isinstance(error, IndexError):
-        return np.exceptions.AxisError(message)  # type: ignore[call-overload]
+        return np.exceptions.AxisError(message)
     for kind in (IndexError, TypeError, ValueError, MemoryError, NotImplementedError, RuntimeError):
         if isinstance(error, kind):
             return kind(message)

@@ -12,6 +12,7 @@ import numpy as np
 from . import dtypes
 from .arguments import ATTRIBUTES, number_as_tensor, show
 from .cache import Cache
+from .meta import DType
 from .plan import Plan
 from .state import current_state
 from .tensor import Tensor
@@ -153,7 +154,7 @@ class Op:
         return checked
 
     def _convert_numbers(self, values: list[Any], numbers: list[int]) -> None:
-        dtype = dtypes.bool_
+        dtype: DType = dtypes.bool_
         for name, value in zip(self.inputs, values, strict=True):
             if isinstance(value, Tensor) and name in self.promote:
                 dtype = dtypes.promote(dtype, value._spec.dtype)

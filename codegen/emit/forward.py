@@ -156,14 +156,17 @@ class ForwardWriter:
     def _inplace(self) -> dict[str, Any]:
         entry = self.entry
         is_shadowed = self.is_public and entry.name in (*self.locals, *(a.name for a in entry.args))
+        written = [target for target, _ in entry.inplace]
+        given = [f"{a.name}_old" if a.name in written else theirs(a.name) for a in entry.args]
         kept = [output.name for output in self.visible] + [result for _, result in entry.inplace]
         return {
             "name": theirs(function_names(entry)[-1]),
             "returns": signature.returns(self.visible),
-            "described": " and ".join(f"`{target}`" for target, _ in entry.inplace),
-            "written": commas(theirs(target) for target, _ in entry.inplace),
+            "described": " and ".join(f"`{target}`" for target in written),
+            "written": commas(map(theirs, written)),
             "function": "OP.function" if is_shadowed else self.function,
-            "arguments": commas(["*inputs", *(theirs(arg.name) for arg in entry.attributes)]),
+            "arguments": commas(given),
+            "spared": unpacked(given[: len(entry.inputs)]),
             "targets": self._targets(kept),
             "writes": [
                 {

@@ -25,7 +25,7 @@ _KNOWN = {
 }
 # What the templates assign, beyond names made from the registry's.
 _LOCALS = {"OP", "ops", "state", "plan", "layouts", "local_shape", "is_dist", "slots", "node"}
-_LOCALS |= {"edges", "inputs", "self", "grads", "wanted", "became_dist", "base", "mirror"}
+_LOCALS |= {"edges", "self", "grads", "wanted", "became_dist", "base", "mirror"}
 # Attributes that a class body defines. No expression reads them as plain names.
 _MEMBERS = {"__slots__", "name", "on_arrays", "on_tensors"}
 _MEMBERS |= {"has_array_body", "has_formula", "is_view", "saves_values"}

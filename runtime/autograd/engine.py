@@ -114,6 +114,7 @@ class _Pass:
     def owned(self, grad: Tensor) -> Tensor:
         """`grad`, or a copy if another gradient shares its memory."""
         data = grad._data
+        storage: object
         if type(data) is _ndarray:
             storage = data if data.base is None else data.base
             is_whole = getattr(storage, "size", -1) == data.size and data.flags.carray

@@ -17,7 +17,7 @@ from .aliasing import BORROWED
 from .node import Edges, Node, Port, Slots
 
 if TYPE_CHECKING:
-    from ..sharding.planner import ShardPlan
+    from ..sharding.shard_plan import ShardPlan
 
 _OWN = -1  # in place of a saved output's node, which would make a cycle
 
@@ -66,18 +66,18 @@ def no_edges(tensors: Any) -> Any:
     return each(lambda _: None, tensors)
 
 
+def _borrowed(value: Any) -> Any:
+    if type(value) is list:
+        return [_borrowed(member) for member in value]
+    if isinstance(value, (np.ndarray, np.generic)):
+        value = wrap_array(np.asarray(value))
+        value._alias = BORROWED
+    return value
+
+
 def call_on_arrays(function: Callable[..., Any], *args: Any) -> Any:
     """Call an op from a body over arrays, where its bare kernel would not do."""
-
-    def tensor(value: Any) -> Any:
-        if type(value) is list:
-            return [tensor(member) for member in value]
-        if isinstance(value, np.ndarray | np.generic):
-            value = wrap_array(np.asarray(value))
-            value._alias = BORROWED
-        return value
-
-    result = function(*map(tensor, args))
+    result = function(*map(_borrowed, args))
     return tuple(map(data, result)) if type(result) is tuple else data(result)
 
 

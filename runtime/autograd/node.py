@@ -97,7 +97,7 @@ class Node:
     def port(self, index: int, spec: Spec) -> Port:
         """The node of one output. It is made again if its tensor has gone."""
         known = self._ports[index]
-        port = known and known()
+        port = known() if known else None
         if port is None:
             port = Port(self, index, spec)
             self._ports[index] = ref(port)

@@ -62,7 +62,7 @@ class Move:
         return self.ranks == 1 or (self.old == REPLICATE and isinstance(self.new, Shard))
 
     @cached_property
-    def _lines(self) -> list[tuple[list[int], list[int], list[int], int]]:
+    def _lines(self) -> list[tuple[Any, ...]]:
         """For each hosted line along the axis: its arrays before and after, the new ones'
         positions on the axis, and the length of the dim that the line shared."""
         axis, lines = self.axis, dict[Dims, Any]()

@@ -78,7 +78,7 @@ def rows_of(plan: Plan, rule: Rule) -> list[Row]:
 
 
 def _kernel_inputs(plan: Plan) -> list[str]:
-    return [name for name in plan.op.kernel_params if name in plan.op.inputs]  # type: ignore[misc]
+    return [name for name in plan.op.kernel_params if name in plan.op.inputs]
 
 
 def _factors_by_dim(plan: Plan, rule: Rule, operands: Sequence[Operand]) -> list[list[Term]]:
