@@ -16,10 +16,10 @@ $(VENV)/.installed: pyproject.toml
 	@touch $@
 
 codegen: setup
-	$(BIN)/gradsmith generate $(REGISTRY) --out generated
+	$(BIN)/gradsmith generate $(REGISTRY) --out generated --table docs/ops.md
 
 check-generated: setup
-	$(BIN)/gradsmith generate $(REGISTRY) --out generated --check
+	$(BIN)/gradsmith generate $(REGISTRY) --out generated --table docs/ops.md --check
 
 demo: codegen
 	$(BIN)/python examples/demo.py

@@ -7,10 +7,10 @@ import json
 import os
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from .emit import HEADER, render_package
+from .emit import HEADER, TABLE_HEADER, render_package, render_table
 from .model import Registry
 
 MANIFEST = "manifest.json"
@@ -56,7 +56,15 @@ def _read(path: Path) -> str | None:
 
 
 def _is_ours(text: str) -> bool:
-    return text.startswith((HEADER, _JSON_HEADER))
+    return text.startswith((HEADER, TABLE_HEADER, _JSON_HEADER))
+
+
+def _spare(path: Path, text: str | None) -> None:
+    if text and not _is_ours(text):
+        raise OutputError(
+            f"{path} was not written by gradsmith and would be overwritten; "
+            "move it, or choose another place for the output"
+        )
 
 
 def _recorded(out: Path) -> dict[str, str]:
@@ -117,6 +125,14 @@ def _replace(out: Path, texts: Mapping[str, str]) -> None:
         raise
 
 
+@contextmanager
+def _reporting(place: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise OutputError(f"cannot write {error.filename or place}: {error.strerror}") from None
+
+
 def write_package(
     registry: Registry,
     out: Path,
@@ -127,18 +143,14 @@ def write_package(
 ) -> list[str]:
     """Return the names of the files that were written or removed, or with `check`, would be."""
     sources = render_package(registry)
-    try:
+    with _reporting(out):
         if out.exists() and not out.is_dir():
             raise OutputError(f"{out} is a file; give --out a folder")
         recorded = _recorded(out)
         present = {name: _read(out / name) for name in (*sources, *recorded, MANIFEST)}
         for name in (*sources, MANIFEST):
-            text = present[name]
-            if text and not _is_ours(text) and name not in recorded and not check:
-                raise OutputError(
-                    f"{out / name} was not written by gradsmith and would be overwritten; "
-                    "move it, or give --out another folder"
-                )
+            if name not in recorded and not check:
+                _spare(out / name, present[name])
         texts = _finished(sources, present, recorded, format, progress)
         changed = {name: text for name, text in texts.items() if present[name] != text}
         obsolete = [
@@ -148,6 +160,15 @@ def write_package(
             _replace(out, changed)
             for name in obsolete:
                 (out / name).unlink()
-    except OSError as error:
-        raise OutputError(f"cannot write {error.filename or out}: {error.strerror}") from None
     return sorted([*changed, *obsolete])
+
+
+def write_table(registry: Registry, path: Path, *, check: bool = False) -> list[str]:
+    """Like `write_package`, for the Markdown table of the ops."""
+    text = render_table(registry)
+    with _reporting(path):
+        present = _read(path)
+        if present != text and not check:
+            _spare(path, present)
+            _replace(path.parent, {path.name: text})
+    return [] if present == text else [str(path)]

@@ -19,6 +19,12 @@ _LISTED = 10
     type=click.Path(file_okay=False, path_type=Path),
     help="The folder that becomes the package.",
 )
+@click.option(
+    "--table",
+    metavar="FILE",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="Also write a Markdown table of the ops.",
+)
 @common.bind_option
 @click.option("--check", is_flag=True, help="Write nothing, and fail if DIR is out of date.")
 @click.option("--no-format", is_flag=True, help="Skip black, which takes most of the time.")
@@ -26,6 +32,7 @@ _LISTED = 10
 def generate(
     files: tuple[str, ...],
     out: Path,
+    table: Path | None,
     bind: tuple[str, ...],
     check: bool,
     no_format: bool,
@@ -35,13 +42,15 @@ def generate(
     registry = common.load_or_exit(files, bind, allow_missing)
 
     from gradsmith.codegen.names import counted
-    from gradsmith.codegen.output import OutputError, write_package
+    from gradsmith.codegen.output import OutputError, write_package, write_table
 
     try:
         with common.progress("Checking" if check else "Generating") as advance:
             names = write_package(
                 registry, out, check=check, format=not no_format, progress=advance
             )
+        if table is not None:
+            names += write_table(registry, table, check=check)
     except OutputError as error:
         common.echo(f"gradsmith: error: {error}", err=True)
         sys.exit(common.FAULTS_FOUND)

@@ -32,14 +32,14 @@ def _templates() -> jinja2.Environment:
     )
 
 
-def _render(template: str, **values: object) -> str:
-    return _templates().get_template(f"{template}.py.jinja").render(values)
+def render(template: str, **values: object) -> str:
+    return _templates().get_template(template).render(values)
 
 
 def render_entry(entry: Entry, registry: Registry) -> str:
     """The module of one entry. It holds no line numbers, so that an edit changes few files."""
     scope = Scope()
-    body = _render("op", **ForwardWriter(entry, registry, scope).values())
+    body = render("op.py.jinja", **ForwardWriter(entry, registry, scope).values())
     return HEADER + scope.close(body)
 
 
@@ -67,8 +67,8 @@ def render_package(registry: Registry) -> dict[str, str]:
     on_tensors = [entry for entry in ops if entry.args and is_single(entry.args[0])]
     methods = {name: name for entry in on_tensors for name in function_names(entry)}
     methods |= {name: entry.name for entry in ops for name in entry.methods}
-    package = _render(
-        "package",
+    package = render(
+        "package.py.jinja",
         format=FORMAT,
         public=[name for entry in ops for name in function_names(entry)],
         modules={name: entry.name for entry in entries for name in function_names(entry)},
@@ -76,7 +76,7 @@ def render_package(registry: Registry) -> dict[str, str]:
     operators = {entry.operator: entry.name for entry in ops if entry.operator}
     return {
         **{f"_{entry.name}.py": render_entry(entry, registry) for entry in entries},
-        "methods.py": HEADER + _render("methods", methods=methods, operators=operators),
+        "methods.py": HEADER + render("methods.py.jinja", methods=methods, operators=operators),
         "registry.json": _listing(registry),
         "__init__.py": HEADER + package,
     }

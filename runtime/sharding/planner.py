@@ -66,7 +66,7 @@ def _layouts(rows: Sequence[Row], operands: Sequence[Operand]) -> list[Layout]:
 
 
 def choose(rows: Sequence[Row], operands: Sequence[Operand], rule: Rule | None) -> Sequence[Row]:
-    """A row that the inputs fit wins its axis. Otherwise the cheapest that keeps some split does."""
+    """A row that the inputs fit wins its axis. Otherwise the cheapest candidate does."""
     fitting, possible = [], []
     for axis in range(_mesh(operands).ndim):
         have = [_placement(operand, axis) for operand in operands if operand.is_input]

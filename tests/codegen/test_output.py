@@ -97,3 +97,15 @@ def test_output_is_the_same_in_every_process(tmp_path):
         subprocess.run(command, check=True, cwd=registry.parents[2], env=environment)
     first, second = ({n: f[0] for n, f in snapshot(tmp_path / seed).items()} for seed in "12")
     assert first == second
+
+
+def test_the_table_of_ops(tmp_path):
+    source, table = tmp_path / "ops.yaml", tmp_path / "ops.md"
+    source.write_text(ENTRY.format(name="a", factor=2) + "  description: x | <b>\n")
+    registry = registry_of(source)
+    assert output.write_table(registry, table, check=True) == [str(table)] and not table.exists()
+    output.write_table(registry, table)
+    assert r"| `a(x) -> out` | x \| \<b\> | through its ops |" in table.read_text()
+    assert output.write_table(registry, table, check=True) == []
+    with pytest.raises(OutputError, match="not written by gradsmith"):
+        output.write_table(registry, source)
