@@ -457,6 +457,18 @@
   forward: reduce_as
   formula: x_grad = expand_as(out_grad, x)
 
+- backward_op: prod_grad
+  forward: prod
+  formula: |
+    # The product of the elements before each one and of those after it needs no division by zero.
+    dims = [] if reduce_all else axis
+    order = reduced_last(x.ndim, dims)
+    moved = transpose(x, order)
+    rows = reshape(moved, rows_shape(x.shape, dims))
+    others = reshape_grad(moved, cumprod(rows, -1, True, False) * cumprod(rows, -1, True, True))
+    spread = unsqueeze(out_grad, dropped_axes(x.ndim, dims, keepdim))
+    x_grad = spread * transpose(others, inverse_permutation(order))
+
 - backward_op: max_grad
   forward: max
   formula: |

@@ -1500,6 +1500,20 @@
     - {x: [3, 5, 2], target: [5, 1]}
     - {x: [5, 7], target: [5, 7]}
 
+- op: prod
+  description: The product over some axes, or over all.
+  args: (Tensor x, IntArray axis, bool keepdim, bool reduce_all)
+  output: Tensor(out)
+  infer_meta:
+    func: ProdInferMeta
+    spmd_rule: ReductionWholeInferSpmd
+  kernel: {func: prod}
+  backward: prod_grad
+  samples:
+    - {x: [3, 5, 2], axis: [1], keepdim: false, reduce_all: false}
+    - {x: [3, 5, 2], axis: [0, -1], keepdim: true, reduce_all: false}
+    - {x: [3, 2], axis: [], keepdim: false, reduce_all: true}
+
 - op: max
   description: The largest element over some axes, or over all. Ties share the gradient.
   args: (Tensor x, IntArray axis = {}, bool keepdim = false)

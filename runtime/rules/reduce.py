@@ -32,6 +32,9 @@ def _reduction(x: Meta, axis: Dims, keepdim: bool, how: str) -> Rule:
     """`how` is the key of the rule that lists the reduced factors."""
     reduced = normalize_axes(axis, x.ndim)
     out = [None if d in reduced else d for d in range(x.ndim) if keepdim or d not in reduced]
+    if any(x.shape[dim] == 0 for dim in reduced):
+        # Only the kernel knows what no elements reduce to: a mean is NaN, not a sum of zeros.
+        return Rule([[None if dim in reduced else dim for dim in range(x.ndim)]], [out])
     keys: dict[str, Any] = {how: reduced}
     return Rule([range(x.ndim)], [out], **keys)
 
