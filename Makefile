@@ -13,6 +13,7 @@ $(VENV)/.installed: pyproject.toml
 	@test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)
 	@mkdir -p generated && touch -a generated/__init__.py
 	$(BIN)/python -m pip install --quiet --editable '.[dev]'
+	$(BIN)/python -m compileall -q api $(FOLDERS)
 	@touch $@
 
 codegen: setup

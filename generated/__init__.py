@@ -222,6 +222,7 @@ __all__ = [
     "pow",
     "pow_",
     "prelu",
+    "prod",
     "put_along_axis",
     "put_along_axis_",
     "randint",
@@ -554,6 +555,7 @@ _package = _Package(
         "pow": "pow",
         "pow_": "pow",
         "prelu": "prelu",
+        "prod": "prod",
         "put_along_axis": "put_along_axis",
         "put_along_axis_": "put_along_axis",
         "randint": "randint",
@@ -886,6 +888,7 @@ if _typing.TYPE_CHECKING:
     from ._pow import pow
     from ._pow import pow_
     from ._prelu import prelu
+    from ._prod import prod
     from ._put_along_axis import put_along_axis
     from ._put_along_axis import put_along_axis_
     from ._randint import randint

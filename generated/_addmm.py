@@ -67,8 +67,10 @@ def addmm(input: Operand, x: Operand, y: Operand, beta: float = 1.0, alpha: floa
     if state.mode is not None:
         return state.mode.call(OP, input, x, y, beta, alpha)
 
-    is_dist = inputs_contain_dist_tensor(input, x, y)
-    if is_dist:
+    plan = OP.plans[
+        input._spec, x._spec, y._spec, beta, alpha
+    ]  # infer_meta runs once for each kind of call
+    if plan.inputs_contain_dist_tensor and not plan.inputs_fit:
         input, x, y = convert_all_inputs_to_dist_tensor(OP, input, x, y)
         plan = infer_meta(OP, input._spec, x._spec, y._spec, beta, alpha)
         if plan.is_local:
@@ -82,13 +84,12 @@ def addmm(input: Operand, x: Operand, y: Operand, beta: float = 1.0, alpha: floa
             x = keep_reduced(x, x_in)
             y = keep_reduced(y, y_in)
     else:
-        plan = OP.plans[input._spec, x._spec, y._spec, beta, alpha]
         out = plan.run(state, input._data, x._data, y._data, beta, alpha)
 
     if state.records and (input._node or x._node or y._node):
-        node = AddmmGrad.attach(out, edges=(input._node, x._node, y._node))
+        node = AddmmGrad().attach(out, (input._node, x._node, y._node))
         node.slots = plan.slots  # each input's global shape, dtype and dist attr
-        node.is_run_auto_parallel = is_dist
+        node.is_run_auto_parallel = plan.inputs_contain_dist_tensor
         node.saved = (input._spec, save(x) if y._node else x._spec, save(y) if x._node else y._spec)
         node.attributes = (beta, alpha)
     return out

@@ -11,7 +11,6 @@ from gradsmith.runtime.support import (
     convert_all_inputs_to_dist_tensor,
     current_state,
     infer_meta,
-    inputs_contain_dist_tensor,
     reshard_inputs,
     run_on_each_rank,
     run_on_shards,
@@ -45,8 +44,8 @@ def allclose(
     if state.mode is not None:
         return state.mode.call(OP, x, y, rtol, atol, equal_nan)
 
-    is_dist = inputs_contain_dist_tensor(x, y)
-    if is_dist:
+    plan = OP.plans[x._spec, y._spec]  # infer_meta runs once for each kind of call
+    if plan.inputs_contain_dist_tensor and not plan.inputs_fit:
         x, y = convert_all_inputs_to_dist_tensor(OP, x, y)
         plan = infer_meta(OP, x._spec, y._spec)
         if plan.is_local:
@@ -55,6 +54,5 @@ def allclose(
         x_in, y_in = reshard_inputs(layouts, x, y)
         out = run_on_shards(state, layouts, x_in, y_in, rtol, atol, equal_nan)
     else:
-        plan = OP.plans[x._spec, y._spec]
         out = plan.run(state, x._data, y._data, rtol, atol, equal_nan)
     return out

@@ -26,7 +26,8 @@ def amin(x: Tensor, axis: Ints = (), keepdim: bool = False) -> Tensor:
         [x] = OP.tensors(x)
     if type(keepdim) is not bool:
         keepdim = OP.attribute("keepdim", keepdim)
-    axis = OP.attribute("axis", axis)
+    if type(axis) is not tuple or axis:
+        axis = OP.attribute("axis", axis)
     state = current_state()
     if state.mode is not None:
         return state.mode.call(OP, x, axis, keepdim)

@@ -9,7 +9,6 @@ from gradsmith.runtime.support import (
     convert_all_inputs_to_dist_tensor,
     current_state,
     infer_meta,
-    inputs_contain_dist_tensor,
     reshard_inputs,
     run_on_each_rank,
     run_on_shards,
@@ -41,8 +40,10 @@ def arange(
     if state.mode is not None:
         return state.mode.call(OP, start, end, step, dtype, place)
 
-    is_dist = inputs_contain_dist_tensor(start, end, step)
-    if is_dist:
+    plan = OP.plans[
+        start._spec, end._spec, step._spec, dtype
+    ]  # infer_meta runs once for each kind of call
+    if plan.inputs_contain_dist_tensor and not plan.inputs_fit:
         start, end, step = convert_all_inputs_to_dist_tensor(OP, start, end, step)
         plan = infer_meta(OP, start._spec, end._spec, step._spec, dtype)
         if plan.is_local:
@@ -51,6 +52,5 @@ def arange(
         start_in, end_in, step_in = reshard_inputs(layouts, start, end, step)
         out = run_on_shards(state, layouts, start_in, end_in, step_in, dtype)
     else:
-        plan = OP.plans[start._spec, end._spec, step._spec, dtype]
         out = plan.run(state, start._data, end._data, step._data, dtype)
     return out

@@ -13,7 +13,6 @@ from gradsmith.runtime.support import (
     convert_all_inputs_to_dist_tensor,
     current_state,
     infer_meta,
-    inputs_contain_dist_tensor,
     package_of,
     reshard_inputs,
     run_on_each_rank,
@@ -64,8 +63,10 @@ def argmin(
     if state.mode is not None:
         return state.mode.call(OP, x, axis, keepdims, flatten, dtype)
 
-    is_dist = inputs_contain_dist_tensor(x)
-    if is_dist:
+    plan = OP.plans[
+        x._spec, typed(axis), keepdims, flatten, dtype
+    ]  # infer_meta runs once for each kind of call
+    if plan.inputs_contain_dist_tensor and not plan.inputs_fit:
         [x] = convert_all_inputs_to_dist_tensor(OP, x)
         plan = infer_meta(OP, x._spec, typed(axis), keepdims, flatten, dtype)
         if plan.is_local:
@@ -77,6 +78,5 @@ def argmin(
             [x_in] = reshard_inputs(layouts, x)
             out = run_on_shards(state, layouts, x_in, axis, keepdims, flatten, dtype)
     else:
-        plan = OP.plans[x._spec, typed(axis), keepdims, flatten, dtype]
         out = plan.run(state, x._data, axis, keepdims, flatten, dtype)
     return out

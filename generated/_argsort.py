@@ -54,8 +54,8 @@ def argsort(
     if state.mode is not None:
         return state.mode.call(OP, x, axis, descending, stable)
 
-    is_dist = inputs_contain_dist_tensor(x)
-    if is_dist:
+    plan = OP.plans[x._spec, axis, descending, stable]  # infer_meta runs once for each kind of call
+    if plan.inputs_contain_dist_tensor and not plan.inputs_fit:
         [x] = convert_all_inputs_to_dist_tensor(OP, x)
         plan = infer_meta(OP, x._spec, axis, descending, stable)
         if plan.is_local:
@@ -64,13 +64,12 @@ def argsort(
         [x_in] = reshard_inputs(layouts, x)
         out, indices = run_on_shards(state, layouts, x_in, axis, descending, stable)
     else:
-        plan = OP.plans[x._spec, axis, descending, stable]
         out, indices = plan.run(state, x._data, axis, descending, stable)
 
     if state.records and x._node:
-        node = ArgsortGrad.attach(out, edges=(x._node,))
+        node = ArgsortGrad().attach(out, (x._node,))
         node.slots = plan.slots  # each input's global shape, dtype and dist attr
-        node.is_run_auto_parallel = is_dist
+        node.is_run_auto_parallel = plan.inputs_contain_dist_tensor
         node.saved = (x._spec, save_output(indices))
         node.attributes = (axis,)
     return out, indices

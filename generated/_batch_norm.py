@@ -154,8 +154,20 @@ def batch_norm(
             trainable_statistics,
         )
 
-    is_dist = inputs_contain_dist_tensor(x, mean, variance, scale, bias)
-    if is_dist:
+    plan = OP.plans[
+        x._spec,
+        mean._spec,
+        variance._spec,
+        spec(scale),
+        spec(bias),
+        is_test,
+        momentum,
+        epsilon,
+        data_format,
+        use_global_stats,
+        trainable_statistics,
+    ]  # infer_meta runs once for each kind of call
+    if plan.inputs_contain_dist_tensor and not plan.inputs_fit:
         x, mean, variance, scale, bias = convert_all_inputs_to_dist_tensor(
             OP, x, mean, variance, scale, bias
         )
@@ -229,19 +241,6 @@ def batch_norm(
             x = keep_reduced(x, x_in)
             scale = keep_reduced(scale, scale_in)
     else:
-        plan = OP.plans[
-            x._spec,
-            mean._spec,
-            variance._spec,
-            spec(scale),
-            spec(bias),
-            is_test,
-            momentum,
-            epsilon,
-            data_format,
-            use_global_stats,
-            trainable_statistics,
-        ]
         out, mean_out, variance_out, saved_mean, saved_variance, reserve_space = plan.run(
             state,
             x._data,
@@ -258,11 +257,11 @@ def batch_norm(
         )
 
     if state.records and any(edges := edges_of(x, mean, variance, scale, bias)):
-        node = BatchNormGrad.attach_all(
+        node = BatchNormGrad().attach_all(
             [out, mean_out, variance_out, saved_mean, saved_variance], edges
         )
         node.slots = plan.slots  # each input's global shape, dtype and dist attr
-        node.is_run_auto_parallel = is_dist
+        node.is_run_auto_parallel = plan.inputs_contain_dist_tensor
         node.saved = (
             save(x),
             save(scale) if x._node or mean._node or variance._node else save_meta(scale),

@@ -60,8 +60,8 @@ def bce_loss(input: Operand, label: Operand) -> Tensor:
     if state.mode is not None:
         return state.mode.call(OP, input, label)
 
-    is_dist = inputs_contain_dist_tensor(input, label)
-    if is_dist:
+    plan = OP.plans[input._spec, label._spec]  # infer_meta runs once for each kind of call
+    if plan.inputs_contain_dist_tensor and not plan.inputs_fit:
         input, label = convert_all_inputs_to_dist_tensor(OP, input, label)
         plan = infer_meta(OP, input._spec, label._spec)
         if plan.is_local:
@@ -72,13 +72,12 @@ def bce_loss(input: Operand, label: Operand) -> Tensor:
         input = keep_reduced(input, input_in)
         label = keep_reduced(label, label_in)
     else:
-        plan = OP.plans[input._spec, label._spec]
         out = plan.run(state, input._data, label._data)
 
     if state.records and (input._node or label._node):
-        node = BceLossGrad.attach(out, edges=(input._node, label._node))
+        node = BceLossGrad().attach(out, (input._node, label._node))
         node.slots = plan.slots  # each input's global shape, dtype and dist attr
-        node.is_run_auto_parallel = is_dist
+        node.is_run_auto_parallel = plan.inputs_contain_dist_tensor
         node.saved = (save(input), save(label) if input._node else label._spec)
     return out
 

@@ -53,8 +53,10 @@ def bincount(x: Tensor, weights: Tensor | None = None, minlength: Scalar = 0) ->
     if state.mode is not None:
         return state.mode.call(OP, x, weights, minlength)
 
-    is_dist = inputs_contain_dist_tensor(x, weights)
-    if is_dist:
+    plan = OP.plans[
+        x._spec, spec(weights), typed(minlength)
+    ]  # infer_meta runs once for each kind of call
+    if plan.inputs_contain_dist_tensor and not plan.inputs_fit:
         x, weights = convert_all_inputs_to_dist_tensor(OP, x, weights)
         plan = infer_meta(OP, x._spec, spec(weights), typed(minlength))
         if plan.is_local:
@@ -64,13 +66,12 @@ def bincount(x: Tensor, weights: Tensor | None = None, minlength: Scalar = 0) ->
         out = run_on_shards(state, layouts, x_in, weights_in, minlength)
         x = keep_reduced(x, x_in)
     else:
-        plan = OP.plans[x._spec, spec(weights), typed(minlength)]
         out = plan.run(state, x._data, data(weights), minlength)
 
     if state.records and any(edges := edges_of(None, weights)):
-        node = BincountGrad.attach(out, edges)
+        node = BincountGrad().attach(out, edges)
         node.slots = plan.slots  # each input's global shape, dtype and dist attr
-        node.is_run_auto_parallel = is_dist
+        node.is_run_auto_parallel = plan.inputs_contain_dist_tensor
         node.saved = (save(x),)
     return out
 

@@ -10,7 +10,6 @@ from gradsmith.runtime.support import (
     convert_all_inputs_to_dist_tensor,
     current_state,
     infer_meta,
-    inputs_contain_dist_tensor,
     prepare_write,
     reshard_inputs,
     run_on_each_rank,
@@ -39,8 +38,8 @@ def bitwise_xor(x: Operand, y: Operand) -> Tensor:
     if state.mode is not None:
         return state.mode.call(OP, x, y)
 
-    is_dist = inputs_contain_dist_tensor(x, y)
-    if is_dist:
+    plan = OP.plans[x._spec, y._spec]  # infer_meta runs once for each kind of call
+    if plan.inputs_contain_dist_tensor and not plan.inputs_fit:
         x, y = convert_all_inputs_to_dist_tensor(OP, x, y)
         plan = infer_meta(OP, x._spec, y._spec)
         if plan.is_local:
@@ -49,7 +48,6 @@ def bitwise_xor(x: Operand, y: Operand) -> Tensor:
         x_in, y_in = reshard_inputs(layouts, x, y)
         out = run_on_shards(state, layouts, x_in, y_in)
     else:
-        plan = OP.plans[x._spec, y._spec]
         out = plan.run(state, x._data, y._data)
     return out
 

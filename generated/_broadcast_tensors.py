@@ -48,8 +48,8 @@ def broadcast_tensors(input: Sequence[Tensor]) -> list[Tensor]:
     if state.mode is not None:
         return state.mode.call(OP, input)
 
-    is_dist = inputs_contain_dist_tensor(input)
-    if is_dist:
+    plan = OP.plans[spec(input)]  # infer_meta runs once for each kind of call
+    if plan.inputs_contain_dist_tensor and not plan.inputs_fit:
         [input] = convert_all_inputs_to_dist_tensor(OP, input)
         plan = infer_meta(OP, spec(input))
         if plan.is_local:
@@ -58,13 +58,12 @@ def broadcast_tensors(input: Sequence[Tensor]) -> list[Tensor]:
         [input_in] = reshard_inputs(layouts, input)
         out = run_on_shards(state, layouts, input_in)
     else:
-        plan = OP.plans[spec(input)]
         out = plan.run(state, data(input))
 
     if state.records and any(edges := edges_of(input)):
-        node = BroadcastTensorsGrad.attach_all([out], edges)
+        node = BroadcastTensorsGrad().attach_all([out], edges)
         node.slots = plan.slots  # each input's global shape, dtype and dist attr
-        node.is_run_auto_parallel = is_dist
+        node.is_run_auto_parallel = plan.inputs_contain_dist_tensor
         node.saved = (save_meta(input),)
     return out
 

@@ -52,8 +52,8 @@ def cast(x: Tensor, dtype: DTypeLike) -> Tensor:
     if state.mode is not None:
         return state.mode.call(OP, x, dtype)
 
-    is_dist = inputs_contain_dist_tensor(x)
-    if is_dist:
+    plan = OP.plans[x._spec, dtype]  # infer_meta runs once for each kind of call
+    if plan.inputs_contain_dist_tensor and not plan.inputs_fit:
         [x] = convert_all_inputs_to_dist_tensor(OP, x)
         plan = infer_meta(OP, x._spec, dtype)
         if plan.is_local:
@@ -62,13 +62,12 @@ def cast(x: Tensor, dtype: DTypeLike) -> Tensor:
         [x_in] = reshard_inputs(layouts, x)
         out = run_on_shards(state, layouts, x_in, dtype)
     else:
-        plan = OP.plans[x._spec, dtype]
         out = plan.run(state, x._data, dtype)
 
     if state.records and x._node:
-        node = CastGrad.attach(out, edges=(x._node,))
+        node = CastGrad().attach(out, (x._node,))
         node.slots = plan.slots  # each input's global shape, dtype and dist attr
-        node.is_run_auto_parallel = is_dist
+        node.is_run_auto_parallel = plan.inputs_contain_dist_tensor
         node.saved = (x._spec,)
     return out
 

@@ -59,8 +59,8 @@ def cholesky(x: Tensor, upper: bool = False) -> Tensor:
     if state.mode is not None:
         return state.mode.call(OP, x, upper)
 
-    is_dist = inputs_contain_dist_tensor(x)
-    if is_dist:
+    plan = OP.plans[x._spec, upper]  # infer_meta runs once for each kind of call
+    if plan.inputs_contain_dist_tensor and not plan.inputs_fit:
         [x] = convert_all_inputs_to_dist_tensor(OP, x)
         plan = infer_meta(OP, x._spec, upper)
         if plan.is_local:
@@ -69,13 +69,12 @@ def cholesky(x: Tensor, upper: bool = False) -> Tensor:
         [x_in] = reshard_inputs(layouts, x)
         out = run_on_shards(state, layouts, x_in, upper)
     else:
-        plan = OP.plans[x._spec, upper]
         out = plan.run(state, x._data, upper)
 
     if state.records and x._node:
-        node = CholeskyGrad.attach(out, edges=(x._node,))
+        node = CholeskyGrad().attach(out, (x._node,))
         node.slots = plan.slots  # each input's global shape, dtype and dist attr
-        node.is_run_auto_parallel = is_dist
+        node.is_run_auto_parallel = plan.inputs_contain_dist_tensor
         node.saved = (save_output(out),)
         node.attributes = (upper,)
     return out

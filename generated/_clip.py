@@ -59,8 +59,8 @@ def clip(x: Tensor, min: Scalar, max: Scalar) -> Tensor:
     if state.mode is not None:
         return state.mode.call(OP, x, min, max)
 
-    is_dist = inputs_contain_dist_tensor(x)
-    if is_dist:
+    plan = OP.plans[x._spec, typed(min), typed(max)]  # infer_meta runs once for each kind of call
+    if plan.inputs_contain_dist_tensor and not plan.inputs_fit:
         [x] = convert_all_inputs_to_dist_tensor(OP, x)
         plan = infer_meta(OP, x._spec, typed(min), typed(max))
         if plan.is_local:
@@ -70,13 +70,12 @@ def clip(x: Tensor, min: Scalar, max: Scalar) -> Tensor:
         out = run_on_shards(state, layouts, x_in, min, max)
         x = keep_reduced(x, x_in)
     else:
-        plan = OP.plans[x._spec, typed(min), typed(max)]
         out = plan.run(state, x._data, min, max)
 
     if state.records and x._node:
-        node = ClipGrad.attach(out, edges=(x._node,))
+        node = ClipGrad().attach(out, (x._node,))
         node.slots = plan.slots  # each input's global shape, dtype and dist attr
-        node.is_run_auto_parallel = is_dist
+        node.is_run_auto_parallel = plan.inputs_contain_dist_tensor
         node.saved = (save(x),)
         node.attributes = (min, max)
     return out

@@ -86,8 +86,17 @@ def conv2d(
             OP, input, filter, strides, paddings, padding_algorithm, dilations, groups, data_format
         )
 
-    is_dist = inputs_contain_dist_tensor(input, filter)
-    if is_dist:
+    plan = OP.plans[
+        input._spec,
+        filter._spec,
+        strides,
+        paddings,
+        padding_algorithm,
+        dilations,
+        groups,
+        data_format,
+    ]  # infer_meta runs once for each kind of call
+    if plan.inputs_contain_dist_tensor and not plan.inputs_fit:
         input, filter = convert_all_inputs_to_dist_tensor(OP, input, filter)
         plan = infer_meta(
             OP,
@@ -131,16 +140,6 @@ def conv2d(
         input = keep_reduced(input, input_in)
         filter = keep_reduced(filter, filter_in)
     else:
-        plan = OP.plans[
-            input._spec,
-            filter._spec,
-            strides,
-            paddings,
-            padding_algorithm,
-            dilations,
-            groups,
-            data_format,
-        ]
         out = plan.run(
             state,
             input._data,
@@ -154,9 +153,9 @@ def conv2d(
         )
 
     if state.records and (input._node or filter._node):
-        node = Conv2dGrad.attach(out, edges=(input._node, filter._node))
+        node = Conv2dGrad().attach(out, (input._node, filter._node))
         node.slots = plan.slots  # each input's global shape, dtype and dist attr
-        node.is_run_auto_parallel = is_dist
+        node.is_run_auto_parallel = plan.inputs_contain_dist_tensor
         node.saved = (
             save(input) if filter._node else input._spec,
             save(filter) if input._node else filter._spec,

@@ -84,8 +84,10 @@ def conv2d_transpose(
         data_format = OP.attribute("data_format", data_format)
     strides = OP.attribute("strides", strides)
     paddings = OP.attribute("paddings", paddings)
-    output_padding = OP.attribute("output_padding", output_padding)
-    output_size = OP.attribute("output_size", output_size)
+    if type(output_padding) is not tuple or output_padding:
+        output_padding = OP.attribute("output_padding", output_padding)
+    if type(output_size) is not tuple or output_size:
+        output_size = OP.attribute("output_size", output_size)
     dilations = OP.attribute("dilations", dilations)
     state = current_state()
     if state.mode is not None:
@@ -103,8 +105,19 @@ def conv2d_transpose(
             data_format,
         )
 
-    is_dist = inputs_contain_dist_tensor(x, filter)
-    if is_dist:
+    plan = OP.plans[
+        x._spec,
+        filter._spec,
+        strides,
+        paddings,
+        output_padding,
+        output_size,
+        padding_algorithm,
+        groups,
+        dilations,
+        data_format,
+    ]  # infer_meta runs once for each kind of call
+    if plan.inputs_contain_dist_tensor and not plan.inputs_fit:
         x, filter = convert_all_inputs_to_dist_tensor(OP, x, filter)
         plan = infer_meta(
             OP,
@@ -162,18 +175,6 @@ def conv2d_transpose(
         x = keep_reduced(x, x_in)
         filter = keep_reduced(filter, filter_in)
     else:
-        plan = OP.plans[
-            x._spec,
-            filter._spec,
-            strides,
-            paddings,
-            output_padding,
-            output_size,
-            padding_algorithm,
-            groups,
-            dilations,
-            data_format,
-        ]
         out = plan.run(
             state,
             x._data,
@@ -189,9 +190,9 @@ def conv2d_transpose(
         )
 
     if state.records and (x._node or filter._node):
-        node = Conv2dTransposeGrad.attach(out, edges=(x._node, filter._node))
+        node = Conv2dTransposeGrad().attach(out, (x._node, filter._node))
         node.slots = plan.slots  # each input's global shape, dtype and dist attr
-        node.is_run_auto_parallel = is_dist
+        node.is_run_auto_parallel = plan.inputs_contain_dist_tensor
         node.saved = (
             save(x) if filter._node else x._spec,
             save(filter) if x._node else filter._spec,

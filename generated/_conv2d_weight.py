@@ -86,8 +86,10 @@ def conv2d_weight(
             OP, input, filter, response, strides, paddings, dilations, groups, data_format
         )
 
-    is_dist = inputs_contain_dist_tensor(input, filter, response)
-    if is_dist:
+    plan = OP.plans[
+        input._spec, filter._spec, response._spec, strides, paddings, dilations, groups, data_format
+    ]  # infer_meta runs once for each kind of call
+    if plan.inputs_contain_dist_tensor and not plan.inputs_fit:
         input, filter, response = convert_all_inputs_to_dist_tensor(OP, input, filter, response)
         plan = infer_meta(
             OP,
@@ -121,16 +123,6 @@ def conv2d_weight(
         input = keep_reduced(input, input_in)
         response = keep_reduced(response, response_in)
     else:
-        plan = OP.plans[
-            input._spec,
-            filter._spec,
-            response._spec,
-            strides,
-            paddings,
-            dilations,
-            groups,
-            data_format,
-        ]
         out = plan.run(
             state,
             input._data,
@@ -144,9 +136,9 @@ def conv2d_weight(
         )
 
     if state.records and (input._node or response._node):
-        node = Conv2dWeightGrad.attach(out, edges=(input._node, None, response._node))
+        node = Conv2dWeightGrad().attach(out, (input._node, None, response._node))
         node.slots = plan.slots  # each input's global shape, dtype and dist attr
-        node.is_run_auto_parallel = is_dist
+        node.is_run_auto_parallel = plan.inputs_contain_dist_tensor
         node.saved = (
             save(input) if response._node else input._spec,
             save(response) if input._node else response._spec,

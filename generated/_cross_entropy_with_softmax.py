@@ -112,8 +112,10 @@ def cross_entropy_with_softmax(
             OP, input, label, soft_label, use_softmax, numeric_stable_mode, ignore_index, axis
         )
 
-    is_dist = inputs_contain_dist_tensor(input, label)
-    if is_dist:
+    plan = OP.plans[
+        input._spec, label._spec, soft_label, use_softmax, numeric_stable_mode, ignore_index, axis
+    ]  # infer_meta runs once for each kind of call
+    if plan.inputs_contain_dist_tensor and not plan.inputs_fit:
         input, label = convert_all_inputs_to_dist_tensor(OP, input, label)
         plan = infer_meta(
             OP,
@@ -151,15 +153,7 @@ def cross_entropy_with_softmax(
             )
             label = keep_reduced(label, label_in)
     else:
-        plan = OP.plans[
-            input._spec,
-            label._spec,
-            soft_label,
-            use_softmax,
-            numeric_stable_mode,
-            ignore_index,
-            axis,
-        ]
+        layouts = plan.layouts
         softmax, loss = plan.run(
             state,
             input._data,
@@ -172,10 +166,10 @@ def cross_entropy_with_softmax(
         )
 
     if state.records and input._node:
-        node = CrossEntropyWithSoftmaxGrad.attach_all([softmax, loss], edges=(input._node, None))
+        node = CrossEntropyWithSoftmaxGrad().attach_all([softmax, loss], (input._node, None))
         node.slots = plan.slots  # each input's global shape, dtype and dist attr
-        node.is_run_auto_parallel = is_dist
-        node.layouts = layouts if is_dist else None
+        node.is_run_auto_parallel = plan.inputs_contain_dist_tensor
+        node.layouts = layouts
         node.saved = (save(label), save_output(softmax))
         node.attributes = (soft_label, use_softmax, ignore_index, axis)
     return softmax, loss

@@ -12,7 +12,6 @@ from gradsmith.runtime.support import (
     current_state,
     data,
     infer_meta,
-    inputs_contain_dist_tensor,
     mirror_forward,
     reshard_inputs,
     run_on_each_rank,
@@ -76,7 +75,8 @@ def cross_entropy_with_softmax_grad(
         use_softmax = OP.attribute("use_softmax", use_softmax)
         ignore_index = OP.attribute("ignore_index", ignore_index)
         axis = OP.attribute("axis", axis)
-    mirror = OP.attribute("mirror", mirror)
+    if type(mirror) is not tuple or mirror:
+        mirror = OP.attribute("mirror", mirror)
     state = current_state()
     if state.mode is not None:
         return state.mode.call(
@@ -92,8 +92,10 @@ def cross_entropy_with_softmax_grad(
             mirror,
         )
 
-    is_dist = inputs_contain_dist_tensor(label, softmax, softmax_grad, loss_grad)
-    if is_dist:
+    plan = OP.plans[
+        label._spec, softmax._spec, spec(softmax_grad), loss_grad._spec
+    ]  # infer_meta runs once for each kind of call
+    if plan.inputs_contain_dist_tensor and not plan.inputs_fit:
         label, softmax, softmax_grad, loss_grad = convert_all_inputs_to_dist_tensor(
             OP, label, softmax, softmax_grad, loss_grad
         )
@@ -128,7 +130,6 @@ def cross_entropy_with_softmax_grad(
             axis,
         )
     else:
-        plan = OP.plans[label._spec, softmax._spec, spec(softmax_grad), loss_grad._spec]
         input_grad = plan.run(
             state,
             label._data,

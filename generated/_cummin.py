@@ -53,8 +53,8 @@ def cummin(x: Tensor, axis: int = -1, dtype: DTypeLike = "int64") -> tuple[Tenso
     if state.mode is not None:
         return state.mode.call(OP, x, axis, dtype)
 
-    is_dist = inputs_contain_dist_tensor(x)
-    if is_dist:
+    plan = OP.plans[x._spec, axis, dtype]  # infer_meta runs once for each kind of call
+    if plan.inputs_contain_dist_tensor and not plan.inputs_fit:
         [x] = convert_all_inputs_to_dist_tensor(OP, x)
         plan = infer_meta(OP, x._spec, axis, dtype)
         if plan.is_local:
@@ -63,13 +63,12 @@ def cummin(x: Tensor, axis: int = -1, dtype: DTypeLike = "int64") -> tuple[Tenso
         [x_in] = reshard_inputs(layouts, x)
         out, indices = run_on_shards(state, layouts, x_in, axis, dtype)
     else:
-        plan = OP.plans[x._spec, axis, dtype]
         out, indices = plan.run(state, x._data, axis, dtype)
 
     if state.records and x._node:
-        node = CumminGrad.attach(out, edges=(x._node,))
+        node = CumminGrad().attach(out, (x._node,))
         node.slots = plan.slots  # each input's global shape, dtype and dist attr
-        node.is_run_auto_parallel = is_dist
+        node.is_run_auto_parallel = plan.inputs_contain_dist_tensor
         node.saved = (x._spec, save_output(indices))
         node.attributes = (axis,)
     return out, indices

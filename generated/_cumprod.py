@@ -59,8 +59,8 @@ def cumprod(x: Tensor, dim: int, exclusive: bool = False, reverse: bool = False)
     if state.mode is not None:
         return state.mode.call(OP, x, dim, exclusive, reverse)
 
-    is_dist = inputs_contain_dist_tensor(x)
-    if is_dist:
+    plan = OP.plans[x._spec, dim]  # infer_meta runs once for each kind of call
+    if plan.inputs_contain_dist_tensor and not plan.inputs_fit:
         [x] = convert_all_inputs_to_dist_tensor(OP, x)
         plan = infer_meta(OP, x._spec, dim)
         if plan.is_local:
@@ -70,13 +70,12 @@ def cumprod(x: Tensor, dim: int, exclusive: bool = False, reverse: bool = False)
         out = run_on_shards(state, layouts, x_in, dim, exclusive, reverse)
         x = keep_reduced(x, x_in)
     else:
-        plan = OP.plans[x._spec, dim]
         out = plan.run(state, x._data, dim, exclusive, reverse)
 
     if state.records and x._node:
-        node = CumprodGrad.attach(out, edges=(x._node,))
+        node = CumprodGrad().attach(out, (x._node,))
         node.slots = plan.slots  # each input's global shape, dtype and dist attr
-        node.is_run_auto_parallel = is_dist
+        node.is_run_auto_parallel = plan.inputs_contain_dist_tensor
         node.saved = (save(x),)
         node.attributes = (dim, exclusive, reverse)
     return out

@@ -54,8 +54,8 @@ def det(x: Tensor) -> Tensor:
     if state.mode is not None:
         return state.mode.call(OP, x)
 
-    is_dist = inputs_contain_dist_tensor(x)
-    if is_dist:
+    plan = OP.plans[x._spec]  # infer_meta runs once for each kind of call
+    if plan.inputs_contain_dist_tensor and not plan.inputs_fit:
         [x] = convert_all_inputs_to_dist_tensor(OP, x)
         plan = infer_meta(OP, x._spec)
         if plan.is_local:
@@ -65,14 +65,14 @@ def det(x: Tensor) -> Tensor:
         out = run_on_shards(state, layouts, x_in)
         x = keep_reduced(x, x_in)
     else:
-        plan = OP.plans[x._spec]
+        layouts = plan.layouts
         out = plan.run(state, x._data)
 
     if state.records and x._node:
-        node = DetGrad.attach(out, edges=(x._node,))
+        node = DetGrad().attach(out, (x._node,))
         node.slots = plan.slots  # each input's global shape, dtype and dist attr
-        node.is_run_auto_parallel = is_dist
-        node.layouts = layouts if is_dist else None
+        node.is_run_auto_parallel = plan.inputs_contain_dist_tensor
+        node.layouts = layouts
         node.saved = (save(x), save_output(out))
     return out
 

@@ -9,7 +9,6 @@ from gradsmith.runtime.support import (
     current_state,
     gradient_metas,
     infer_meta,
-    inputs_contain_dist_tensor,
     mirror_forward,
     reshard_inputs,
     run_on_each_rank,
@@ -33,13 +32,16 @@ def det_grad(x: Tensor, out: Tensor, out_grad: Tensor, mirror: Sequence[str] = (
     """The op `det_grad`."""
     if not isinstance(x, Tensor) or not isinstance(out, Tensor) or not isinstance(out_grad, Tensor):
         x, out, out_grad = OP.tensors(x, out, out_grad)
-    mirror = OP.attribute("mirror", mirror)
+    if type(mirror) is not tuple or mirror:
+        mirror = OP.attribute("mirror", mirror)
     state = current_state()
     if state.mode is not None:
         return state.mode.call(OP, x, out, out_grad, mirror)
 
-    is_dist = inputs_contain_dist_tensor(x, out, out_grad)
-    if is_dist:
+    plan = OP.plans[
+        x._spec, out._spec, out_grad._spec
+    ]  # infer_meta runs once for each kind of call
+    if plan.inputs_contain_dist_tensor and not plan.inputs_fit:
         x, out, out_grad = convert_all_inputs_to_dist_tensor(OP, x, out, out_grad)
         plan = infer_meta(OP, x._spec, out._spec, out_grad._spec)
         if plan.is_local:
@@ -48,6 +50,5 @@ def det_grad(x: Tensor, out: Tensor, out_grad: Tensor, mirror: Sequence[str] = (
         x_in, out_in, out_grad_in = reshard_inputs(layouts, x, out, out_grad)
         x_grad = run_on_shards(state, layouts, x_in, out_in, out_grad_in)
     else:
-        plan = OP.plans[x._spec, out._spec, out_grad._spec]
         x_grad = plan.run(state, x._data, out._data, out_grad._data)
     return x_grad

@@ -52,8 +52,8 @@ def diag(x: Tensor, offset: int = 0, padding_value: float = 0.0) -> Tensor:
     if state.mode is not None:
         return state.mode.call(OP, x, offset, padding_value)
 
-    is_dist = inputs_contain_dist_tensor(x)
-    if is_dist:
+    plan = OP.plans[x._spec, offset, padding_value]  # infer_meta runs once for each kind of call
+    if plan.inputs_contain_dist_tensor and not plan.inputs_fit:
         [x] = convert_all_inputs_to_dist_tensor(OP, x)
         plan = infer_meta(OP, x._spec, offset, padding_value)
         if plan.is_local:
@@ -62,13 +62,12 @@ def diag(x: Tensor, offset: int = 0, padding_value: float = 0.0) -> Tensor:
         [x_in] = reshard_inputs(layouts, x)
         out = run_on_shards(state, layouts, x_in, offset, padding_value)
     else:
-        plan = OP.plans[x._spec, offset, padding_value]
         out = plan.run(state, x._data, offset, padding_value)
 
     if state.records and x._node:
-        node = DiagGrad.attach(out, edges=(x._node,))
+        node = DiagGrad().attach(out, (x._node,))
         node.slots = plan.slots  # each input's global shape, dtype and dist attr
-        node.is_run_auto_parallel = is_dist
+        node.is_run_auto_parallel = plan.inputs_contain_dist_tensor
         node.saved = (x._spec,)
         node.attributes = (offset,)
     return out

@@ -53,8 +53,8 @@ def diag_embed(input: Tensor, offset: int = 0, dim1: int = -2, dim2: int = -1) -
     if state.mode is not None:
         return state.mode.call(OP, input, offset, dim1, dim2)
 
-    is_dist = inputs_contain_dist_tensor(input)
-    if is_dist:
+    plan = OP.plans[input._spec, offset, dim1, dim2]  # infer_meta runs once for each kind of call
+    if plan.inputs_contain_dist_tensor and not plan.inputs_fit:
         [input] = convert_all_inputs_to_dist_tensor(OP, input)
         plan = infer_meta(OP, input._spec, offset, dim1, dim2)
         if plan.is_local:
@@ -63,13 +63,12 @@ def diag_embed(input: Tensor, offset: int = 0, dim1: int = -2, dim2: int = -1) -
         [input_in] = reshard_inputs(layouts, input)
         out = run_on_shards(state, layouts, input_in, offset, dim1, dim2)
     else:
-        plan = OP.plans[input._spec, offset, dim1, dim2]
         out = plan.run(state, input._data, offset, dim1, dim2)
 
     if state.records and input._node:
-        node = DiagEmbedGrad.attach(out, edges=(input._node,))
+        node = DiagEmbedGrad().attach(out, (input._node,))
         node.slots = plan.slots  # each input's global shape, dtype and dist attr
-        node.is_run_auto_parallel = is_dist
+        node.is_run_auto_parallel = plan.inputs_contain_dist_tensor
         node.attributes = (offset, dim1, dim2)
     return out
 

@@ -54,8 +54,8 @@ def diagonal(x: Tensor, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Tens
     if state.mode is not None:
         return state.mode.call(OP, x, offset, axis1, axis2)
 
-    is_dist = inputs_contain_dist_tensor(x)
-    if is_dist:
+    plan = OP.plans[x._spec, offset, axis1, axis2]  # infer_meta runs once for each kind of call
+    if plan.inputs_contain_dist_tensor and not plan.inputs_fit:
         [x] = convert_all_inputs_to_dist_tensor(OP, x)
         plan = infer_meta(OP, x._spec, offset, axis1, axis2)
         if plan.is_local:
@@ -64,13 +64,12 @@ def diagonal(x: Tensor, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Tens
         [x_in] = reshard_inputs(layouts, x)
         out = run_on_shards(state, layouts, x_in, offset, axis1, axis2)
     else:
-        plan = OP.plans[x._spec, offset, axis1, axis2]
         out = plan.run(state, x._data, offset, axis1, axis2)
 
     if state.records and x._node:
-        node = DiagonalGrad.attach(out, edges=(x._node,))
+        node = DiagonalGrad().attach(out, (x._node,))
         node.slots = plan.slots  # each input's global shape, dtype and dist attr
-        node.is_run_auto_parallel = is_dist
+        node.is_run_auto_parallel = plan.inputs_contain_dist_tensor
         node.saved = (x._spec,)
         node.attributes = (offset, axis1, axis2)
     return out

@@ -54,8 +54,8 @@ def diagonal_grad(x: Tensor, out_grad: Tensor, offset: int, axis1: int, axis2: i
     if state.mode is not None:
         return state.mode.call(OP, x, out_grad, offset, axis1, axis2)
 
-    is_dist = inputs_contain_dist_tensor(x, out_grad)
-    if is_dist:
+    plan = OP.plans[x._spec, out_grad._spec]  # infer_meta runs once for each kind of call
+    if plan.inputs_contain_dist_tensor and not plan.inputs_fit:
         x, out_grad = convert_all_inputs_to_dist_tensor(OP, x, out_grad)
         plan = infer_meta(OP, x._spec, out_grad._spec)
         if plan.is_local:
@@ -64,13 +64,12 @@ def diagonal_grad(x: Tensor, out_grad: Tensor, offset: int, axis1: int, axis2: i
         x_in, out_grad_in = reshard_inputs(layouts, x, out_grad)
         x_grad = run_on_shards(state, layouts, x_in, out_grad_in, offset, axis1, axis2)
     else:
-        plan = OP.plans[x._spec, out_grad._spec]
         x_grad = plan.run(state, x._data, out_grad._data, offset, axis1, axis2)
 
     if state.records and out_grad._node:
-        node = DiagonalDoubleGrad.attach(x_grad, edges=(None, out_grad._node))
+        node = DiagonalDoubleGrad().attach(x_grad, (None, out_grad._node))
         node.slots = plan.slots  # each input's global shape, dtype and dist attr
-        node.is_run_auto_parallel = is_dist
+        node.is_run_auto_parallel = plan.inputs_contain_dist_tensor
         node.attributes = (offset, axis1, axis2)
     return x_grad
 

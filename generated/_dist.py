@@ -69,8 +69,8 @@ def dist(x: Operand, y: Operand, p: float = 2.0) -> Tensor:
     if state.mode is not None:
         return state.mode.call(OP, x, y, p)
 
-    is_dist = inputs_contain_dist_tensor(x, y)
-    if is_dist:
+    plan = OP.plans[x._spec, y._spec, p]  # infer_meta runs once for each kind of call
+    if plan.inputs_contain_dist_tensor and not plan.inputs_fit:
         x, y = convert_all_inputs_to_dist_tensor(OP, x, y)
         plan = infer_meta(OP, x._spec, y._spec, p)
         if plan.is_local:
@@ -84,13 +84,12 @@ def dist(x: Operand, y: Operand, p: float = 2.0) -> Tensor:
             x = keep_reduced(x, x_in)
             y = keep_reduced(y, y_in)
     else:
-        plan = OP.plans[x._spec, y._spec, p]
         out = plan.run(state, x._data, y._data, p)
 
     if state.records and (x._node or y._node):
-        node = DistGrad.attach(out, edges=(x._node, y._node))
+        node = DistGrad().attach(out, (x._node, y._node))
         node.slots = plan.slots  # each input's global shape, dtype and dist attr
-        node.is_run_auto_parallel = is_dist
+        node.is_run_auto_parallel = plan.inputs_contain_dist_tensor
         node.saved = (save(x), save(y), save_output(out))
         node.attributes = (p,)
     return out

@@ -84,8 +84,10 @@ def _dropout(
     if state.mode is not None:
         return state.mode.call(OP, x, seed_tensor, p, is_test, mode, seed, fix_seed)
 
-    is_dist = inputs_contain_dist_tensor(x, seed_tensor)
-    if is_dist:
+    plan = OP.plans[
+        x._spec, spec(seed_tensor), typed(p), is_test, mode, seed, fix_seed
+    ]  # infer_meta runs once for each kind of call
+    if plan.inputs_contain_dist_tensor and not plan.inputs_fit:
         x, seed_tensor = convert_all_inputs_to_dist_tensor(OP, x, seed_tensor)
         plan = infer_meta(OP, x._spec, spec(seed_tensor), typed(p), is_test, mode, seed, fix_seed)
         if plan.is_local:
@@ -96,13 +98,12 @@ def _dropout(
             state, layouts, x_in, seed_tensor_in, p, is_test, mode, seed, fix_seed
         )
     else:
-        plan = OP.plans[x._spec, spec(seed_tensor), typed(p), is_test, mode, seed, fix_seed]
         out, mask = plan.run(state, x._data, data(seed_tensor), p, is_test, mode, seed, fix_seed)
 
     if state.records and x._node:
-        node = DropoutGrad.attach(out, edges=(x._node, None))
+        node = DropoutGrad().attach(out, (x._node, None))
         node.slots = plan.slots  # each input's global shape, dtype and dist attr
-        node.is_run_auto_parallel = is_dist
+        node.is_run_auto_parallel = plan.inputs_contain_dist_tensor
         node.saved = (save_output(mask),)
         node.attributes = (p, is_test, mode)
     return out, mask

@@ -53,8 +53,8 @@ def einsum(x: Sequence[Tensor], equation: str) -> Tensor:
     if state.mode is not None:
         return state.mode.call(OP, x, equation)
 
-    is_dist = inputs_contain_dist_tensor(x)
-    if is_dist:
+    plan_ = OP.plans[spec(x), equation]  # infer_meta runs once for each kind of call
+    if plan_.inputs_contain_dist_tensor and not plan_.inputs_fit:
         [x] = convert_all_inputs_to_dist_tensor(OP, x)
         plan_ = infer_meta(OP, spec(x), equation)
         if plan_.is_local:
@@ -64,13 +64,12 @@ def einsum(x: Sequence[Tensor], equation: str) -> Tensor:
         out = run_on_shards(state, layouts, x_in, equation)
         x = keep_reduced(x, x_in)
     else:
-        plan_ = OP.plans[spec(x), equation]
         out = plan_.run(state, data(x), equation)
 
     if state.records and any(edges := edges_of(x)):
-        node = EinsumGrad.attach(out, edges)
+        node = EinsumGrad().attach(out, edges)
         node.slots = plan_.slots  # each input's global shape, dtype and dist attr
-        node.is_run_auto_parallel = is_dist
+        node.is_run_auto_parallel = plan_.inputs_contain_dist_tensor
         node.saved = (save(x),)
         node.attributes = (equation,)
     return out

@@ -55,8 +55,10 @@ def embedding(x: Tensor, weight: Tensor, padding_idx: int = -1, sparse: bool = F
     if state.mode is not None:
         return state.mode.call(OP, x, weight, padding_idx, sparse)
 
-    is_dist = inputs_contain_dist_tensor(x, weight)
-    if is_dist:
+    plan = OP.plans[
+        x._spec, weight._spec, padding_idx
+    ]  # infer_meta runs once for each kind of call
+    if plan.inputs_contain_dist_tensor and not plan.inputs_fit:
         x, weight = convert_all_inputs_to_dist_tensor(OP, x, weight)
         plan = infer_meta(OP, x._spec, weight._spec, padding_idx)
         if plan.is_local:
@@ -66,13 +68,12 @@ def embedding(x: Tensor, weight: Tensor, padding_idx: int = -1, sparse: bool = F
         out = run_on_shards(state, layouts, x_in, weight_in, padding_idx)
         x = keep_reduced(x, x_in)
     else:
-        plan = OP.plans[x._spec, weight._spec, padding_idx]
         out = plan.run(state, x._data, weight._data, padding_idx)
 
     if state.records and weight._node:
-        node = EmbeddingGrad.attach(out, edges=(None, weight._node))
+        node = EmbeddingGrad().attach(out, (None, weight._node))
         node.slots = plan.slots  # each input's global shape, dtype and dist attr
-        node.is_run_auto_parallel = is_dist
+        node.is_run_auto_parallel = plan.inputs_contain_dist_tensor
         node.saved = (save(x), weight._spec)
         node.attributes = (padding_idx,)
     return out

@@ -16,7 +16,6 @@ from gradsmith.runtime.support import (
     convert_all_inputs_to_dist_tensor,
     current_state,
     infer_meta,
-    inputs_contain_dist_tensor,
     keep_reduced,
     package_of,
     reshard_inputs,
@@ -57,8 +56,10 @@ def embedding_grad(x: Tensor, weight: Tensor, out_grad: Tensor, padding_idx: int
     if state.mode is not None:
         return state.mode.call(OP, x, weight, out_grad, padding_idx)
 
-    is_dist = inputs_contain_dist_tensor(x, weight, out_grad)
-    if is_dist:
+    plan = OP.plans[
+        x._spec, weight._spec, out_grad._spec
+    ]  # infer_meta runs once for each kind of call
+    if plan.inputs_contain_dist_tensor and not plan.inputs_fit:
         x, weight, out_grad = convert_all_inputs_to_dist_tensor(OP, x, weight, out_grad)
         plan = infer_meta(OP, x._spec, weight._spec, out_grad._spec)
         if plan.is_local:
@@ -68,13 +69,12 @@ def embedding_grad(x: Tensor, weight: Tensor, out_grad: Tensor, padding_idx: int
         weight_grad = run_on_shards(state, layouts, x_in, weight_in, out_grad_in, padding_idx)
         x = keep_reduced(x, x_in)
     else:
-        plan = OP.plans[x._spec, weight._spec, out_grad._spec]
         weight_grad = plan.run(state, x._data, weight._data, out_grad._data, padding_idx)
 
     if state.records and out_grad._node:
-        node = EmbeddingDoubleGrad.attach(weight_grad, edges=(None, None, out_grad._node))
+        node = EmbeddingDoubleGrad().attach(weight_grad, (None, None, out_grad._node))
         node.slots = plan.slots  # each input's global shape, dtype and dist attr
-        node.is_run_auto_parallel = is_dist
+        node.is_run_auto_parallel = plan.inputs_contain_dist_tensor
         node.saved = (save(x),)
         node.attributes = (padding_idx,)
     return weight_grad

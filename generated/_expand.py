@@ -47,13 +47,14 @@ def expand(x: Tensor, shape: Ints = ()) -> Tensor:
     """x broadcast to a shape, where -1 keeps a dim."""
     if not isinstance(x, Tensor):
         [x] = OP.tensors(x)
-    shape = OP.attribute("shape", shape)
+    if type(shape) is not tuple or shape:
+        shape = OP.attribute("shape", shape)
     state = current_state()
     if state.mode is not None:
         return state.mode.call(OP, x, shape)
 
-    is_dist = inputs_contain_dist_tensor(x)
-    if is_dist:
+    plan = OP.plans[x._spec, shape]  # infer_meta runs once for each kind of call
+    if plan.inputs_contain_dist_tensor and not plan.inputs_fit:
         [x] = convert_all_inputs_to_dist_tensor(OP, x)
         plan = infer_meta(OP, x._spec, shape)
         if plan.is_local:
@@ -63,13 +64,12 @@ def expand(x: Tensor, shape: Ints = ()) -> Tensor:
         local_shape = compute_local_shape(layouts, "out")
         out = run_on_shards(state, layouts, x_in, local_shape)
     else:
-        plan = OP.plans[x._spec, shape]
         out = plan.run(state, x._data, shape)
 
     if state.records and x._node:
-        node = ExpandGrad.attach(out, edges=(x._node,))
+        node = ExpandGrad().attach(out, (x._node,))
         node.slots = plan.slots  # each input's global shape, dtype and dist attr
-        node.is_run_auto_parallel = is_dist
+        node.is_run_auto_parallel = plan.inputs_contain_dist_tensor
         node.saved = (x._spec,)
     return out
 

@@ -50,13 +50,14 @@ OP = Op(
 def expand_as(x: Tensor, y: Tensor | None = None, target_shape: Ints = ()) -> Tensor:
     """x broadcast to the shape of y, or without y to target_shape."""
     x, y = OP.tensors(x, y)
-    target_shape = OP.attribute("target_shape", target_shape)
+    if type(target_shape) is not tuple or target_shape:
+        target_shape = OP.attribute("target_shape", target_shape)
     state = current_state()
     if state.mode is not None:
         return state.mode.call(OP, x, y, target_shape)
 
-    is_dist = inputs_contain_dist_tensor(x, y)
-    if is_dist:
+    plan = OP.plans[x._spec, spec(y), target_shape]  # infer_meta runs once for each kind of call
+    if plan.inputs_contain_dist_tensor and not plan.inputs_fit:
         x, y = convert_all_inputs_to_dist_tensor(OP, x, y)
         plan = infer_meta(OP, x._spec, spec(y), target_shape)
         if plan.is_local:
@@ -66,13 +67,12 @@ def expand_as(x: Tensor, y: Tensor | None = None, target_shape: Ints = ()) -> Te
         local_shape = compute_local_shape(layouts, "out")
         out = run_on_shards(state, layouts, x_in, y_in, local_shape)
     else:
-        plan = OP.plans[x._spec, spec(y), target_shape]
         out = plan.run(state, x._data, data(y), target_shape)
 
     if state.records and x._node:
-        node = ExpandAsGrad.attach(out, edges=(x._node, None))
+        node = ExpandAsGrad().attach(out, (x._node, None))
         node.slots = plan.slots  # each input's global shape, dtype and dist attr
-        node.is_run_auto_parallel = is_dist
+        node.is_run_auto_parallel = plan.inputs_contain_dist_tensor
         node.saved = (x._spec,)
     return out
 

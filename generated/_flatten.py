@@ -57,8 +57,8 @@ def flatten(x: Tensor, start_axis: int = 1, stop_axis: int = 1) -> Tensor:
         return state.mode.call(OP, x, start_axis, stop_axis)
 
     base = prepare_view(x)
-    is_dist = inputs_contain_dist_tensor(x)
-    if is_dist:
+    plan = OP.plans[x._spec, start_axis, stop_axis]  # infer_meta runs once for each kind of call
+    if plan.inputs_contain_dist_tensor and not plan.inputs_fit:
         [x] = convert_all_inputs_to_dist_tensor(OP, x)
         plan = infer_meta(OP, x._spec, start_axis, stop_axis)
         if plan.is_local:
@@ -68,14 +68,13 @@ def flatten(x: Tensor, start_axis: int = 1, stop_axis: int = 1) -> Tensor:
         out = run_on_shards(state, layouts, x_in, start_axis, stop_axis)
         mark_view(out, base, moved=x_in is not base)
     else:
-        plan = OP.plans[x._spec, start_axis, stop_axis]
         out = plan.run(state, x._data, start_axis, stop_axis)
         mark_view(out, base)
 
     if state.records and x._node:
-        node = FlattenGrad.attach(out, edges=(x._node,))
+        node = FlattenGrad().attach(out, (x._node,))
         node.slots = plan.slots  # each input's global shape, dtype and dist attr
-        node.is_run_auto_parallel = is_dist
+        node.is_run_auto_parallel = plan.inputs_contain_dist_tensor
         node.saved = (x._spec,)
     return out
 

@@ -66,8 +66,10 @@ def fold(
     if state.mode is not None:
         return state.mode.call(OP, x, output_sizes, kernel_sizes, strides, paddings, dilations)
 
-    is_dist = inputs_contain_dist_tensor(x)
-    if is_dist:
+    plan = OP.plans[
+        x._spec, output_sizes, kernel_sizes, strides, paddings, dilations
+    ]  # infer_meta runs once for each kind of call
+    if plan.inputs_contain_dist_tensor and not plan.inputs_fit:
         [x] = convert_all_inputs_to_dist_tensor(OP, x)
         plan = infer_meta(OP, x._spec, output_sizes, kernel_sizes, strides, paddings, dilations)
         if plan.is_local:
@@ -80,13 +82,12 @@ def fold(
             state, layouts, x_in, output_sizes, kernel_sizes, strides, paddings, dilations
         )
     else:
-        plan = OP.plans[x._spec, output_sizes, kernel_sizes, strides, paddings, dilations]
         out = plan.run(state, x._data, output_sizes, kernel_sizes, strides, paddings, dilations)
 
     if state.records and x._node:
-        node = FoldGrad.attach(out, edges=(x._node,))
+        node = FoldGrad().attach(out, (x._node,))
         node.slots = plan.slots  # each input's global shape, dtype and dist attr
-        node.is_run_auto_parallel = is_dist
+        node.is_run_auto_parallel = plan.inputs_contain_dist_tensor
         node.attributes = (kernel_sizes, strides, paddings, dilations)
     return out
 

@@ -71,8 +71,10 @@ def frobenius_norm(x: Tensor, axis: Ints, keep_dim: bool, reduce_all: bool) -> T
     if state.mode is not None:
         return state.mode.call(OP, x, axis, keep_dim, reduce_all)
 
-    is_dist = inputs_contain_dist_tensor(x)
-    if is_dist:
+    plan = OP.plans[
+        x._spec, axis, keep_dim, reduce_all
+    ]  # infer_meta runs once for each kind of call
+    if plan.inputs_contain_dist_tensor and not plan.inputs_fit:
         [x] = convert_all_inputs_to_dist_tensor(OP, x)
         plan = infer_meta(OP, x._spec, axis, keep_dim, reduce_all)
         if plan.is_local:
@@ -85,13 +87,12 @@ def frobenius_norm(x: Tensor, axis: Ints, keep_dim: bool, reduce_all: bool) -> T
             out = run_on_shards(state, layouts, x_in, axis, keep_dim, reduce_all)
             x = keep_reduced(x, x_in)
     else:
-        plan = OP.plans[x._spec, axis, keep_dim, reduce_all]
         out = plan.run(state, x._data, axis, keep_dim, reduce_all)
 
     if state.records and x._node:
-        node = FrobeniusNormGrad.attach(out, edges=(x._node,))
+        node = FrobeniusNormGrad().attach(out, (x._node,))
         node.slots = plan.slots  # each input's global shape, dtype and dist attr
-        node.is_run_auto_parallel = is_dist
+        node.is_run_auto_parallel = plan.inputs_contain_dist_tensor
         node.saved = (save(x), save_output(out))
         node.attributes = (axis, keep_dim, reduce_all)
     return out

@@ -11,7 +11,6 @@ from gradsmith.runtime.support import (
     convert_all_inputs_to_dist_tensor,
     current_state,
     infer_meta,
-    inputs_contain_dist_tensor,
     reshard_inputs,
     run_on_each_rank,
     run_on_shards,
@@ -49,8 +48,8 @@ def full_like(
     if state.mode is not None:
         return state.mode.call(OP, x, value, dtype, place)
 
-    is_dist = inputs_contain_dist_tensor(x)
-    if is_dist:
+    plan = OP.plans[x._spec, dtype]  # infer_meta runs once for each kind of call
+    if plan.inputs_contain_dist_tensor and not plan.inputs_fit:
         [x] = convert_all_inputs_to_dist_tensor(OP, x)
         plan = infer_meta(OP, x._spec, dtype)
         if plan.is_local:
@@ -59,6 +58,5 @@ def full_like(
         [x_in] = reshard_inputs(layouts, x)
         out = run_on_shards(state, layouts, x_in, value, dtype)
     else:
-        plan = OP.plans[x._spec, dtype]
         out = plan.run(state, x._data, value, dtype)
     return out

@@ -60,8 +60,10 @@ def gather_grad(x: Tensor, index: Tensor, out_grad: Tensor, axis: Scalar) -> Ten
     if state.mode is not None:
         return state.mode.call(OP, x, index, out_grad, axis)
 
-    is_dist = inputs_contain_dist_tensor(x, index, out_grad)
-    if is_dist:
+    plan = OP.plans[
+        x._spec, index._spec, out_grad._spec
+    ]  # infer_meta runs once for each kind of call
+    if plan.inputs_contain_dist_tensor and not plan.inputs_fit:
         x, index, out_grad = convert_all_inputs_to_dist_tensor(OP, x, index, out_grad)
         plan = infer_meta(OP, x._spec, index._spec, out_grad._spec)
         if plan.is_local:
@@ -71,13 +73,12 @@ def gather_grad(x: Tensor, index: Tensor, out_grad: Tensor, axis: Scalar) -> Ten
         x_grad = run_on_shards(state, layouts, x_in, index_in, out_grad_in, axis)
         index = keep_reduced(index, index_in)
     else:
-        plan = OP.plans[x._spec, index._spec, out_grad._spec]
         x_grad = plan.run(state, x._data, index._data, out_grad._data, axis)
 
     if state.records and out_grad._node:
-        node = GatherDoubleGrad.attach(x_grad, edges=(None, None, out_grad._node))
+        node = GatherDoubleGrad().attach(x_grad, (None, None, out_grad._node))
         node.slots = plan.slots  # each input's global shape, dtype and dist attr
-        node.is_run_auto_parallel = is_dist
+        node.is_run_auto_parallel = plan.inputs_contain_dist_tensor
         node.saved = (save(index),)
         node.attributes = (axis,)
     return x_grad

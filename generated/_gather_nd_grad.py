@@ -57,8 +57,10 @@ def gather_nd_grad(x: Tensor, index: Tensor, out_grad: Tensor) -> Tensor:
     if state.mode is not None:
         return state.mode.call(OP, x, index, out_grad)
 
-    is_dist = inputs_contain_dist_tensor(x, index, out_grad)
-    if is_dist:
+    plan = OP.plans[
+        x._spec, index._spec, out_grad._spec
+    ]  # infer_meta runs once for each kind of call
+    if plan.inputs_contain_dist_tensor and not plan.inputs_fit:
         x, index, out_grad = convert_all_inputs_to_dist_tensor(OP, x, index, out_grad)
         plan = infer_meta(OP, x._spec, index._spec, out_grad._spec)
         if plan.is_local:
@@ -68,13 +70,12 @@ def gather_nd_grad(x: Tensor, index: Tensor, out_grad: Tensor) -> Tensor:
         x_grad = run_on_shards(state, layouts, x_in, index_in, out_grad_in)
         index = keep_reduced(index, index_in)
     else:
-        plan = OP.plans[x._spec, index._spec, out_grad._spec]
         x_grad = plan.run(state, x._data, index._data, out_grad._data)
 
     if state.records and out_grad._node:
-        node = GatherNdDoubleGrad.attach(x_grad, edges=(None, None, out_grad._node))
+        node = GatherNdDoubleGrad().attach(x_grad, (None, None, out_grad._node))
         node.slots = plan.slots  # each input's global shape, dtype and dist attr
-        node.is_run_auto_parallel = is_dist
+        node.is_run_auto_parallel = plan.inputs_contain_dist_tensor
         node.saved = (save(index),)
     return x_grad
 

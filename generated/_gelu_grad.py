@@ -9,7 +9,6 @@ from gradsmith.runtime.support import (
     current_state,
     gradient_metas,
     infer_meta,
-    inputs_contain_dist_tensor,
     mirror_forward,
     reshard_inputs,
     run_on_each_rank,
@@ -35,13 +34,14 @@ def gelu_grad(x: Tensor, out_grad: Tensor, approximate: bool, mirror: Sequence[s
         x, out_grad = OP.tensors(x, out_grad)
     if type(approximate) is not bool:
         approximate = OP.attribute("approximate", approximate)
-    mirror = OP.attribute("mirror", mirror)
+    if type(mirror) is not tuple or mirror:
+        mirror = OP.attribute("mirror", mirror)
     state = current_state()
     if state.mode is not None:
         return state.mode.call(OP, x, out_grad, approximate, mirror)
 
-    is_dist = inputs_contain_dist_tensor(x, out_grad)
-    if is_dist:
+    plan = OP.plans[x._spec, out_grad._spec]  # infer_meta runs once for each kind of call
+    if plan.inputs_contain_dist_tensor and not plan.inputs_fit:
         x, out_grad = convert_all_inputs_to_dist_tensor(OP, x, out_grad)
         plan = infer_meta(OP, x._spec, out_grad._spec)
         if plan.is_local:
@@ -50,6 +50,5 @@ def gelu_grad(x: Tensor, out_grad: Tensor, approximate: bool, mirror: Sequence[s
         x_in, out_grad_in = reshard_inputs(layouts, x, out_grad)
         x_grad = run_on_shards(state, layouts, x_in, out_grad_in, approximate)
     else:
-        plan = OP.plans[x._spec, out_grad._spec]
         x_grad = plan.run(state, x._data, out_grad._data, approximate)
     return x_grad

@@ -82,8 +82,10 @@ def _group_norm(
     if state.mode is not None:
         return state.mode.call(OP, x, scale, bias, epsilon, groups, data_format)
 
-    is_dist = inputs_contain_dist_tensor(x, scale, bias)
-    if is_dist:
+    plan = OP.plans[
+        x._spec, spec(scale), spec(bias), epsilon, groups, data_format
+    ]  # infer_meta runs once for each kind of call
+    if plan.inputs_contain_dist_tensor and not plan.inputs_fit:
         x, scale, bias = convert_all_inputs_to_dist_tensor(OP, x, scale, bias)
         plan = infer_meta(OP, x._spec, spec(scale), spec(bias), epsilon, groups, data_format)
         if plan.is_local:
@@ -96,15 +98,14 @@ def _group_norm(
         x = keep_reduced(x, x_in)
         scale = keep_reduced(scale, scale_in)
     else:
-        plan = OP.plans[x._spec, spec(scale), spec(bias), epsilon, groups, data_format]
         y, mean, variance = plan.run(
             state, x._data, data(scale), data(bias), epsilon, groups, data_format
         )
 
     if state.records and any(edges := edges_of(x, scale, bias)):
-        node = GroupNormGrad.attach(y, edges)
+        node = GroupNormGrad().attach(y, edges)
         node.slots = plan.slots  # each input's global shape, dtype and dist attr
-        node.is_run_auto_parallel = is_dist
+        node.is_run_auto_parallel = plan.inputs_contain_dist_tensor
         node.saved = (save(x), save(scale) if x._node else save_meta(scale))
         node.attributes = (epsilon, groups, data_format)
     return y, mean, variance

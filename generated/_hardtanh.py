@@ -56,8 +56,8 @@ def hardtanh(x: Tensor, t_min: float = 0.0, t_max: float = 24.0) -> Tensor:
     if state.mode is not None:
         return state.mode.call(OP, x, t_min, t_max)
 
-    is_dist = inputs_contain_dist_tensor(x)
-    if is_dist:
+    plan = OP.plans[x._spec, t_min, t_max]  # infer_meta runs once for each kind of call
+    if plan.inputs_contain_dist_tensor and not plan.inputs_fit:
         [x] = convert_all_inputs_to_dist_tensor(OP, x)
         plan = infer_meta(OP, x._spec, t_min, t_max)
         if plan.is_local:
@@ -67,13 +67,12 @@ def hardtanh(x: Tensor, t_min: float = 0.0, t_max: float = 24.0) -> Tensor:
         out = run_on_shards(state, layouts, x_in, t_min, t_max)
         x = keep_reduced(x, x_in)
     else:
-        plan = OP.plans[x._spec, t_min, t_max]
         out = plan.run(state, x._data, t_min, t_max)
 
     if state.records and x._node:
-        node = HardtanhGrad.attach(out, edges=(x._node,))
+        node = HardtanhGrad().attach(out, (x._node,))
         node.slots = plan.slots  # each input's global shape, dtype and dist attr
-        node.is_run_auto_parallel = is_dist
+        node.is_run_auto_parallel = plan.inputs_contain_dist_tensor
         node.saved = (save(x),)
         node.attributes = (t_min, t_max)
     return out

@@ -53,8 +53,8 @@ def _huber_loss(input: Operand, label: Operand, delta: float) -> tuple[Tensor, T
     if state.mode is not None:
         return state.mode.call(OP, input, label, delta)
 
-    is_dist = inputs_contain_dist_tensor(input, label)
-    if is_dist:
+    plan = OP.plans[input._spec, label._spec, delta]  # infer_meta runs once for each kind of call
+    if plan.inputs_contain_dist_tensor and not plan.inputs_fit:
         input, label = convert_all_inputs_to_dist_tensor(OP, input, label)
         plan = infer_meta(OP, input._spec, label._spec, delta)
         if plan.is_local:
@@ -65,13 +65,12 @@ def _huber_loss(input: Operand, label: Operand, delta: float) -> tuple[Tensor, T
         input = keep_reduced(input, input_in)
         label = keep_reduced(label, label_in)
     else:
-        plan = OP.plans[input._spec, label._spec, delta]
         out, residual = plan.run(state, input._data, label._data, delta)
 
     if state.records and (input._node or label._node):
-        node = HuberLossGrad.attach(out, edges=(input._node, label._node))
+        node = HuberLossGrad().attach(out, (input._node, label._node))
         node.slots = plan.slots  # each input's global shape, dtype and dist attr
-        node.is_run_auto_parallel = is_dist
+        node.is_run_auto_parallel = plan.inputs_contain_dist_tensor
         node.saved = (save(input), save(label))
         node.attributes = (delta,)
     return out, residual

@@ -61,8 +61,10 @@ def index_add(x: Tensor, index: Tensor, add_value: Tensor, axis: int = 0) -> Ten
     if state.mode is not None:
         return state.mode.call(OP, x, index, add_value, axis)
 
-    is_dist = inputs_contain_dist_tensor(x, index, add_value)
-    if is_dist:
+    plan = OP.plans[
+        x._spec, index._spec, add_value._spec, axis
+    ]  # infer_meta runs once for each kind of call
+    if plan.inputs_contain_dist_tensor and not plan.inputs_fit:
         x, index, add_value = convert_all_inputs_to_dist_tensor(OP, x, index, add_value)
         plan = infer_meta(OP, x._spec, index._spec, add_value._spec, axis)
         if plan.is_local:
@@ -72,13 +74,12 @@ def index_add(x: Tensor, index: Tensor, add_value: Tensor, axis: int = 0) -> Ten
         out = run_on_shards(state, layouts, x_in, index_in, add_value_in, axis)
         index = keep_reduced(index, index_in)
     else:
-        plan = OP.plans[x._spec, index._spec, add_value._spec, axis]
         out = plan.run(state, x._data, index._data, add_value._data, axis)
 
     if state.records and (x._node or add_value._node):
-        node = IndexAddGrad.attach(out, edges=(x._node, None, add_value._node))
+        node = IndexAddGrad().attach(out, (x._node, None, add_value._node))
         node.slots = plan.slots  # each input's global shape, dtype and dist attr
-        node.is_run_auto_parallel = is_dist
+        node.is_run_auto_parallel = plan.inputs_contain_dist_tensor
         node.saved = (save(index) if add_value._node else index._spec,)
         node.attributes = (axis,)
     return out

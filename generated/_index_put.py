@@ -60,8 +60,10 @@ def index_put(
     if state.mode is not None:
         return state.mode.call(OP, x, indices, value, accumulate)
 
-    is_dist = inputs_contain_dist_tensor(x, indices, value)
-    if is_dist:
+    plan = OP.plans[
+        x._spec, spec(indices), value._spec, accumulate
+    ]  # infer_meta runs once for each kind of call
+    if plan.inputs_contain_dist_tensor and not plan.inputs_fit:
         x, indices, value = convert_all_inputs_to_dist_tensor(OP, x, indices, value)
         plan = infer_meta(OP, x._spec, spec(indices), value._spec, accumulate)
         if plan.is_local:
@@ -71,14 +73,14 @@ def index_put(
         out = run_on_shards(state, layouts, x_in, indices_in, value_in, accumulate)
         indices = keep_reduced(indices, indices_in)
     else:
-        plan = OP.plans[x._spec, spec(indices), value._spec, accumulate]
+        layouts = plan.layouts
         out = plan.run(state, x._data, data(indices), value._data, accumulate)
 
     if state.records and any(edges := edges_of(x, no_edges(indices), value)):
-        node = IndexPutGrad.attach(out, edges)
+        node = IndexPutGrad().attach(out, edges)
         node.slots = plan.slots  # each input's global shape, dtype and dist attr
-        node.is_run_auto_parallel = is_dist
-        node.layouts = layouts if is_dist else None
+        node.is_run_auto_parallel = plan.inputs_contain_dist_tensor
+        node.layouts = layouts
         node.saved = (x._spec, save(indices), value._spec)
         node.attributes = (accumulate,)
     return out

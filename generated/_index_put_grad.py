@@ -63,13 +63,16 @@ def index_put_grad(
     x, indices, value, out_grad = OP.tensors(x, indices, value, out_grad)
     if type(accumulate) is not bool:
         accumulate = OP.attribute("accumulate", accumulate)
-    mirror = OP.attribute("mirror", mirror)
+    if type(mirror) is not tuple or mirror:
+        mirror = OP.attribute("mirror", mirror)
     state = current_state()
     if state.mode is not None:
         return state.mode.call(OP, x, indices, value, out_grad, accumulate, mirror)
 
-    is_dist = inputs_contain_dist_tensor(x, indices, value, out_grad)
-    if is_dist:
+    plan = OP.plans[
+        x._spec, spec(indices), value._spec, out_grad._spec
+    ]  # infer_meta runs once for each kind of call
+    if plan.inputs_contain_dist_tensor and not plan.inputs_fit:
         x, indices, value, out_grad = convert_all_inputs_to_dist_tensor(
             OP, x, indices, value, out_grad
         )
@@ -85,15 +88,14 @@ def index_put_grad(
         )
         indices = keep_reduced(indices, indices_in)
     else:
-        plan = OP.plans[x._spec, spec(indices), value._spec, out_grad._spec]
         x_grad, value_grad = plan.run(
             state, x._data, data(indices), value._data, out_grad._data, accumulate
         )
 
     if state.records and any(edges := edges_of(None, no_edges(indices), None, out_grad)):
-        node = IndexPutDoubleGrad.attach_all([x_grad, value_grad], edges)
+        node = IndexPutDoubleGrad().attach_all([x_grad, value_grad], edges)
         node.slots = plan.slots  # each input's global shape, dtype and dist attr
-        node.is_run_auto_parallel = is_dist
+        node.is_run_auto_parallel = plan.inputs_contain_dist_tensor
         node.saved = (save(indices),)
         node.attributes = (accumulate,)
     return x_grad, value_grad

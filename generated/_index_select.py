@@ -54,8 +54,8 @@ def index_select(x: Tensor, index: Tensor, axis: int = 0) -> Tensor:
     if state.mode is not None:
         return state.mode.call(OP, x, index, axis)
 
-    is_dist = inputs_contain_dist_tensor(x, index)
-    if is_dist:
+    plan = OP.plans[x._spec, index._spec, axis]  # infer_meta runs once for each kind of call
+    if plan.inputs_contain_dist_tensor and not plan.inputs_fit:
         x, index = convert_all_inputs_to_dist_tensor(OP, x, index)
         plan = infer_meta(OP, x._spec, index._spec, axis)
         if plan.is_local:
@@ -65,13 +65,12 @@ def index_select(x: Tensor, index: Tensor, axis: int = 0) -> Tensor:
         out = run_on_shards(state, layouts, x_in, index_in, axis)
         index = keep_reduced(index, index_in)
     else:
-        plan = OP.plans[x._spec, index._spec, axis]
         out = plan.run(state, x._data, index._data, axis)
 
     if state.records and x._node:
-        node = IndexSelectGrad.attach(out, edges=(x._node, None))
+        node = IndexSelectGrad().attach(out, (x._node, None))
         node.slots = plan.slots  # each input's global shape, dtype and dist attr
-        node.is_run_auto_parallel = is_dist
+        node.is_run_auto_parallel = plan.inputs_contain_dist_tensor
         node.saved = (x._spec, save(index))
         node.attributes = (axis,)
     return out

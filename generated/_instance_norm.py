@@ -63,8 +63,10 @@ def _instance_norm(
     if state.mode is not None:
         return state.mode.call(OP, x, scale, bias, epsilon)
 
-    is_dist = inputs_contain_dist_tensor(x, scale, bias)
-    if is_dist:
+    plan = OP.plans[
+        x._spec, spec(scale), spec(bias), epsilon
+    ]  # infer_meta runs once for each kind of call
+    if plan.inputs_contain_dist_tensor and not plan.inputs_fit:
         x, scale, bias = convert_all_inputs_to_dist_tensor(OP, x, scale, bias)
         plan = infer_meta(OP, x._spec, spec(scale), spec(bias), epsilon)
         if plan.is_local:
@@ -77,13 +79,12 @@ def _instance_norm(
         x = keep_reduced(x, x_in)
         scale = keep_reduced(scale, scale_in)
     else:
-        plan = OP.plans[x._spec, spec(scale), spec(bias), epsilon]
         y, saved_mean, saved_variance = plan.run(state, x._data, data(scale), data(bias), epsilon)
 
     if state.records and any(edges := edges_of(x, scale, bias)):
-        node = InstanceNormGrad.attach(y, edges)
+        node = InstanceNormGrad().attach(y, edges)
         node.slots = plan.slots  # each input's global shape, dtype and dist attr
-        node.is_run_auto_parallel = is_dist
+        node.is_run_auto_parallel = plan.inputs_contain_dist_tensor
         node.saved = (save(x), save(scale) if x._node else save_meta(scale))
         node.attributes = (epsilon,)
     return y, saved_mean, saved_variance

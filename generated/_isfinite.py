@@ -9,7 +9,6 @@ from gradsmith.runtime.support import (
     convert_all_inputs_to_dist_tensor,
     current_state,
     infer_meta,
-    inputs_contain_dist_tensor,
     reshard_inputs,
     run_on_each_rank,
     run_on_shards,
@@ -35,8 +34,8 @@ def isfinite(x: Tensor) -> Tensor:
     if state.mode is not None:
         return state.mode.call(OP, x)
 
-    is_dist = inputs_contain_dist_tensor(x)
-    if is_dist:
+    plan = OP.plans[x._spec]  # infer_meta runs once for each kind of call
+    if plan.inputs_contain_dist_tensor and not plan.inputs_fit:
         [x] = convert_all_inputs_to_dist_tensor(OP, x)
         plan = infer_meta(OP, x._spec)
         if plan.is_local:
@@ -45,6 +44,5 @@ def isfinite(x: Tensor) -> Tensor:
         [x_in] = reshard_inputs(layouts, x)
         out = run_on_shards(state, layouts, x_in)
     else:
-        plan = OP.plans[x._spec]
         out = plan.run(state, x._data)
     return out

@@ -60,8 +60,10 @@ def kldiv_loss(
     if state.mode is not None:
         return state.mode.call(OP, x, label, reduction, log_target)
 
-    is_dist = inputs_contain_dist_tensor(x, label)
-    if is_dist:
+    plan = OP.plans[
+        x._spec, label._spec, reduction, log_target
+    ]  # infer_meta runs once for each kind of call
+    if plan.inputs_contain_dist_tensor and not plan.inputs_fit:
         x, label = convert_all_inputs_to_dist_tensor(OP, x, label)
         plan = infer_meta(OP, x._spec, label._spec, reduction, log_target)
         if plan.is_local:
@@ -72,13 +74,12 @@ def kldiv_loss(
         x = keep_reduced(x, x_in)
         label = keep_reduced(label, label_in)
     else:
-        plan = OP.plans[x._spec, label._spec, reduction, log_target]
         out = plan.run(state, x._data, label._data, reduction, log_target)
 
     if state.records and (x._node or label._node):
-        node = KldivLossGrad.attach(out, edges=(x._node, label._node))
+        node = KldivLossGrad().attach(out, (x._node, label._node))
         node.slots = plan.slots  # each input's global shape, dtype and dist attr
-        node.is_run_auto_parallel = is_dist
+        node.is_run_auto_parallel = plan.inputs_contain_dist_tensor
         node.saved = (save(x) if label._node else x._spec, save(label))
         node.attributes = (reduction, log_target)
     return out

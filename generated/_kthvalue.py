@@ -54,8 +54,8 @@ def kthvalue(x: Tensor, k: int = 1, axis: int = -1, keepdim: bool = False) -> tu
     if state.mode is not None:
         return state.mode.call(OP, x, k, axis, keepdim)
 
-    is_dist = inputs_contain_dist_tensor(x)
-    if is_dist:
+    plan = OP.plans[x._spec, k, axis, keepdim]  # infer_meta runs once for each kind of call
+    if plan.inputs_contain_dist_tensor and not plan.inputs_fit:
         [x] = convert_all_inputs_to_dist_tensor(OP, x)
         plan = infer_meta(OP, x._spec, k, axis, keepdim)
         if plan.is_local:
@@ -64,13 +64,12 @@ def kthvalue(x: Tensor, k: int = 1, axis: int = -1, keepdim: bool = False) -> tu
         [x_in] = reshard_inputs(layouts, x)
         out, indices = run_on_shards(state, layouts, x_in, k, axis, keepdim)
     else:
-        plan = OP.plans[x._spec, k, axis, keepdim]
         out, indices = plan.run(state, x._data, k, axis, keepdim)
 
     if state.records and x._node:
-        node = KthvalueGrad.attach(out, edges=(x._node,))
+        node = KthvalueGrad().attach(out, (x._node,))
         node.slots = plan.slots  # each input's global shape, dtype and dist attr
-        node.is_run_auto_parallel = is_dist
+        node.is_run_auto_parallel = plan.inputs_contain_dist_tensor
         node.saved = (x._spec, save_output(indices))
         node.attributes = (axis, keepdim)
     return out, indices

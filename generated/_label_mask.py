@@ -9,7 +9,6 @@ from gradsmith.runtime.support import (
     convert_all_inputs_to_dist_tensor,
     current_state,
     infer_meta,
-    inputs_contain_dist_tensor,
     reshard_inputs,
     run_on_each_rank,
     run_on_shards,
@@ -39,8 +38,10 @@ def label_mask(label: Tensor, input: Tensor, ignore_index: int = -100, axis: int
     if state.mode is not None:
         return state.mode.call(OP, label, input, ignore_index, axis)
 
-    is_dist = inputs_contain_dist_tensor(label, input)
-    if is_dist:
+    plan = OP.plans[
+        label._spec, input._spec, ignore_index, axis
+    ]  # infer_meta runs once for each kind of call
+    if plan.inputs_contain_dist_tensor and not plan.inputs_fit:
         label, input = convert_all_inputs_to_dist_tensor(OP, label, input)
         plan = infer_meta(OP, label._spec, input._spec, ignore_index, axis)
         if plan.is_local:
@@ -49,6 +50,5 @@ def label_mask(label: Tensor, input: Tensor, ignore_index: int = -100, axis: int
         label_in, input_in = reshard_inputs(layouts, label, input)
         out = run_on_shards(state, layouts, label_in, input_in, ignore_index, axis)
     else:
-        plan = OP.plans[label._spec, input._spec, ignore_index, axis]
         out = plan.run(state, label._data, input._data, ignore_index, axis)
     return out

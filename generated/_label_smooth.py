@@ -57,8 +57,10 @@ def label_smooth(label: Tensor, prior_dist: Tensor | None = None, epsilon: float
     if state.mode is not None:
         return state.mode.call(OP, label, prior_dist, epsilon)
 
-    is_dist = inputs_contain_dist_tensor(label, prior_dist)
-    if is_dist:
+    plan = OP.plans[
+        label._spec, spec(prior_dist), epsilon
+    ]  # infer_meta runs once for each kind of call
+    if plan.inputs_contain_dist_tensor and not plan.inputs_fit:
         label, prior_dist = convert_all_inputs_to_dist_tensor(OP, label, prior_dist)
         plan = infer_meta(OP, label._spec, spec(prior_dist), epsilon)
         if plan.is_local:
@@ -68,13 +70,12 @@ def label_smooth(label: Tensor, prior_dist: Tensor | None = None, epsilon: float
         out = run_on_shards(state, layouts, label_in, prior_dist_in, epsilon)
         prior_dist = keep_reduced(prior_dist, prior_dist_in)
     else:
-        plan = OP.plans[label._spec, spec(prior_dist), epsilon]
         out = plan.run(state, label._data, data(prior_dist), epsilon)
 
     if state.records and any(edges := edges_of(label, prior_dist)):
-        node = LabelSmoothGrad.attach(out, edges)
+        node = LabelSmoothGrad().attach(out, edges)
         node.slots = plan.slots  # each input's global shape, dtype and dist attr
-        node.is_run_auto_parallel = is_dist
+        node.is_run_auto_parallel = plan.inputs_contain_dist_tensor
         node.saved = (save(prior_dist),)
         node.attributes = (epsilon,)
     return out

@@ -87,8 +87,10 @@ def _layer_norm(
     if state.mode is not None:
         return state.mode.call(OP, x, scale, bias, epsilon, begin_norm_axis)
 
-    is_dist = inputs_contain_dist_tensor(x, scale, bias)
-    if is_dist:
+    plan = OP.plans[
+        x._spec, spec(scale), spec(bias), epsilon, begin_norm_axis
+    ]  # infer_meta runs once for each kind of call
+    if plan.inputs_contain_dist_tensor and not plan.inputs_fit:
         x, scale, bias = convert_all_inputs_to_dist_tensor(OP, x, scale, bias)
         plan = infer_meta(OP, x._spec, spec(scale), spec(bias), epsilon, begin_norm_axis)
         if plan.is_local:
@@ -104,16 +106,16 @@ def _layer_norm(
             x = keep_reduced(x, x_in)
             scale = keep_reduced(scale, scale_in)
     else:
-        plan = OP.plans[x._spec, spec(scale), spec(bias), epsilon, begin_norm_axis]
+        layouts = plan.layouts
         out, mean, variance = plan.run(
             state, x._data, data(scale), data(bias), epsilon, begin_norm_axis
         )
 
     if state.records and any(edges := edges_of(x, scale, bias)):
-        node = LayerNormGrad.attach(out, edges)
+        node = LayerNormGrad().attach(out, edges)
         node.slots = plan.slots  # each input's global shape, dtype and dist attr
-        node.is_run_auto_parallel = is_dist
-        node.layouts = layouts if is_dist else None
+        node.is_run_auto_parallel = plan.inputs_contain_dist_tensor
+        node.layouts = layouts
         node.saved = (
             save(x),
             save(scale),

@@ -10,7 +10,6 @@ from gradsmith.runtime.support import (
     data,
     gradient_metas,
     infer_meta,
-    inputs_contain_dist_tensor,
     mirror_forward,
     reshard_inputs,
     run_on_each_rank,
@@ -68,15 +67,18 @@ def layer_norm_grad(
     if type(epsilon) is not float or type(begin_norm_axis) is not int:
         epsilon = OP.attribute("epsilon", epsilon)
         begin_norm_axis = OP.attribute("begin_norm_axis", begin_norm_axis)
-    mirror = OP.attribute("mirror", mirror)
+    if type(mirror) is not tuple or mirror:
+        mirror = OP.attribute("mirror", mirror)
     state = current_state()
     if state.mode is not None:
         return state.mode.call(
             OP, x, scale, bias, mean, variance, out_grad, epsilon, begin_norm_axis, mirror
         )
 
-    is_dist = inputs_contain_dist_tensor(x, scale, bias, mean, variance, out_grad)
-    if is_dist:
+    plan = OP.plans[
+        x._spec, spec(scale), spec(bias), mean._spec, variance._spec, out_grad._spec
+    ]  # infer_meta runs once for each kind of call
+    if plan.inputs_contain_dist_tensor and not plan.inputs_fit:
         x, scale, bias, mean, variance, out_grad = convert_all_inputs_to_dist_tensor(
             OP, x, scale, bias, mean, variance, out_grad
         )
@@ -104,9 +106,6 @@ def layer_norm_grad(
             begin_norm_axis,
         )
     else:
-        plan = OP.plans[
-            x._spec, spec(scale), spec(bias), mean._spec, variance._spec, out_grad._spec
-        ]
         x_grad, scale_grad, bias_grad = plan.run(
             state,
             x._data,

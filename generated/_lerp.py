@@ -56,8 +56,8 @@ def lerp(x: Operand, y: Operand, weight: Operand) -> Tensor:
     if state.mode is not None:
         return state.mode.call(OP, x, y, weight)
 
-    is_dist = inputs_contain_dist_tensor(x, y, weight)
-    if is_dist:
+    plan = OP.plans[x._spec, y._spec, weight._spec]  # infer_meta runs once for each kind of call
+    if plan.inputs_contain_dist_tensor and not plan.inputs_fit:
         x, y, weight = convert_all_inputs_to_dist_tensor(OP, x, y, weight)
         plan = infer_meta(OP, x._spec, y._spec, weight._spec)
         if plan.is_local:
@@ -69,13 +69,12 @@ def lerp(x: Operand, y: Operand, weight: Operand) -> Tensor:
         y = keep_reduced(y, y_in)
         weight = keep_reduced(weight, weight_in)
     else:
-        plan = OP.plans[x._spec, y._spec, weight._spec]
         out = plan.run(state, x._data, y._data, weight._data)
 
     if state.records and (x._node or y._node or weight._node):
-        node = LerpGrad.attach(out, edges=(x._node, y._node, weight._node))
+        node = LerpGrad().attach(out, (x._node, y._node, weight._node))
         node.slots = plan.slots  # each input's global shape, dtype and dist attr
-        node.is_run_auto_parallel = is_dist
+        node.is_run_auto_parallel = plan.inputs_contain_dist_tensor
         node.saved = (
             save(x) if weight._node else x._spec,
             save(y) if weight._node else y._spec,

@@ -55,8 +55,10 @@ def linear_scan(factor: Operand, term: Operand, axis: int = -1, reverse: bool = 
     if state.mode is not None:
         return state.mode.call(OP, factor, term, axis, reverse)
 
-    is_dist = inputs_contain_dist_tensor(factor, term)
-    if is_dist:
+    plan = OP.plans[
+        factor._spec, term._spec, axis, reverse
+    ]  # infer_meta runs once for each kind of call
+    if plan.inputs_contain_dist_tensor and not plan.inputs_fit:
         factor, term = convert_all_inputs_to_dist_tensor(OP, factor, term)
         plan = infer_meta(OP, factor._spec, term._spec, axis, reverse)
         if plan.is_local:
@@ -66,13 +68,12 @@ def linear_scan(factor: Operand, term: Operand, axis: int = -1, reverse: bool = 
         out = run_on_shards(state, layouts, factor_in, term_in, axis, reverse)
         factor = keep_reduced(factor, factor_in)
     else:
-        plan = OP.plans[factor._spec, term._spec, axis, reverse]
         out = plan.run(state, factor._data, term._data, axis, reverse)
 
     if state.records and (factor._node or term._node):
-        node = LinearScanGrad.attach(out, edges=(factor._node, term._node))
+        node = LinearScanGrad().attach(out, (factor._node, term._node))
         node.slots = plan.slots  # each input's global shape, dtype and dist attr
-        node.is_run_auto_parallel = is_dist
+        node.is_run_auto_parallel = plan.inputs_contain_dist_tensor
         node.saved = (save(factor), save_output(out) if factor._node else out._spec)
         node.attributes = (axis, reverse)
     return out

@@ -9,7 +9,6 @@ from gradsmith.runtime.support import (
     convert_all_inputs_to_dist_tensor,
     current_state,
     infer_meta,
-    inputs_contain_dist_tensor,
     reshard_inputs,
     run_on_each_rank,
     run_on_shards,
@@ -56,8 +55,10 @@ def linspace(
     if state.mode is not None:
         return state.mode.call(OP, start, stop, number, dtype, place)
 
-    is_dist = inputs_contain_dist_tensor(start, stop, number)
-    if is_dist:
+    plan = OP.plans[
+        start._spec, stop._spec, number._spec, dtype
+    ]  # infer_meta runs once for each kind of call
+    if plan.inputs_contain_dist_tensor and not plan.inputs_fit:
         start, stop, number = convert_all_inputs_to_dist_tensor(OP, start, stop, number)
         plan = infer_meta(OP, start._spec, stop._spec, number._spec, dtype)
         if plan.is_local:
@@ -66,6 +67,5 @@ def linspace(
         start_in, stop_in, number_in = reshard_inputs(layouts, start, stop, number)
         out = run_on_shards(state, layouts, start_in, stop_in, number_in, dtype)
     else:
-        plan = OP.plans[start._spec, stop._spec, number._spec, dtype]
         out = plan.run(state, start._data, stop._data, number._data, dtype)
     return out

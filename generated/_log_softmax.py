@@ -62,8 +62,8 @@ def log_softmax(x: Tensor, axis: int = -1) -> Tensor:
     if state.mode is not None:
         return state.mode.call(OP, x, axis)
 
-    is_dist = inputs_contain_dist_tensor(x)
-    if is_dist:
+    plan = OP.plans[x._spec, axis]  # infer_meta runs once for each kind of call
+    if plan.inputs_contain_dist_tensor and not plan.inputs_fit:
         [x] = convert_all_inputs_to_dist_tensor(OP, x)
         plan = infer_meta(OP, x._spec, axis)
         if plan.is_local:
@@ -75,13 +75,12 @@ def log_softmax(x: Tensor, axis: int = -1) -> Tensor:
             [x_in] = reshard_inputs(layouts, x)
             out = run_on_shards(state, layouts, x_in, axis)
     else:
-        plan = OP.plans[x._spec, axis]
         out = plan.run(state, x._data, axis)
 
     if state.records and x._node:
-        node = LogSoftmaxGrad.attach(out, edges=(x._node,))
+        node = LogSoftmaxGrad().attach(out, (x._node,))
         node.slots = plan.slots  # each input's global shape, dtype and dist attr
-        node.is_run_auto_parallel = is_dist
+        node.is_run_auto_parallel = plan.inputs_contain_dist_tensor
         node.saved = (save_output(out),)
         node.attributes = (axis,)
     return out

@@ -68,8 +68,10 @@ def logcumsumexp(
     if state.mode is not None:
         return state.mode.call(OP, x, axis, flatten, exclusive, reverse)
 
-    is_dist = inputs_contain_dist_tensor(x)
-    if is_dist:
+    plan = OP.plans[
+        x._spec, axis, flatten, exclusive, reverse
+    ]  # infer_meta runs once for each kind of call
+    if plan.inputs_contain_dist_tensor and not plan.inputs_fit:
         [x] = convert_all_inputs_to_dist_tensor(OP, x)
         plan = infer_meta(OP, x._spec, axis, flatten, exclusive, reverse)
         if plan.is_local:
@@ -79,13 +81,12 @@ def logcumsumexp(
         out = run_on_shards(state, layouts, x_in, axis, flatten, exclusive, reverse)
         x = keep_reduced(x, x_in)
     else:
-        plan = OP.plans[x._spec, axis, flatten, exclusive, reverse]
         out = plan.run(state, x._data, axis, flatten, exclusive, reverse)
 
     if state.records and x._node:
-        node = LogcumsumexpGrad.attach(out, edges=(x._node,))
+        node = LogcumsumexpGrad().attach(out, (x._node,))
         node.slots = plan.slots  # each input's global shape, dtype and dist attr
-        node.is_run_auto_parallel = is_dist
+        node.is_run_auto_parallel = plan.inputs_contain_dist_tensor
         node.saved = (save(x), save_output(out))
         node.attributes = (axis, flatten, exclusive, reverse)
     return out

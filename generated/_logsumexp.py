@@ -72,8 +72,10 @@ def logsumexp(
     if state.mode is not None:
         return state.mode.call(OP, x, axis, keepdim, reduce_all)
 
-    is_dist = inputs_contain_dist_tensor(x)
-    if is_dist:
+    plan = OP.plans[
+        x._spec, axis, keepdim, reduce_all
+    ]  # infer_meta runs once for each kind of call
+    if plan.inputs_contain_dist_tensor and not plan.inputs_fit:
         [x] = convert_all_inputs_to_dist_tensor(OP, x)
         plan = infer_meta(OP, x._spec, axis, keepdim, reduce_all)
         if plan.is_local:
@@ -86,13 +88,12 @@ def logsumexp(
             out = run_on_shards(state, layouts, x_in, axis, keepdim, reduce_all)
             x = keep_reduced(x, x_in)
     else:
-        plan = OP.plans[x._spec, axis, keepdim, reduce_all]
         out = plan.run(state, x._data, axis, keepdim, reduce_all)
 
     if state.records and x._node:
-        node = LogsumexpGrad.attach(out, edges=(x._node,))
+        node = LogsumexpGrad().attach(out, (x._node,))
         node.slots = plan.slots  # each input's global shape, dtype and dist attr
-        node.is_run_auto_parallel = is_dist
+        node.is_run_auto_parallel = plan.inputs_contain_dist_tensor
         node.saved = (save(x), save_output(out))
         node.attributes = (axis, keepdim, reduce_all)
     return out

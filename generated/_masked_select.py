@@ -49,8 +49,8 @@ def masked_select(x: Tensor, mask: Tensor) -> Tensor:
     if state.mode is not None:
         return state.mode.call(OP, x, mask)
 
-    is_dist = inputs_contain_dist_tensor(x, mask)
-    if is_dist:
+    plan = OP.plans[x._spec, mask._spec]  # infer_meta runs once for each kind of call
+    if plan.inputs_contain_dist_tensor and not plan.inputs_fit:
         x, mask = convert_all_inputs_to_dist_tensor(OP, x, mask)
         plan = infer_meta(OP, x._spec, mask._spec)
         if plan.is_local:
@@ -60,14 +60,14 @@ def masked_select(x: Tensor, mask: Tensor) -> Tensor:
         out = run_on_shards(state, layouts, x_in, mask_in)
         mask = keep_reduced(mask, mask_in)
     else:
-        plan = OP.plans[x._spec, mask._spec]
+        layouts = plan.layouts
         out = plan.run(state, x._data, mask._data)
 
     if state.records and x._node:
-        node = MaskedSelectGrad.attach(out, edges=(x._node, None))
+        node = MaskedSelectGrad().attach(out, (x._node, None))
         node.slots = plan.slots  # each input's global shape, dtype and dist attr
-        node.is_run_auto_parallel = is_dist
-        node.layouts = layouts if is_dist else None
+        node.is_run_auto_parallel = plan.inputs_contain_dist_tensor
+        node.layouts = layouts
         node.saved = (x._spec, save(mask))
     return out
 

@@ -54,13 +54,16 @@ def masked_select_grad(
         or not isinstance(out_grad, Tensor)
     ):
         x, mask, out_grad = OP.tensors(x, mask, out_grad)
-    mirror = OP.attribute("mirror", mirror)
+    if type(mirror) is not tuple or mirror:
+        mirror = OP.attribute("mirror", mirror)
     state = current_state()
     if state.mode is not None:
         return state.mode.call(OP, x, mask, out_grad, mirror)
 
-    is_dist = inputs_contain_dist_tensor(x, mask, out_grad)
-    if is_dist:
+    plan = OP.plans[
+        x._spec, mask._spec, out_grad._spec
+    ]  # infer_meta runs once for each kind of call
+    if plan.inputs_contain_dist_tensor and not plan.inputs_fit:
         x, mask, out_grad = convert_all_inputs_to_dist_tensor(OP, x, mask, out_grad)
         plan = infer_meta(OP, x._spec, mask._spec, out_grad._spec)
         if plan.is_local:
@@ -70,13 +73,12 @@ def masked_select_grad(
         x_grad = run_on_shards(state, layouts, x_in, mask_in, out_grad_in)
         mask = keep_reduced(mask, mask_in)
     else:
-        plan = OP.plans[x._spec, mask._spec, out_grad._spec]
         x_grad = plan.run(state, x._data, mask._data, out_grad._data)
 
     if state.records and out_grad._node:
-        node = MaskedSelectDoubleGrad.attach(x_grad, edges=(None, None, out_grad._node))
+        node = MaskedSelectDoubleGrad().attach(x_grad, (None, None, out_grad._node))
         node.slots = plan.slots  # each input's global shape, dtype and dist attr
-        node.is_run_auto_parallel = is_dist
+        node.is_run_auto_parallel = plan.inputs_contain_dist_tensor
         node.saved = (save(mask),)
     return x_grad
 

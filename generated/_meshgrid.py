@@ -48,8 +48,8 @@ def meshgrid(inputs: Sequence[Tensor]) -> list[Tensor]:
     if state.mode is not None:
         return state.mode.call(OP, inputs)
 
-    is_dist = inputs_contain_dist_tensor(inputs)
-    if is_dist:
+    plan = OP.plans[spec(inputs)]  # infer_meta runs once for each kind of call
+    if plan.inputs_contain_dist_tensor and not plan.inputs_fit:
         [inputs] = convert_all_inputs_to_dist_tensor(OP, inputs)
         plan = infer_meta(OP, spec(inputs))
         if plan.is_local:
@@ -58,13 +58,12 @@ def meshgrid(inputs: Sequence[Tensor]) -> list[Tensor]:
         [inputs_in] = reshard_inputs(layouts, inputs)
         out = run_on_shards(state, layouts, inputs_in)
     else:
-        plan = OP.plans[spec(inputs)]
         out = plan.run(state, data(inputs))
 
     if state.records and any(edges := edges_of(inputs)):
-        node = MeshgridGrad.attach_all([out], edges)
+        node = MeshgridGrad().attach_all([out], edges)
         node.slots = plan.slots  # each input's global shape, dtype and dist attr
-        node.is_run_auto_parallel = is_dist
+        node.is_run_auto_parallel = plan.inputs_contain_dist_tensor
         node.saved = (save_meta(inputs),)
     return out
 

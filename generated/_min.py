@@ -53,13 +53,14 @@ def min(x: Tensor, axis: Ints = (), keepdim: bool = False) -> Tensor:
         [x] = OP.tensors(x)
     if type(keepdim) is not bool:
         keepdim = OP.attribute("keepdim", keepdim)
-    axis = OP.attribute("axis", axis)
+    if type(axis) is not tuple or axis:
+        axis = OP.attribute("axis", axis)
     state = current_state()
     if state.mode is not None:
         return state.mode.call(OP, x, axis, keepdim)
 
-    is_dist = inputs_contain_dist_tensor(x)
-    if is_dist:
+    plan = OP.plans[x._spec, axis, keepdim]  # infer_meta runs once for each kind of call
+    if plan.inputs_contain_dist_tensor and not plan.inputs_fit:
         [x] = convert_all_inputs_to_dist_tensor(OP, x)
         plan = infer_meta(OP, x._spec, axis, keepdim)
         if plan.is_local:
@@ -69,13 +70,12 @@ def min(x: Tensor, axis: Ints = (), keepdim: bool = False) -> Tensor:
         out = run_on_shards(state, layouts, x_in, axis, keepdim)
         x = keep_reduced(x, x_in)
     else:
-        plan = OP.plans[x._spec, axis, keepdim]
         out = plan.run(state, x._data, axis, keepdim)
 
     if state.records and x._node:
-        node = MinGrad.attach(out, edges=(x._node,))
+        node = MinGrad().attach(out, (x._node,))
         node.slots = plan.slots  # each input's global shape, dtype and dist attr
-        node.is_run_auto_parallel = is_dist
+        node.is_run_auto_parallel = plan.inputs_contain_dist_tensor
         node.saved = (save(x), save_output(out))
         node.attributes = (axis, keepdim)
     return out

@@ -55,8 +55,8 @@ def multiply(x: Operand, y: Operand) -> Tensor:
     if state.mode is not None:
         return state.mode.call(OP, x, y)
 
-    is_dist = inputs_contain_dist_tensor(x, y)
-    if is_dist:
+    plan = OP.plans[x._spec, y._spec]  # infer_meta runs once for each kind of call
+    if plan.inputs_contain_dist_tensor and not plan.inputs_fit:
         x, y = convert_all_inputs_to_dist_tensor(OP, x, y)
         plan = infer_meta(OP, x._spec, y._spec)
         if plan.is_local:
@@ -67,13 +67,12 @@ def multiply(x: Operand, y: Operand) -> Tensor:
         x = keep_reduced(x, x_in)
         y = keep_reduced(y, y_in)
     else:
-        plan = OP.plans[x._spec, y._spec]
         out = plan.run(state, x._data, y._data)
 
     if state.records and (x._node or y._node):
-        node = MultiplyGrad.attach(out, edges=(x._node, y._node))
+        node = MultiplyGrad().attach(out, (x._node, y._node))
         node.slots = plan.slots  # each input's global shape, dtype and dist attr
-        node.is_run_auto_parallel = is_dist
+        node.is_run_auto_parallel = plan.inputs_contain_dist_tensor
         node.saved = (save(x) if y._node else x._spec, save(y) if x._node else y._spec)
     return out
 

@@ -53,8 +53,8 @@ def mv(x: Operand, vec: Operand) -> Tensor:
     if state.mode is not None:
         return state.mode.call(OP, x, vec)
 
-    is_dist = inputs_contain_dist_tensor(x, vec)
-    if is_dist:
+    plan = OP.plans[x._spec, vec._spec]  # infer_meta runs once for each kind of call
+    if plan.inputs_contain_dist_tensor and not plan.inputs_fit:
         x, vec = convert_all_inputs_to_dist_tensor(OP, x, vec)
         plan = infer_meta(OP, x._spec, vec._spec)
         if plan.is_local:
@@ -65,13 +65,12 @@ def mv(x: Operand, vec: Operand) -> Tensor:
         x = keep_reduced(x, x_in)
         vec = keep_reduced(vec, vec_in)
     else:
-        plan = OP.plans[x._spec, vec._spec]
         out = plan.run(state, x._data, vec._data)
 
     if state.records and (x._node or vec._node):
-        node = MvGrad.attach(out, edges=(x._node, vec._node))
+        node = MvGrad().attach(out, (x._node, vec._node))
         node.slots = plan.slots  # each input's global shape, dtype and dist attr
-        node.is_run_auto_parallel = is_dist
+        node.is_run_auto_parallel = plan.inputs_contain_dist_tensor
         node.saved = (save(x) if vec._node else x._spec, save(vec) if x._node else vec._spec)
     return out
 

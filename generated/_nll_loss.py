@@ -82,8 +82,10 @@ def nll_loss(
     if state.mode is not None:
         return state.mode.call(OP, input, label, weight, ignore_index, reduction)
 
-    is_dist = inputs_contain_dist_tensor(input, label, weight)
-    if is_dist:
+    plan = OP.plans[
+        input._spec, label._spec, spec(weight), ignore_index, reduction
+    ]  # infer_meta runs once for each kind of call
+    if plan.inputs_contain_dist_tensor and not plan.inputs_fit:
         input, label, weight = convert_all_inputs_to_dist_tensor(OP, input, label, weight)
         plan = infer_meta(OP, input._spec, label._spec, spec(weight), ignore_index, reduction)
         if plan.is_local:
@@ -99,15 +101,14 @@ def nll_loss(
             label = keep_reduced(label, label_in)
             weight = keep_reduced(weight, weight_in)
     else:
-        plan = OP.plans[input._spec, label._spec, spec(weight), ignore_index, reduction]
         out, total_weight = plan.run(
             state, input._data, label._data, data(weight), ignore_index, reduction
         )
 
     if state.records and input._node:
-        node = NllLossGrad.attach(out, edges=(input._node, None, None))
+        node = NllLossGrad().attach(out, (input._node, None, None))
         node.slots = plan.slots  # each input's global shape, dtype and dist attr
-        node.is_run_auto_parallel = is_dist
+        node.is_run_auto_parallel = plan.inputs_contain_dist_tensor
         node.saved = (input._spec, save(label), save(weight), save_output(total_weight))
         node.attributes = (ignore_index, reduction)
     return out, total_weight

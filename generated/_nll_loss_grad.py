@@ -77,8 +77,10 @@ def nll_loss_grad(
             OP, input, label, weight, total_weight, out_grad, ignore_index, reduction
         )
 
-    is_dist = inputs_contain_dist_tensor(input, label, weight, total_weight, out_grad)
-    if is_dist:
+    plan = OP.plans[
+        input._spec, label._spec, spec(weight), total_weight._spec, out_grad._spec
+    ]  # infer_meta runs once for each kind of call
+    if plan.inputs_contain_dist_tensor and not plan.inputs_fit:
         input, label, weight, total_weight, out_grad = convert_all_inputs_to_dist_tensor(
             OP, input, label, weight, total_weight, out_grad
         )
@@ -107,7 +109,6 @@ def nll_loss_grad(
         label = keep_reduced(label, label_in)
         weight = keep_reduced(weight, weight_in)
     else:
-        plan = OP.plans[input._spec, label._spec, spec(weight), total_weight._spec, out_grad._spec]
         input_grad = plan.run(
             state,
             input._data,
@@ -120,9 +121,9 @@ def nll_loss_grad(
         )
 
     if state.records and out_grad._node:
-        node = NllLossDoubleGrad.attach(input_grad, edges=(None, None, None, None, out_grad._node))
+        node = NllLossDoubleGrad().attach(input_grad, (None, None, None, None, out_grad._node))
         node.slots = plan.slots  # each input's global shape, dtype and dist attr
-        node.is_run_auto_parallel = is_dist
+        node.is_run_auto_parallel = plan.inputs_contain_dist_tensor
         node.saved = (save(label), save(weight))
         node.attributes = (ignore_index, reduction)
     return input_grad

@@ -8,7 +8,6 @@ from gradsmith.runtime.support import (
     convert_all_inputs_to_dist_tensor,
     current_state,
     infer_meta,
-    inputs_contain_dist_tensor,
     reshard_inputs,
     run_on_each_rank,
     run_on_shards,
@@ -33,8 +32,8 @@ def nonzero(condition: Tensor) -> Tensor:
     if state.mode is not None:
         return state.mode.call(OP, condition)
 
-    is_dist = inputs_contain_dist_tensor(condition)
-    if is_dist:
+    plan = OP.plans[condition._spec]  # infer_meta runs once for each kind of call
+    if plan.inputs_contain_dist_tensor and not plan.inputs_fit:
         [condition] = convert_all_inputs_to_dist_tensor(OP, condition)
         plan = infer_meta(OP, condition._spec)
         if plan.is_local:
@@ -43,6 +42,5 @@ def nonzero(condition: Tensor) -> Tensor:
         [condition_in] = reshard_inputs(layouts, condition)
         out = run_on_shards(state, layouts, condition_in)
     else:
-        plan = OP.plans[condition._spec]
         out = plan.run(state, condition._data)
     return out

@@ -10,7 +10,6 @@ from gradsmith.runtime.support import (
     convert_all_inputs_to_dist_tensor,
     current_state,
     infer_meta,
-    inputs_contain_dist_tensor,
     reshard_inputs,
     run_on_each_rank,
     run_on_shards,
@@ -39,8 +38,8 @@ def one_hot(x: Tensor, num_classes: Scalar) -> Tensor:
     if state.mode is not None:
         return state.mode.call(OP, x, num_classes)
 
-    is_dist = inputs_contain_dist_tensor(x)
-    if is_dist:
+    plan = OP.plans[x._spec, typed(num_classes)]  # infer_meta runs once for each kind of call
+    if plan.inputs_contain_dist_tensor and not plan.inputs_fit:
         [x] = convert_all_inputs_to_dist_tensor(OP, x)
         plan = infer_meta(OP, x._spec, typed(num_classes))
         if plan.is_local:
@@ -49,6 +48,5 @@ def one_hot(x: Tensor, num_classes: Scalar) -> Tensor:
         [x_in] = reshard_inputs(layouts, x)
         out = run_on_shards(state, layouts, x_in, num_classes)
     else:
-        plan = OP.plans[x._spec, typed(num_classes)]
         out = plan.run(state, x._data, num_classes)
     return out

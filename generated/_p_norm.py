@@ -117,8 +117,10 @@ def p_norm(
     if state.mode is not None:
         return state.mode.call(OP, x, porder, axis, epsilon, keepdim, asvector)
 
-    is_dist = inputs_contain_dist_tensor(x)
-    if is_dist:
+    plan = OP.plans[
+        x._spec, porder, axis, epsilon, keepdim, asvector
+    ]  # infer_meta runs once for each kind of call
+    if plan.inputs_contain_dist_tensor and not plan.inputs_fit:
         [x] = convert_all_inputs_to_dist_tensor(OP, x)
         plan = infer_meta(OP, x._spec, porder, axis, epsilon, keepdim, asvector)
         if plan.is_local:
@@ -131,13 +133,12 @@ def p_norm(
             out = run_on_shards(state, layouts, x_in, porder, axis, epsilon, keepdim, asvector)
             x = keep_reduced(x, x_in)
     else:
-        plan = OP.plans[x._spec, porder, axis, epsilon, keepdim, asvector]
         out = plan.run(state, x._data, porder, axis, epsilon, keepdim, asvector)
 
     if state.records and x._node:
-        node = PNormGrad.attach(out, edges=(x._node,))
+        node = PNormGrad().attach(out, (x._node,))
         node.slots = plan.slots  # each input's global shape, dtype and dist attr
-        node.is_run_auto_parallel = is_dist
+        node.is_run_auto_parallel = plan.inputs_contain_dist_tensor
         node.saved = (save(x), save_output(out))
         node.attributes = (porder, axis, keepdim, asvector)
     return out

@@ -52,8 +52,10 @@ def pad(x: Tensor, paddings: Ints, pad_value: Scalar) -> Tensor:
     if state.mode is not None:
         return state.mode.call(OP, x, paddings, pad_value)
 
-    is_dist = inputs_contain_dist_tensor(x)
-    if is_dist:
+    plan = OP.plans[
+        x._spec, paddings, typed(pad_value)
+    ]  # infer_meta runs once for each kind of call
+    if plan.inputs_contain_dist_tensor and not plan.inputs_fit:
         [x] = convert_all_inputs_to_dist_tensor(OP, x)
         plan = infer_meta(OP, x._spec, paddings, typed(pad_value))
         if plan.is_local:
@@ -62,13 +64,12 @@ def pad(x: Tensor, paddings: Ints, pad_value: Scalar) -> Tensor:
         [x_in] = reshard_inputs(layouts, x)
         out = run_on_shards(state, layouts, x_in, paddings, pad_value)
     else:
-        plan = OP.plans[x._spec, paddings, typed(pad_value)]
         out = plan.run(state, x._data, paddings, pad_value)
 
     if state.records and x._node:
-        node = PadGrad.attach(out, edges=(x._node,))
+        node = PadGrad().attach(out, (x._node,))
         node.slots = plan.slots  # each input's global shape, dtype and dist attr
-        node.is_run_auto_parallel = is_dist
+        node.is_run_auto_parallel = plan.inputs_contain_dist_tensor
         node.attributes = (paddings,)
     return out
 

@@ -64,8 +64,10 @@ def pad3d(
     if state.mode is not None:
         return state.mode.call(OP, x, paddings, mode, pad_value, data_format)
 
-    is_dist = inputs_contain_dist_tensor(x)
-    if is_dist:
+    plan = OP.plans[
+        x._spec, paddings, mode, pad_value, data_format
+    ]  # infer_meta runs once for each kind of call
+    if plan.inputs_contain_dist_tensor and not plan.inputs_fit:
         [x] = convert_all_inputs_to_dist_tensor(OP, x)
         plan = infer_meta(OP, x._spec, paddings, mode, pad_value, data_format)
         if plan.is_local:
@@ -74,14 +76,14 @@ def pad3d(
         [x_in] = reshard_inputs(layouts, x)
         out = run_on_shards(state, layouts, x_in, paddings, mode, pad_value, data_format)
     else:
-        plan = OP.plans[x._spec, paddings, mode, pad_value, data_format]
+        layouts = plan.layouts
         out = plan.run(state, x._data, paddings, mode, pad_value, data_format)
 
     if state.records and x._node:
-        node = Pad3dGrad.attach(out, edges=(x._node,))
+        node = Pad3dGrad().attach(out, (x._node,))
         node.slots = plan.slots  # each input's global shape, dtype and dist attr
-        node.is_run_auto_parallel = is_dist
-        node.layouts = layouts if is_dist else None
+        node.is_run_auto_parallel = plan.inputs_contain_dist_tensor
+        node.layouts = layouts
         node.saved = (x._spec,)
         node.attributes = (paddings, mode, pad_value, data_format)
     return out

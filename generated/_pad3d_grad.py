@@ -64,13 +64,14 @@ def pad3d_grad(
         pad_value = OP.attribute("pad_value", pad_value)
         data_format = OP.attribute("data_format", data_format)
     paddings = OP.attribute("paddings", paddings)
-    mirror = OP.attribute("mirror", mirror)
+    if type(mirror) is not tuple or mirror:
+        mirror = OP.attribute("mirror", mirror)
     state = current_state()
     if state.mode is not None:
         return state.mode.call(OP, x, out_grad, paddings, mode, pad_value, data_format, mirror)
 
-    is_dist = inputs_contain_dist_tensor(x, out_grad)
-    if is_dist:
+    plan = OP.plans[x._spec, out_grad._spec]  # infer_meta runs once for each kind of call
+    if plan.inputs_contain_dist_tensor and not plan.inputs_fit:
         x, out_grad = convert_all_inputs_to_dist_tensor(OP, x, out_grad)
         plan = infer_meta(OP, x._spec, out_grad._spec)
         if plan.is_local:
@@ -83,13 +84,12 @@ def pad3d_grad(
             state, layouts, x_in, out_grad_in, paddings, mode, pad_value, data_format
         )
     else:
-        plan = OP.plans[x._spec, out_grad._spec]
         x_grad = plan.run(state, x._data, out_grad._data, paddings, mode, pad_value, data_format)
 
     if state.records and out_grad._node:
-        node = Pad3dDoubleGrad.attach(x_grad, edges=(None, out_grad._node))
+        node = Pad3dDoubleGrad().attach(x_grad, (None, out_grad._node))
         node.slots = plan.slots  # each input's global shape, dtype and dist attr
-        node.is_run_auto_parallel = is_dist
+        node.is_run_auto_parallel = plan.inputs_contain_dist_tensor
         node.attributes = (paddings, mode, data_format)
     return x_grad
 

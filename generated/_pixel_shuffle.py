@@ -52,8 +52,10 @@ def pixel_shuffle(x: Tensor, upscale_factor: int = 1, data_format: str = "NCHW")
     if state.mode is not None:
         return state.mode.call(OP, x, upscale_factor, data_format)
 
-    is_dist = inputs_contain_dist_tensor(x)
-    if is_dist:
+    plan = OP.plans[
+        x._spec, upscale_factor, data_format
+    ]  # infer_meta runs once for each kind of call
+    if plan.inputs_contain_dist_tensor and not plan.inputs_fit:
         [x] = convert_all_inputs_to_dist_tensor(OP, x)
         plan = infer_meta(OP, x._spec, upscale_factor, data_format)
         if plan.is_local:
@@ -62,13 +64,12 @@ def pixel_shuffle(x: Tensor, upscale_factor: int = 1, data_format: str = "NCHW")
         [x_in] = reshard_inputs(layouts, x)
         out = run_on_shards(state, layouts, x_in, upscale_factor, data_format)
     else:
-        plan = OP.plans[x._spec, upscale_factor, data_format]
         out = plan.run(state, x._data, upscale_factor, data_format)
 
     if state.records and x._node:
-        node = PixelShuffleGrad.attach(out, edges=(x._node,))
+        node = PixelShuffleGrad().attach(out, (x._node,))
         node.slots = plan.slots  # each input's global shape, dtype and dist attr
-        node.is_run_auto_parallel = is_dist
+        node.is_run_auto_parallel = plan.inputs_contain_dist_tensor
         node.attributes = (upscale_factor, data_format)
     return out
 

@@ -108,8 +108,20 @@ def pool2d(
             padding_algorithm,
         )
 
-    is_dist = inputs_contain_dist_tensor(x)
-    if is_dist:
+    plan = OP.plans[
+        x._spec,
+        kernel_size,
+        strides,
+        paddings,
+        ceil_mode,
+        exclusive,
+        data_format,
+        pooling_type,
+        global_pooling,
+        adaptive,
+        padding_algorithm,
+    ]  # infer_meta runs once for each kind of call
+    if plan.inputs_contain_dist_tensor and not plan.inputs_fit:
         [x] = convert_all_inputs_to_dist_tensor(OP, x)
         plan = infer_meta(
             OP,
@@ -171,19 +183,6 @@ def pool2d(
         )
         x = keep_reduced(x, x_in)
     else:
-        plan = OP.plans[
-            x._spec,
-            kernel_size,
-            strides,
-            paddings,
-            ceil_mode,
-            exclusive,
-            data_format,
-            pooling_type,
-            global_pooling,
-            adaptive,
-            padding_algorithm,
-        ]
         out = plan.run(
             state,
             x._data,
@@ -200,9 +199,9 @@ def pool2d(
         )
 
     if state.records and x._node:
-        node = Pool2dGrad.attach(out, edges=(x._node,))
+        node = Pool2dGrad().attach(out, (x._node,))
         node.slots = plan.slots  # each input's global shape, dtype and dist attr
-        node.is_run_auto_parallel = is_dist
+        node.is_run_auto_parallel = plan.inputs_contain_dist_tensor
         node.saved = (save(x), out._spec)
         node.attributes = (
             kernel_size,

@@ -121,8 +121,10 @@ def pool2d_double_grad(
             padding_algorithm,
         )
 
-    is_dist = inputs_contain_dist_tensor(x, out, x_grad_grad)
-    if is_dist:
+    plan = OP.plans[
+        x._spec, out._spec, x_grad_grad._spec
+    ]  # infer_meta runs once for each kind of call
+    if plan.inputs_contain_dist_tensor and not plan.inputs_fit:
         x, out, x_grad_grad = convert_all_inputs_to_dist_tensor(OP, x, out, x_grad_grad)
         plan = infer_meta(OP, x._spec, out._spec, x_grad_grad._spec)
         if plan.is_local:
@@ -175,7 +177,6 @@ def pool2d_double_grad(
         )
         x = keep_reduced(x, x_in)
     else:
-        plan = OP.plans[x._spec, out._spec, x_grad_grad._spec]
         out_grad_grad = plan.run(
             state,
             x._data,
@@ -194,9 +195,9 @@ def pool2d_double_grad(
         )
 
     if state.records and x_grad_grad._node:
-        node = Pool2dTripleGrad.attach(out_grad_grad, edges=(None, None, x_grad_grad._node))
+        node = Pool2dTripleGrad().attach(out_grad_grad, (None, None, x_grad_grad._node))
         node.slots = plan.slots  # each input's global shape, dtype and dist attr
-        node.is_run_auto_parallel = is_dist
+        node.is_run_auto_parallel = plan.inputs_contain_dist_tensor
         node.saved = (save(x), out._spec)
         node.attributes = (
             kernel_size,

@@ -117,8 +117,10 @@ def pool2d_grad(
             padding_algorithm,
         )
 
-    is_dist = inputs_contain_dist_tensor(x, out, out_grad)
-    if is_dist:
+    plan = OP.plans[
+        x._spec, out._spec, out_grad._spec
+    ]  # infer_meta runs once for each kind of call
+    if plan.inputs_contain_dist_tensor and not plan.inputs_fit:
         x, out, out_grad = convert_all_inputs_to_dist_tensor(OP, x, out, out_grad)
         plan = infer_meta(OP, x._spec, out._spec, out_grad._spec)
         if plan.is_local:
@@ -171,7 +173,6 @@ def pool2d_grad(
         )
         x = keep_reduced(x, x_in)
     else:
-        plan = OP.plans[x._spec, out._spec, out_grad._spec]
         x_grad = plan.run(
             state,
             x._data,
@@ -190,9 +191,9 @@ def pool2d_grad(
         )
 
     if state.records and out_grad._node:
-        node = Pool2dDoubleGrad.attach(x_grad, edges=(None, None, out_grad._node))
+        node = Pool2dDoubleGrad().attach(x_grad, (None, None, out_grad._node))
         node.slots = plan.slots  # each input's global shape, dtype and dist attr
-        node.is_run_auto_parallel = is_dist
+        node.is_run_auto_parallel = plan.inputs_contain_dist_tensor
         node.saved = (save(x), out._spec)
         node.attributes = (
             kernel_size,

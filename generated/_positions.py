@@ -10,7 +10,6 @@ from gradsmith.runtime.support import (
     convert_all_inputs_to_dist_tensor,
     current_state,
     infer_meta,
-    inputs_contain_dist_tensor,
     reshard_inputs,
     run_on_each_rank,
     run_on_shards,
@@ -33,13 +32,14 @@ def positions(x: Tensor, axis: Ints = ()) -> Tensor:
     """Each element's index within some axes of x, or all. The other dims have size 1."""
     if not isinstance(x, Tensor):
         [x] = OP.tensors(x)
-    axis = OP.attribute("axis", axis)
+    if type(axis) is not tuple or axis:
+        axis = OP.attribute("axis", axis)
     state = current_state()
     if state.mode is not None:
         return state.mode.call(OP, x, axis)
 
-    is_dist = inputs_contain_dist_tensor(x)
-    if is_dist:
+    plan = OP.plans[x._spec, axis]  # infer_meta runs once for each kind of call
+    if plan.inputs_contain_dist_tensor and not plan.inputs_fit:
         [x] = convert_all_inputs_to_dist_tensor(OP, x)
         plan = infer_meta(OP, x._spec, axis)
         if plan.is_local:
@@ -48,6 +48,5 @@ def positions(x: Tensor, axis: Ints = ()) -> Tensor:
         [x_in] = reshard_inputs(layouts, x)
         out = run_on_shards(state, layouts, x_in, axis)
     else:
-        plan = OP.plans[x._spec, axis]
         out = plan.run(state, x._data, axis)
     return out

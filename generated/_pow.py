@@ -56,8 +56,8 @@ def pow(x: Tensor, y: Scalar = 1.0) -> Tensor:
     if state.mode is not None:
         return state.mode.call(OP, x, y)
 
-    is_dist = inputs_contain_dist_tensor(x)
-    if is_dist:
+    plan = OP.plans[x._spec, typed(y)]  # infer_meta runs once for each kind of call
+    if plan.inputs_contain_dist_tensor and not plan.inputs_fit:
         [x] = convert_all_inputs_to_dist_tensor(OP, x)
         plan = infer_meta(OP, x._spec, typed(y))
         if plan.is_local:
@@ -67,13 +67,12 @@ def pow(x: Tensor, y: Scalar = 1.0) -> Tensor:
         out = run_on_shards(state, layouts, x_in, y)
         x = keep_reduced(x, x_in)
     else:
-        plan = OP.plans[x._spec, typed(y)]
         out = plan.run(state, x._data, y)
 
     if state.records and x._node:
-        node = PowGrad.attach(out, edges=(x._node,))
+        node = PowGrad().attach(out, (x._node,))
         node.slots = plan.slots  # each input's global shape, dtype and dist attr
-        node.is_run_auto_parallel = is_dist
+        node.is_run_auto_parallel = plan.inputs_contain_dist_tensor
         node.saved = (save(x),)
         node.attributes = (y,)
     return out

@@ -63,8 +63,10 @@ def prelu(x: Tensor, alpha: Tensor, data_format: str = "NCHW", mode: str = "all"
     if state.mode is not None:
         return state.mode.call(OP, x, alpha, data_format, mode)
 
-    is_dist = inputs_contain_dist_tensor(x, alpha)
-    if is_dist:
+    plan = OP.plans[
+        x._spec, alpha._spec, data_format, mode
+    ]  # infer_meta runs once for each kind of call
+    if plan.inputs_contain_dist_tensor and not plan.inputs_fit:
         x, alpha = convert_all_inputs_to_dist_tensor(OP, x, alpha)
         plan = infer_meta(OP, x._spec, alpha._spec, data_format, mode)
         if plan.is_local:
@@ -75,13 +77,12 @@ def prelu(x: Tensor, alpha: Tensor, data_format: str = "NCHW", mode: str = "all"
         x = keep_reduced(x, x_in)
         alpha = keep_reduced(alpha, alpha_in)
     else:
-        plan = OP.plans[x._spec, alpha._spec, data_format, mode]
         out = plan.run(state, x._data, alpha._data, data_format, mode)
 
     if state.records and (x._node or alpha._node):
-        node = PreluGrad.attach(out, edges=(x._node, alpha._node))
+        node = PreluGrad().attach(out, (x._node, alpha._node))
         node.slots = plan.slots  # each input's global shape, dtype and dist attr
-        node.is_run_auto_parallel = is_dist
+        node.is_run_auto_parallel = plan.inputs_contain_dist_tensor
         node.saved = (save(x), save(alpha))
         node.attributes = (data_format, mode)
     return out

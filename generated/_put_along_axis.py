@@ -86,8 +86,10 @@ def put_along_axis(
     if state.mode is not None:
         return state.mode.call(OP, arr, indices, values, axis, reduce, include_self)
 
-    is_dist = inputs_contain_dist_tensor(arr, indices, values)
-    if is_dist:
+    plan = OP.plans[
+        arr._spec, indices._spec, values._spec, axis, reduce, include_self
+    ]  # infer_meta runs once for each kind of call
+    if plan.inputs_contain_dist_tensor and not plan.inputs_fit:
         arr, indices, values = convert_all_inputs_to_dist_tensor(OP, arr, indices, values)
         plan = infer_meta(OP, arr._spec, indices._spec, values._spec, axis, reduce, include_self)
         if plan.is_local:
@@ -101,13 +103,12 @@ def put_along_axis(
         indices = keep_reduced(indices, indices_in)
         values = keep_reduced(values, values_in)
     else:
-        plan = OP.plans[arr._spec, indices._spec, values._spec, axis, reduce, include_self]
         out = plan.run(state, arr._data, indices._data, values._data, axis, reduce, include_self)
 
     if state.records and (arr._node or values._node):
-        node = PutAlongAxisGrad.attach(out, edges=(arr._node, None, values._node))
+        node = PutAlongAxisGrad().attach(out, (arr._node, None, values._node))
         node.slots = plan.slots  # each input's global shape, dtype and dist attr
-        node.is_run_auto_parallel = is_dist
+        node.is_run_auto_parallel = plan.inputs_contain_dist_tensor
         node.saved = (save(arr), save(indices), save(values))
         node.attributes = (axis, reduce, include_self)
     return out

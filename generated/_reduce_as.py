@@ -49,8 +49,8 @@ def reduce_as(x: Tensor, target: Tensor) -> Tensor:
     if state.mode is not None:
         return state.mode.call(OP, x, target)
 
-    is_dist = inputs_contain_dist_tensor(x, target)
-    if is_dist:
+    plan = OP.plans[x._spec, target._spec]  # infer_meta runs once for each kind of call
+    if plan.inputs_contain_dist_tensor and not plan.inputs_fit:
         x, target = convert_all_inputs_to_dist_tensor(OP, x, target)
         plan = infer_meta(OP, x._spec, target._spec)
         if plan.is_local:
@@ -59,13 +59,12 @@ def reduce_as(x: Tensor, target: Tensor) -> Tensor:
         x_in, target_in = reshard_inputs(layouts, x, target)
         out = run_on_shards(state, layouts, x_in, target_in)
     else:
-        plan = OP.plans[x._spec, target._spec]
         out = plan.run(state, x._data, target._data)
 
     if state.records and x._node:
-        node = ReduceAsGrad.attach(out, edges=(x._node, None))
+        node = ReduceAsGrad().attach(out, (x._node, None))
         node.slots = plan.slots  # each input's global shape, dtype and dist attr
-        node.is_run_auto_parallel = is_dist
+        node.is_run_auto_parallel = plan.inputs_contain_dist_tensor
         node.saved = (x._spec,)
     return out
 

@@ -58,8 +58,8 @@ def reshape(x: Tensor, shape: Ints) -> Tensor:
         return state.mode.call(OP, x, shape)
 
     base = prepare_view(x)
-    is_dist = inputs_contain_dist_tensor(x)
-    if is_dist:
+    plan = OP.plans[x._spec, shape]  # infer_meta runs once for each kind of call
+    if plan.inputs_contain_dist_tensor and not plan.inputs_fit:
         [x] = convert_all_inputs_to_dist_tensor(OP, x)
         plan = infer_meta(OP, x._spec, shape)
         if plan.is_local:
@@ -70,14 +70,13 @@ def reshape(x: Tensor, shape: Ints) -> Tensor:
         out = run_on_shards(state, layouts, x_in, local_shape)
         mark_view(out, base, moved=x_in is not base)
     else:
-        plan = OP.plans[x._spec, shape]
         out = plan.run(state, x._data, shape)
         mark_view(out, base)
 
     if state.records and x._node:
-        node = ReshapeGrad.attach(out, edges=(x._node,))
+        node = ReshapeGrad().attach(out, (x._node,))
         node.slots = plan.slots  # each input's global shape, dtype and dist attr
-        node.is_run_auto_parallel = is_dist
+        node.is_run_auto_parallel = plan.inputs_contain_dist_tensor
         node.saved = (x._spec,)
     return out
 

@@ -16,7 +16,6 @@ from gradsmith.runtime.support import (
     convert_all_inputs_to_dist_tensor,
     current_state,
     infer_meta,
-    inputs_contain_dist_tensor,
     package_of,
     reshard_inputs,
     run_on_each_rank,
@@ -49,8 +48,8 @@ def reshape_grad(x: Tensor, out_grad: Tensor) -> Tensor:
     if state.mode is not None:
         return state.mode.call(OP, x, out_grad)
 
-    is_dist = inputs_contain_dist_tensor(x, out_grad)
-    if is_dist:
+    plan = OP.plans[x._spec, out_grad._spec]  # infer_meta runs once for each kind of call
+    if plan.inputs_contain_dist_tensor and not plan.inputs_fit:
         x, out_grad = convert_all_inputs_to_dist_tensor(OP, x, out_grad)
         plan = infer_meta(OP, x._spec, out_grad._spec)
         if plan.is_local:
@@ -60,13 +59,12 @@ def reshape_grad(x: Tensor, out_grad: Tensor) -> Tensor:
         # Each rank's result is given the local_shape of x_grad.
         x_grad = run_on_shards(state, layouts, x_in, out_grad_in)
     else:
-        plan = OP.plans[x._spec, out_grad._spec]
         x_grad = plan.run(state, x._data, out_grad._data)
 
     if state.records and out_grad._node:
-        node = ReshapeDoubleGrad.attach(x_grad, edges=(None, out_grad._node))
+        node = ReshapeDoubleGrad().attach(x_grad, (None, out_grad._node))
         node.slots = plan.slots  # each input's global shape, dtype and dist attr
-        node.is_run_auto_parallel = is_dist
+        node.is_run_auto_parallel = plan.inputs_contain_dist_tensor
         node.saved = (out_grad._spec,)
     return x_grad
 

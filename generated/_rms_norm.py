@@ -71,8 +71,8 @@ def rms_norm(x: Tensor, scale: Tensor | None = None, epsilon: float = 1e-06) -> 
     if state.mode is not None:
         return state.mode.call(OP, x, scale, epsilon)
 
-    is_dist = inputs_contain_dist_tensor(x, scale)
-    if is_dist:
+    plan = OP.plans[x._spec, spec(scale), epsilon]  # infer_meta runs once for each kind of call
+    if plan.inputs_contain_dist_tensor and not plan.inputs_fit:
         x, scale = convert_all_inputs_to_dist_tensor(OP, x, scale)
         plan = infer_meta(OP, x._spec, spec(scale), epsilon)
         if plan.is_local:
@@ -86,13 +86,12 @@ def rms_norm(x: Tensor, scale: Tensor | None = None, epsilon: float = 1e-06) -> 
             x = keep_reduced(x, x_in)
             scale = keep_reduced(scale, scale_in)
     else:
-        plan = OP.plans[x._spec, spec(scale), epsilon]
         out = plan.run(state, x._data, data(scale), epsilon)
 
     if state.records and any(edges := edges_of(x, scale)):
-        node = RmsNormGrad.attach(out, edges)
+        node = RmsNormGrad().attach(out, edges)
         node.slots = plan.slots  # each input's global shape, dtype and dist attr
-        node.is_run_auto_parallel = is_dist
+        node.is_run_auto_parallel = plan.inputs_contain_dist_tensor
         node.saved = (save(x), save(scale) if x._node else save_meta(scale))
         node.attributes = (epsilon,)
     return out

@@ -44,14 +44,16 @@ def roll(x: Tensor, shifts: Ints = (), axis: Ints = ()) -> Tensor:
     """x shifted round each axis; without an axis, round the flattened tensor."""
     if not isinstance(x, Tensor):
         [x] = OP.tensors(x)
-    shifts = OP.attribute("shifts", shifts)
-    axis = OP.attribute("axis", axis)
+    if type(shifts) is not tuple or shifts:
+        shifts = OP.attribute("shifts", shifts)
+    if type(axis) is not tuple or axis:
+        axis = OP.attribute("axis", axis)
     state = current_state()
     if state.mode is not None:
         return state.mode.call(OP, x, shifts, axis)
 
-    is_dist = inputs_contain_dist_tensor(x)
-    if is_dist:
+    plan = OP.plans[x._spec, shifts, axis]  # infer_meta runs once for each kind of call
+    if plan.inputs_contain_dist_tensor and not plan.inputs_fit:
         [x] = convert_all_inputs_to_dist_tensor(OP, x)
         plan = infer_meta(OP, x._spec, shifts, axis)
         if plan.is_local:
@@ -60,13 +62,12 @@ def roll(x: Tensor, shifts: Ints = (), axis: Ints = ()) -> Tensor:
         [x_in] = reshard_inputs(layouts, x)
         out = run_on_shards(state, layouts, x_in, shifts, axis)
     else:
-        plan = OP.plans[x._spec, shifts, axis]
         out = plan.run(state, x._data, shifts, axis)
 
     if state.records and x._node:
-        node = RollGrad.attach(out, edges=(x._node,))
+        node = RollGrad().attach(out, (x._node,))
         node.slots = plan.slots  # each input's global shape, dtype and dist attr
-        node.is_run_auto_parallel = is_dist
+        node.is_run_auto_parallel = plan.inputs_contain_dist_tensor
         node.attributes = (shifts, axis)
     return out
 

@@ -16,7 +16,6 @@ from gradsmith.runtime.support import (
     convert_all_inputs_to_dist_tensor,
     current_state,
     infer_meta,
-    inputs_contain_dist_tensor,
     package_of,
     prepare_write,
     reshard_inputs,
@@ -55,8 +54,8 @@ def scale(
     if state.mode is not None:
         return state.mode.call(OP, x, scale, bias, bias_after_scale)
 
-    is_dist = inputs_contain_dist_tensor(x)
-    if is_dist:
+    plan = OP.plans[x._spec]  # infer_meta runs once for each kind of call
+    if plan.inputs_contain_dist_tensor and not plan.inputs_fit:
         [x] = convert_all_inputs_to_dist_tensor(OP, x)
         plan = infer_meta(OP, x._spec)
         if plan.is_local:
@@ -65,13 +64,12 @@ def scale(
         [x_in] = reshard_inputs(layouts, x)
         out = run_on_shards(state, layouts, x_in, scale, bias, bias_after_scale)
     else:
-        plan = OP.plans[x._spec]
         out = plan.run(state, x._data, scale, bias, bias_after_scale)
 
     if state.records and x._node:
-        node = ScaleGrad.attach(out, edges=(x._node,))
+        node = ScaleGrad().attach(out, (x._node,))
         node.slots = plan.slots  # each input's global shape, dtype and dist attr
-        node.is_run_auto_parallel = is_dist
+        node.is_run_auto_parallel = plan.inputs_contain_dist_tensor
         node.attributes = (scale,)
     return out
 

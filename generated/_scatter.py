@@ -63,8 +63,10 @@ def scatter(x: Tensor, index: Tensor, updates: Tensor, overwrite: bool = True) -
     if state.mode is not None:
         return state.mode.call(OP, x, index, updates, overwrite)
 
-    is_dist = inputs_contain_dist_tensor(x, index, updates)
-    if is_dist:
+    plan = OP.plans[
+        x._spec, index._spec, updates._spec, overwrite
+    ]  # infer_meta runs once for each kind of call
+    if plan.inputs_contain_dist_tensor and not plan.inputs_fit:
         x, index, updates = convert_all_inputs_to_dist_tensor(OP, x, index, updates)
         plan = infer_meta(OP, x._spec, index._spec, updates._spec, overwrite)
         if plan.is_local:
@@ -74,14 +76,14 @@ def scatter(x: Tensor, index: Tensor, updates: Tensor, overwrite: bool = True) -
         out = run_on_shards(state, layouts, x_in, index_in, updates_in, overwrite)
         index = keep_reduced(index, index_in)
     else:
-        plan = OP.plans[x._spec, index._spec, updates._spec, overwrite]
+        layouts = plan.layouts
         out = plan.run(state, x._data, index._data, updates._data, overwrite)
 
     if state.records and (x._node or updates._node):
-        node = ScatterGrad.attach(out, edges=(x._node, None, updates._node))
+        node = ScatterGrad().attach(out, (x._node, None, updates._node))
         node.slots = plan.slots  # each input's global shape, dtype and dist attr
-        node.is_run_auto_parallel = is_dist
-        node.layouts = layouts if is_dist else None
+        node.is_run_auto_parallel = plan.inputs_contain_dist_tensor
+        node.layouts = layouts
         node.saved = (save(index), updates._spec)
         node.attributes = (overwrite,)
     return out

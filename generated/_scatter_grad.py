@@ -58,13 +58,16 @@ def scatter_grad(
         index, updates, out_grad = OP.tensors(index, updates, out_grad)
     if type(overwrite) is not bool:
         overwrite = OP.attribute("overwrite", overwrite)
-    mirror = OP.attribute("mirror", mirror)
+    if type(mirror) is not tuple or mirror:
+        mirror = OP.attribute("mirror", mirror)
     state = current_state()
     if state.mode is not None:
         return state.mode.call(OP, index, updates, out_grad, overwrite, mirror)
 
-    is_dist = inputs_contain_dist_tensor(index, updates, out_grad)
-    if is_dist:
+    plan = OP.plans[
+        index._spec, updates._spec, out_grad._spec, overwrite
+    ]  # infer_meta runs once for each kind of call
+    if plan.inputs_contain_dist_tensor and not plan.inputs_fit:
         index, updates, out_grad = convert_all_inputs_to_dist_tensor(OP, index, updates, out_grad)
         plan = infer_meta(OP, index._spec, updates._spec, out_grad._spec, overwrite)
         if plan.is_local:
@@ -76,17 +79,14 @@ def scatter_grad(
         )
         index = keep_reduced(index, index_in)
     else:
-        plan = OP.plans[index._spec, updates._spec, out_grad._spec, overwrite]
         x_grad, updates_grad = plan.run(
             state, index._data, updates._data, out_grad._data, overwrite
         )
 
     if state.records and out_grad._node:
-        node = ScatterDoubleGrad.attach_all(
-            [x_grad, updates_grad], edges=(None, None, out_grad._node)
-        )
+        node = ScatterDoubleGrad().attach_all([x_grad, updates_grad], (None, None, out_grad._node))
         node.slots = plan.slots  # each input's global shape, dtype and dist attr
-        node.is_run_auto_parallel = is_dist
+        node.is_run_auto_parallel = plan.inputs_contain_dist_tensor
         node.saved = (save(index),)
         node.attributes = (overwrite,)
     return x_grad, updates_grad

@@ -56,8 +56,10 @@ def scatter_nd_add(x: Tensor, index: Tensor, updates: Tensor) -> Tensor:
     if state.mode is not None:
         return state.mode.call(OP, x, index, updates)
 
-    is_dist = inputs_contain_dist_tensor(x, index, updates)
-    if is_dist:
+    plan = OP.plans[
+        x._spec, index._spec, updates._spec
+    ]  # infer_meta runs once for each kind of call
+    if plan.inputs_contain_dist_tensor and not plan.inputs_fit:
         x, index, updates = convert_all_inputs_to_dist_tensor(OP, x, index, updates)
         plan = infer_meta(OP, x._spec, index._spec, updates._spec)
         if plan.is_local:
@@ -67,13 +69,12 @@ def scatter_nd_add(x: Tensor, index: Tensor, updates: Tensor) -> Tensor:
         out = run_on_shards(state, layouts, x_in, index_in, updates_in)
         index = keep_reduced(index, index_in)
     else:
-        plan = OP.plans[x._spec, index._spec, updates._spec]
         out = plan.run(state, x._data, index._data, updates._data)
 
     if state.records and (x._node or updates._node):
-        node = ScatterNdAddGrad.attach(out, edges=(x._node, None, updates._node))
+        node = ScatterNdAddGrad().attach(out, (x._node, None, updates._node))
         node.slots = plan.slots  # each input's global shape, dtype and dist attr
-        node.is_run_auto_parallel = is_dist
+        node.is_run_auto_parallel = plan.inputs_contain_dist_tensor
         node.saved = (save(index) if updates._node else index._spec,)
     return out
 

@@ -10,7 +10,6 @@ from gradsmith.runtime.support import (
     convert_all_inputs_to_dist_tensor,
     current_state,
     infer_meta,
-    inputs_contain_dist_tensor,
     reshard_inputs,
     run_on_each_rank,
     run_on_shards,
@@ -42,8 +41,10 @@ def searchsorted(
     if state.mode is not None:
         return state.mode.call(OP, sorted_sequence, values, out_int32, right)
 
-    is_dist = inputs_contain_dist_tensor(sorted_sequence, values)
-    if is_dist:
+    plan = OP.plans[
+        sorted_sequence._spec, values._spec, out_int32, right
+    ]  # infer_meta runs once for each kind of call
+    if plan.inputs_contain_dist_tensor and not plan.inputs_fit:
         sorted_sequence, values = convert_all_inputs_to_dist_tensor(OP, sorted_sequence, values)
         plan = infer_meta(OP, sorted_sequence._spec, values._spec, out_int32, right)
         if plan.is_local:
@@ -52,6 +53,5 @@ def searchsorted(
         sorted_sequence_in, values_in = reshard_inputs(layouts, sorted_sequence, values)
         out = run_on_shards(state, layouts, sorted_sequence_in, values_in, out_int32, right)
     else:
-        plan = OP.plans[sorted_sequence._spec, values._spec, out_int32, right]
         out = plan.run(state, sorted_sequence._data, values._data, out_int32, right)
     return out

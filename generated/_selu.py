@@ -58,8 +58,8 @@ def selu(x: Tensor, scale: float = 1.0507009873554805, alpha: float = 1.67326324
     if state.mode is not None:
         return state.mode.call(OP, x, scale, alpha)
 
-    is_dist = inputs_contain_dist_tensor(x)
-    if is_dist:
+    plan = OP.plans[x._spec]  # infer_meta runs once for each kind of call
+    if plan.inputs_contain_dist_tensor and not plan.inputs_fit:
         [x] = convert_all_inputs_to_dist_tensor(OP, x)
         plan = infer_meta(OP, x._spec)
         if plan.is_local:
@@ -69,13 +69,12 @@ def selu(x: Tensor, scale: float = 1.0507009873554805, alpha: float = 1.67326324
         out = run_on_shards(state, layouts, x_in, scale, alpha)
         x = keep_reduced(x, x_in)
     else:
-        plan = OP.plans[x._spec]
         out = plan.run(state, x._data, scale, alpha)
 
     if state.records and x._node:
-        node = SeluGrad.attach(out, edges=(x._node,))
+        node = SeluGrad().attach(out, (x._node,))
         node.slots = plan.slots  # each input's global shape, dtype and dist attr
-        node.is_run_auto_parallel = is_dist
+        node.is_run_auto_parallel = plan.inputs_contain_dist_tensor
         node.saved = (save(x),)
         node.attributes = (scale, alpha)
     return out

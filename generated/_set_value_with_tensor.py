@@ -84,8 +84,10 @@ def set_value_with_tensor(
     if state.mode is not None:
         return state.mode.call(OP, x, values, starts, ends, steps, axes, decrease_axes, none_axes)
 
-    is_dist = inputs_contain_dist_tensor(x, values)
-    if is_dist:
+    plan = OP.plans[
+        x._spec, values._spec, starts, ends, steps, axes, decrease_axes, none_axes
+    ]  # infer_meta runs once for each kind of call
+    if plan.inputs_contain_dist_tensor and not plan.inputs_fit:
         x, values = convert_all_inputs_to_dist_tensor(OP, x, values)
         plan = infer_meta(
             OP, x._spec, values._spec, starts, ends, steps, axes, decrease_axes, none_axes
@@ -100,15 +102,14 @@ def set_value_with_tensor(
             state, layouts, x_in, values_in, starts, ends, steps, axes, decrease_axes, none_axes
         )
     else:
-        plan = OP.plans[x._spec, values._spec, starts, ends, steps, axes, decrease_axes, none_axes]
         out = plan.run(
             state, x._data, values._data, starts, ends, steps, axes, decrease_axes, none_axes
         )
 
     if state.records and (x._node or values._node):
-        node = SetValueWithTensorGrad.attach(out, edges=(x._node, values._node))
+        node = SetValueWithTensorGrad().attach(out, (x._node, values._node))
         node.slots = plan.slots  # each input's global shape, dtype and dist attr
-        node.is_run_auto_parallel = is_dist
+        node.is_run_auto_parallel = plan.inputs_contain_dist_tensor
         node.saved = (values._spec,)
         node.attributes = (starts, ends, steps, axes, decrease_axes, none_axes)
     return out

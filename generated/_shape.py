@@ -8,7 +8,6 @@ from gradsmith.runtime.support import (
     convert_all_inputs_to_dist_tensor,
     current_state,
     infer_meta,
-    inputs_contain_dist_tensor,
     reshard_inputs,
     run_on_each_rank,
     run_on_shards,
@@ -34,8 +33,8 @@ def shape(input: Tensor) -> Tensor:
     if state.mode is not None:
         return state.mode.call(OP, input)
 
-    is_dist = inputs_contain_dist_tensor(input)
-    if is_dist:
+    plan = OP.plans[input._spec]  # infer_meta runs once for each kind of call
+    if plan.inputs_contain_dist_tensor and not plan.inputs_fit:
         [input] = convert_all_inputs_to_dist_tensor(OP, input)
         plan = infer_meta(OP, input._spec)
         if plan.is_local:
@@ -44,6 +43,5 @@ def shape(input: Tensor) -> Tensor:
         [input_in] = reshard_inputs(layouts, input)
         out = run_on_shards(state, layouts, input_in)
     else:
-        plan = OP.plans[input._spec]
         out = plan.run(state, input._data)
     return out

@@ -99,8 +99,10 @@ def sigmoid_cross_entropy_with_logits(
     if state.mode is not None:
         return state.mode.call(OP, x, label, pos_weight, normalize, ignore_index)
 
-    is_dist = inputs_contain_dist_tensor(x, label, pos_weight)
-    if is_dist:
+    plan = OP.plans[
+        x._spec, label._spec, spec(pos_weight), normalize, ignore_index
+    ]  # infer_meta runs once for each kind of call
+    if plan.inputs_contain_dist_tensor and not plan.inputs_fit:
         x, label, pos_weight = convert_all_inputs_to_dist_tensor(OP, x, label, pos_weight)
         plan = infer_meta(OP, x._spec, label._spec, spec(pos_weight), normalize, ignore_index)
         if plan.is_local:
@@ -117,13 +119,12 @@ def sigmoid_cross_entropy_with_logits(
             label = keep_reduced(label, label_in)
             pos_weight = keep_reduced(pos_weight, pos_weight_in)
     else:
-        plan = OP.plans[x._spec, label._spec, spec(pos_weight), normalize, ignore_index]
         out = plan.run(state, x._data, label._data, data(pos_weight), normalize, ignore_index)
 
     if state.records and any(edges := edges_of(x, label, pos_weight)):
-        node = SigmoidCrossEntropyWithLogitsGrad.attach(out, edges)
+        node = SigmoidCrossEntropyWithLogitsGrad().attach(out, edges)
         node.slots = plan.slots  # each input's global shape, dtype and dist attr
-        node.is_run_auto_parallel = is_dist
+        node.is_run_auto_parallel = plan.inputs_contain_dist_tensor
         node.saved = (save(x), save(label), save(pos_weight) if x._node else save_meta(pos_weight))
         node.attributes = (normalize, ignore_index)
     return out

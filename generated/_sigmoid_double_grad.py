@@ -55,8 +55,10 @@ def sigmoid_double_grad(
     if state.mode is not None:
         return state.mode.call(OP, out, grad_out, grad_x_grad)
 
-    is_dist = inputs_contain_dist_tensor(out, grad_out, grad_x_grad)
-    if is_dist:
+    plan = OP.plans[
+        out._spec, grad_out._spec, grad_x_grad._spec
+    ]  # infer_meta runs once for each kind of call
+    if plan.inputs_contain_dist_tensor and not plan.inputs_fit:
         out, grad_out, grad_x_grad = convert_all_inputs_to_dist_tensor(
             OP, out, grad_out, grad_x_grad
         )
@@ -70,15 +72,14 @@ def sigmoid_double_grad(
         grad_out = keep_reduced(grad_out, grad_out_in)
         grad_x_grad = keep_reduced(grad_x_grad, grad_x_grad_in)
     else:
-        plan = OP.plans[out._spec, grad_out._spec, grad_x_grad._spec]
         out_grad, grad_out_grad = plan.run(state, out._data, grad_out._data, grad_x_grad._data)
 
     if state.records and (out._node or grad_out._node or grad_x_grad._node):
-        node = SigmoidTripleGrad.attach_all(
-            [out_grad, grad_out_grad], edges=(out._node, grad_out._node, grad_x_grad._node)
+        node = SigmoidTripleGrad().attach_all(
+            [out_grad, grad_out_grad], (out._node, grad_out._node, grad_x_grad._node)
         )
         node.slots = plan.slots  # each input's global shape, dtype and dist attr
-        node.is_run_auto_parallel = is_dist
+        node.is_run_auto_parallel = plan.inputs_contain_dist_tensor
         node.saved = (
             save(out),
             save(grad_out) if out._node or grad_x_grad._node else grad_out._spec,

@@ -53,8 +53,8 @@ def sigmoid_grad(out: Tensor, out_grad: Tensor) -> Tensor:
     if state.mode is not None:
         return state.mode.call(OP, out, out_grad)
 
-    is_dist = inputs_contain_dist_tensor(out, out_grad)
-    if is_dist:
+    plan = OP.plans[out._spec, out_grad._spec]  # infer_meta runs once for each kind of call
+    if plan.inputs_contain_dist_tensor and not plan.inputs_fit:
         out, out_grad = convert_all_inputs_to_dist_tensor(OP, out, out_grad)
         plan = infer_meta(OP, out._spec, out_grad._spec)
         if plan.is_local:
@@ -65,13 +65,12 @@ def sigmoid_grad(out: Tensor, out_grad: Tensor) -> Tensor:
         out = keep_reduced(out, out_in)
         out_grad = keep_reduced(out_grad, out_grad_in)
     else:
-        plan = OP.plans[out._spec, out_grad._spec]
         x_grad = plan.run(state, out._data, out_grad._data)
 
     if state.records and (out._node or out_grad._node):
-        node = SigmoidDoubleGrad.attach(x_grad, edges=(out._node, out_grad._node))
+        node = SigmoidDoubleGrad().attach(x_grad, (out._node, out_grad._node))
         node.slots = plan.slots  # each input's global shape, dtype and dist attr
-        node.is_run_auto_parallel = is_dist
+        node.is_run_auto_parallel = plan.inputs_contain_dist_tensor
         node.saved = (save(out), save(out_grad))
     return x_grad
 

@@ -72,8 +72,10 @@ def slice(
         return state.mode.call(OP, input, axes, starts, ends, infer_flags, decrease_axis)
 
     base = prepare_view(input)
-    is_dist = inputs_contain_dist_tensor(input)
-    if is_dist:
+    plan = OP.plans[
+        input._spec, axes, starts, ends, infer_flags, decrease_axis
+    ]  # infer_meta runs once for each kind of call
+    if plan.inputs_contain_dist_tensor and not plan.inputs_fit:
         [input] = convert_all_inputs_to_dist_tensor(OP, input)
         plan = infer_meta(OP, input._spec, axes, starts, ends, infer_flags, decrease_axis)
         if plan.is_local:
@@ -85,14 +87,13 @@ def slice(
         )
         mark_view(out, base, moved=input_in is not base)
     else:
-        plan = OP.plans[input._spec, axes, starts, ends, infer_flags, decrease_axis]
         out = plan.run(state, input._data, axes, starts, ends, infer_flags, decrease_axis)
         mark_view(out, base)
 
     if state.records and input._node:
-        node = SliceGrad.attach(out, edges=(input._node,))
+        node = SliceGrad().attach(out, (input._node,))
         node.slots = plan.slots  # each input's global shape, dtype and dist attr
-        node.is_run_auto_parallel = is_dist
+        node.is_run_auto_parallel = plan.inputs_contain_dist_tensor
         node.saved = (input._spec,)
         node.attributes = (axes, starts, ends, decrease_axis)
     return out

@@ -9,7 +9,6 @@ from gradsmith.runtime.support import (
     convert_all_inputs_to_dist_tensor,
     current_state,
     infer_meta,
-    inputs_contain_dist_tensor,
     mirror_forward,
     reshard_inputs,
     run_on_each_rank,
@@ -35,13 +34,14 @@ def softmax_grad(out: Tensor, out_grad: Tensor, axis: int, mirror: Sequence[str]
         out, out_grad = OP.tensors(out, out_grad)
     if type(axis) is not int:
         axis = OP.attribute("axis", axis)
-    mirror = OP.attribute("mirror", mirror)
+    if type(mirror) is not tuple or mirror:
+        mirror = OP.attribute("mirror", mirror)
     state = current_state()
     if state.mode is not None:
         return state.mode.call(OP, out, out_grad, axis, mirror)
 
-    is_dist = inputs_contain_dist_tensor(out, out_grad)
-    if is_dist:
+    plan = OP.plans[out._spec, out_grad._spec]  # infer_meta runs once for each kind of call
+    if plan.inputs_contain_dist_tensor and not plan.inputs_fit:
         out, out_grad = convert_all_inputs_to_dist_tensor(OP, out, out_grad)
         plan = infer_meta(OP, out._spec, out_grad._spec)
         if plan.is_local:
@@ -50,6 +50,5 @@ def softmax_grad(out: Tensor, out_grad: Tensor, axis: int, mirror: Sequence[str]
         out_in, out_grad_in = reshard_inputs(layouts, out, out_grad)
         x_grad = run_on_shards(state, layouts, out_in, out_grad_in, axis)
     else:
-        plan = OP.plans[out._spec, out_grad._spec]
         x_grad = plan.run(state, out._data, out_grad._data, axis)
     return x_grad

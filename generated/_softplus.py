@@ -57,8 +57,8 @@ def softplus(x: Tensor, beta: float = 1.0, threshold: float = 20.0) -> Tensor:
     if state.mode is not None:
         return state.mode.call(OP, x, beta, threshold)
 
-    is_dist = inputs_contain_dist_tensor(x)
-    if is_dist:
+    plan = OP.plans[x._spec, beta]  # infer_meta runs once for each kind of call
+    if plan.inputs_contain_dist_tensor and not plan.inputs_fit:
         [x] = convert_all_inputs_to_dist_tensor(OP, x)
         plan = infer_meta(OP, x._spec, beta)
         if plan.is_local:
@@ -68,13 +68,12 @@ def softplus(x: Tensor, beta: float = 1.0, threshold: float = 20.0) -> Tensor:
         out = run_on_shards(state, layouts, x_in, beta, threshold)
         x = keep_reduced(x, x_in)
     else:
-        plan = OP.plans[x._spec, beta]
         out = plan.run(state, x._data, beta, threshold)
 
     if state.records and x._node:
-        node = SoftplusGrad.attach(out, edges=(x._node,))
+        node = SoftplusGrad().attach(out, (x._node,))
         node.slots = plan.slots  # each input's global shape, dtype and dist attr
-        node.is_run_auto_parallel = is_dist
+        node.is_run_auto_parallel = plan.inputs_contain_dist_tensor
         node.saved = (save(x),)
         node.attributes = (beta, threshold)
     return out

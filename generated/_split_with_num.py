@@ -50,8 +50,8 @@ def split_with_num(x: Tensor, num: int, axis: Scalar) -> list[Tensor]:
     if state.mode is not None:
         return state.mode.call(OP, x, num, axis)
 
-    is_dist = inputs_contain_dist_tensor(x)
-    if is_dist:
+    plan = OP.plans[x._spec, num, typed(axis)]  # infer_meta runs once for each kind of call
+    if plan.inputs_contain_dist_tensor and not plan.inputs_fit:
         [x] = convert_all_inputs_to_dist_tensor(OP, x)
         plan = infer_meta(OP, x._spec, num, typed(axis))
         if plan.is_local:
@@ -60,13 +60,12 @@ def split_with_num(x: Tensor, num: int, axis: Scalar) -> list[Tensor]:
         [x_in] = reshard_inputs(layouts, x)
         out = run_on_shards(state, layouts, x_in, num, axis)
     else:
-        plan = OP.plans[x._spec, num, typed(axis)]
         out = plan.run(state, x._data, num, axis)
 
     if state.records and x._node:
-        node = SplitWithNumGrad.attach_all([out], edges=(x._node,))
+        node = SplitWithNumGrad().attach_all([out], (x._node,))
         node.slots = plan.slots  # each input's global shape, dtype and dist attr
-        node.is_run_auto_parallel = is_dist
+        node.is_run_auto_parallel = plan.inputs_contain_dist_tensor
         node.attributes = (axis,)
     return out
 

@@ -50,14 +50,15 @@ def squeeze(x: Tensor, axis: Ints = ()) -> Tensor:
     """x without the dims of size 1 among the given axes, or among all."""
     if not isinstance(x, Tensor):
         [x] = OP.tensors(x)
-    axis = OP.attribute("axis", axis)
+    if type(axis) is not tuple or axis:
+        axis = OP.attribute("axis", axis)
     state = current_state()
     if state.mode is not None:
         return state.mode.call(OP, x, axis)
 
     base = prepare_view(x)
-    is_dist = inputs_contain_dist_tensor(x)
-    if is_dist:
+    plan = OP.plans[x._spec, axis]  # infer_meta runs once for each kind of call
+    if plan.inputs_contain_dist_tensor and not plan.inputs_fit:
         [x] = convert_all_inputs_to_dist_tensor(OP, x)
         plan = infer_meta(OP, x._spec, axis)
         if plan.is_local:
@@ -67,14 +68,13 @@ def squeeze(x: Tensor, axis: Ints = ()) -> Tensor:
         out = run_on_shards(state, layouts, x_in, axis)
         mark_view(out, base, moved=x_in is not base)
     else:
-        plan = OP.plans[x._spec, axis]
         out = plan.run(state, x._data, axis)
         mark_view(out, base)
 
     if state.records and x._node:
-        node = SqueezeGrad.attach(out, edges=(x._node,))
+        node = SqueezeGrad().attach(out, (x._node,))
         node.slots = plan.slots  # each input's global shape, dtype and dist attr
-        node.is_run_auto_parallel = is_dist
+        node.is_run_auto_parallel = plan.inputs_contain_dist_tensor
         node.saved = (x._spec,)
     return out
 

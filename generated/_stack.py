@@ -50,8 +50,8 @@ def stack(x: Sequence[Tensor], axis: int = 0) -> Tensor:
     if state.mode is not None:
         return state.mode.call(OP, x, axis)
 
-    is_dist = inputs_contain_dist_tensor(x)
-    if is_dist:
+    plan = OP.plans[spec(x), axis]  # infer_meta runs once for each kind of call
+    if plan.inputs_contain_dist_tensor and not plan.inputs_fit:
         [x] = convert_all_inputs_to_dist_tensor(OP, x)
         plan = infer_meta(OP, spec(x), axis)
         if plan.is_local:
@@ -60,13 +60,12 @@ def stack(x: Sequence[Tensor], axis: int = 0) -> Tensor:
         [x_in] = reshard_inputs(layouts, x)
         out = run_on_shards(state, layouts, x_in, axis)
     else:
-        plan = OP.plans[spec(x), axis]
         out = plan.run(state, data(x), axis)
 
     if state.records and any(edges := edges_of(x)):
-        node = StackGrad.attach(out, edges)
+        node = StackGrad().attach(out, edges)
         node.slots = plan.slots  # each input's global shape, dtype and dist attr
-        node.is_run_auto_parallel = is_dist
+        node.is_run_auto_parallel = plan.inputs_contain_dist_tensor
         node.attributes = (axis,)
     return out
 

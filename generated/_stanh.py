@@ -54,8 +54,8 @@ def stanh(x: Tensor, scale_a: float = 0.67, scale_b: float = 1.7159) -> Tensor:
     if state.mode is not None:
         return state.mode.call(OP, x, scale_a, scale_b)
 
-    is_dist = inputs_contain_dist_tensor(x)
-    if is_dist:
+    plan = OP.plans[x._spec]  # infer_meta runs once for each kind of call
+    if plan.inputs_contain_dist_tensor and not plan.inputs_fit:
         [x] = convert_all_inputs_to_dist_tensor(OP, x)
         plan = infer_meta(OP, x._spec)
         if plan.is_local:
@@ -65,13 +65,12 @@ def stanh(x: Tensor, scale_a: float = 0.67, scale_b: float = 1.7159) -> Tensor:
         out = run_on_shards(state, layouts, x_in, scale_a, scale_b)
         x = keep_reduced(x, x_in)
     else:
-        plan = OP.plans[x._spec]
         out = plan.run(state, x._data, scale_a, scale_b)
 
     if state.records and x._node:
-        node = StanhGrad.attach(out, edges=(x._node,))
+        node = StanhGrad().attach(out, (x._node,))
         node.slots = plan.slots  # each input's global shape, dtype and dist attr
-        node.is_run_auto_parallel = is_dist
+        node.is_run_auto_parallel = plan.inputs_contain_dist_tensor
         node.saved = (save(x),)
         node.attributes = (scale_a, scale_b)
     return out

@@ -59,8 +59,10 @@ def strided_slice(x: Tensor, axes: Ints, starts: Ints, ends: Ints, strides: Ints
         return state.mode.call(OP, x, axes, starts, ends, strides)
 
     base = prepare_view(x)
-    is_dist = inputs_contain_dist_tensor(x)
-    if is_dist:
+    plan = OP.plans[
+        x._spec, axes, starts, ends, strides
+    ]  # infer_meta runs once for each kind of call
+    if plan.inputs_contain_dist_tensor and not plan.inputs_fit:
         [x] = convert_all_inputs_to_dist_tensor(OP, x)
         plan = infer_meta(OP, x._spec, axes, starts, ends, strides)
         if plan.is_local:
@@ -70,14 +72,13 @@ def strided_slice(x: Tensor, axes: Ints, starts: Ints, ends: Ints, strides: Ints
         out = run_on_shards(state, layouts, x_in, axes, starts, ends, strides)
         mark_view(out, base, moved=x_in is not base)
     else:
-        plan = OP.plans[x._spec, axes, starts, ends, strides]
         out = plan.run(state, x._data, axes, starts, ends, strides)
         mark_view(out, base)
 
     if state.records and x._node:
-        node = StridedSliceGrad.attach(out, edges=(x._node,))
+        node = StridedSliceGrad().attach(out, (x._node,))
         node.slots = plan.slots  # each input's global shape, dtype and dist attr
-        node.is_run_auto_parallel = is_dist
+        node.is_run_auto_parallel = plan.inputs_contain_dist_tensor
         node.saved = (x._spec,)
         node.attributes = (axes, starts, ends, strides)
     return out

@@ -19,7 +19,6 @@ from gradsmith.runtime.support import (
     convert_all_inputs_to_dist_tensor,
     current_state,
     infer_meta,
-    inputs_contain_dist_tensor,
     package_of,
     reshard_inputs,
     run_on_each_rank,
@@ -65,8 +64,8 @@ def strided_slice_grad(
     if state.mode is not None:
         return state.mode.call(OP, x, out_grad, axes, starts, ends, strides)
 
-    is_dist = inputs_contain_dist_tensor(x, out_grad)
-    if is_dist:
+    plan = OP.plans[x._spec, out_grad._spec]  # infer_meta runs once for each kind of call
+    if plan.inputs_contain_dist_tensor and not plan.inputs_fit:
         x, out_grad = convert_all_inputs_to_dist_tensor(OP, x, out_grad)
         plan = infer_meta(OP, x._spec, out_grad._spec)
         if plan.is_local:
@@ -75,13 +74,12 @@ def strided_slice_grad(
         x_in, out_grad_in = reshard_inputs(layouts, x, out_grad)
         x_grad = run_on_shards(state, layouts, x_in, out_grad_in, axes, starts, ends, strides)
     else:
-        plan = OP.plans[x._spec, out_grad._spec]
         x_grad = plan.run(state, x._data, out_grad._data, axes, starts, ends, strides)
 
     if state.records and out_grad._node:
-        node = StridedSliceDoubleGrad.attach(x_grad, edges=(None, out_grad._node))
+        node = StridedSliceDoubleGrad().attach(x_grad, (None, out_grad._node))
         node.slots = plan.slots  # each input's global shape, dtype and dist attr
-        node.is_run_auto_parallel = is_dist
+        node.is_run_auto_parallel = plan.inputs_contain_dist_tensor
         node.attributes = (axes, starts, ends, strides)
     return x_grad
 

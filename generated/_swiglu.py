@@ -59,8 +59,8 @@ def swiglu(x: Operand, y: Operand | None = None) -> Tensor:
     if state.mode is not None:
         return state.mode.call(OP, x, y)
 
-    is_dist = inputs_contain_dist_tensor(x, y)
-    if is_dist:
+    plan = OP.plans[x._spec, spec(y)]  # infer_meta runs once for each kind of call
+    if plan.inputs_contain_dist_tensor and not plan.inputs_fit:
         x, y = convert_all_inputs_to_dist_tensor(OP, x, y)
         plan = infer_meta(OP, x._spec, spec(y))
         if plan.is_local:
@@ -71,13 +71,12 @@ def swiglu(x: Operand, y: Operand | None = None) -> Tensor:
         x = keep_reduced(x, x_in)
         y = keep_reduced(y, y_in)
     else:
-        plan = OP.plans[x._spec, spec(y)]
         out = plan.run(state, x._data, data(y))
 
     if state.records and any(edges := edges_of(x, y)):
-        node = SwigluGrad.attach(out, edges)
+        node = SwigluGrad().attach(out, edges)
         node.slots = plan.slots  # each input's global shape, dtype and dist attr
-        node.is_run_auto_parallel = is_dist
+        node.is_run_auto_parallel = plan.inputs_contain_dist_tensor
         node.saved = (save(x), save(y))
     return out
 

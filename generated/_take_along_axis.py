@@ -54,8 +54,8 @@ def take_along_axis(arr: Tensor, indices: Tensor, axis: int) -> Tensor:
     if state.mode is not None:
         return state.mode.call(OP, arr, indices, axis)
 
-    is_dist = inputs_contain_dist_tensor(arr, indices)
-    if is_dist:
+    plan = OP.plans[arr._spec, indices._spec, axis]  # infer_meta runs once for each kind of call
+    if plan.inputs_contain_dist_tensor and not plan.inputs_fit:
         arr, indices = convert_all_inputs_to_dist_tensor(OP, arr, indices)
         plan = infer_meta(OP, arr._spec, indices._spec, axis)
         if plan.is_local:
@@ -65,13 +65,12 @@ def take_along_axis(arr: Tensor, indices: Tensor, axis: int) -> Tensor:
         out = run_on_shards(state, layouts, arr_in, indices_in, axis)
         indices = keep_reduced(indices, indices_in)
     else:
-        plan = OP.plans[arr._spec, indices._spec, axis]
         out = plan.run(state, arr._data, indices._data, axis)
 
     if state.records and arr._node:
-        node = TakeAlongAxisGrad.attach(out, edges=(arr._node, None))
+        node = TakeAlongAxisGrad().attach(out, (arr._node, None))
         node.slots = plan.slots  # each input's global shape, dtype and dist attr
-        node.is_run_auto_parallel = is_dist
+        node.is_run_auto_parallel = plan.inputs_contain_dist_tensor
         node.saved = (arr._spec, save(indices))
         node.attributes = (axis,)
     return out

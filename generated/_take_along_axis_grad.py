@@ -59,8 +59,10 @@ def take_along_axis_grad(arr: Tensor, indices: Tensor, out_grad: Tensor, axis: i
     if state.mode is not None:
         return state.mode.call(OP, arr, indices, out_grad, axis)
 
-    is_dist = inputs_contain_dist_tensor(arr, indices, out_grad)
-    if is_dist:
+    plan = OP.plans[
+        arr._spec, indices._spec, out_grad._spec
+    ]  # infer_meta runs once for each kind of call
+    if plan.inputs_contain_dist_tensor and not plan.inputs_fit:
         arr, indices, out_grad = convert_all_inputs_to_dist_tensor(OP, arr, indices, out_grad)
         plan = infer_meta(OP, arr._spec, indices._spec, out_grad._spec)
         if plan.is_local:
@@ -70,13 +72,12 @@ def take_along_axis_grad(arr: Tensor, indices: Tensor, out_grad: Tensor, axis: i
         arr_grad = run_on_shards(state, layouts, arr_in, indices_in, out_grad_in, axis)
         indices = keep_reduced(indices, indices_in)
     else:
-        plan = OP.plans[arr._spec, indices._spec, out_grad._spec]
         arr_grad = plan.run(state, arr._data, indices._data, out_grad._data, axis)
 
     if state.records and out_grad._node:
-        node = TakeAlongAxisDoubleGrad.attach(arr_grad, edges=(None, None, out_grad._node))
+        node = TakeAlongAxisDoubleGrad().attach(arr_grad, (None, None, out_grad._node))
         node.slots = plan.slots  # each input's global shape, dtype and dist attr
-        node.is_run_auto_parallel = is_dist
+        node.is_run_auto_parallel = plan.inputs_contain_dist_tensor
         node.saved = (save(indices),)
         node.attributes = (axis,)
     return arr_grad

@@ -57,8 +57,8 @@ def thresholded_relu(x: Tensor, threshold: float = 1.0, value: float = 0.0) -> T
     if state.mode is not None:
         return state.mode.call(OP, x, threshold, value)
 
-    is_dist = inputs_contain_dist_tensor(x)
-    if is_dist:
+    plan = OP.plans[x._spec]  # infer_meta runs once for each kind of call
+    if plan.inputs_contain_dist_tensor and not plan.inputs_fit:
         [x] = convert_all_inputs_to_dist_tensor(OP, x)
         plan = infer_meta(OP, x._spec)
         if plan.is_local:
@@ -68,13 +68,12 @@ def thresholded_relu(x: Tensor, threshold: float = 1.0, value: float = 0.0) -> T
         out = run_on_shards(state, layouts, x_in, threshold, value)
         x = keep_reduced(x, x_in)
     else:
-        plan = OP.plans[x._spec]
         out = plan.run(state, x._data, threshold, value)
 
     if state.records and x._node:
-        node = ThresholdedReluGrad.attach(out, edges=(x._node,))
+        node = ThresholdedReluGrad().attach(out, (x._node,))
         node.slots = plan.slots  # each input's global shape, dtype and dist attr
-        node.is_run_auto_parallel = is_dist
+        node.is_run_auto_parallel = plan.inputs_contain_dist_tensor
         node.saved = (save(x),)
         node.attributes = (threshold,)
     return out

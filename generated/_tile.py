@@ -41,13 +41,14 @@ def tile(x: Tensor, repeat_times: Ints = ()) -> Tensor:
     """x repeated along each dim."""
     if not isinstance(x, Tensor):
         [x] = OP.tensors(x)
-    repeat_times = OP.attribute("repeat_times", repeat_times)
+    if type(repeat_times) is not tuple or repeat_times:
+        repeat_times = OP.attribute("repeat_times", repeat_times)
     state = current_state()
     if state.mode is not None:
         return state.mode.call(OP, x, repeat_times)
 
-    is_dist = inputs_contain_dist_tensor(x)
-    if is_dist:
+    plan = OP.plans[x._spec, repeat_times]  # infer_meta runs once for each kind of call
+    if plan.inputs_contain_dist_tensor and not plan.inputs_fit:
         [x] = convert_all_inputs_to_dist_tensor(OP, x)
         plan = infer_meta(OP, x._spec, repeat_times)
         if plan.is_local:
@@ -56,13 +57,12 @@ def tile(x: Tensor, repeat_times: Ints = ()) -> Tensor:
         [x_in] = reshard_inputs(layouts, x)
         out = run_on_shards(state, layouts, x_in, repeat_times)
     else:
-        plan = OP.plans[x._spec, repeat_times]
         out = plan.run(state, x._data, repeat_times)
 
     if state.records and x._node:
-        node = TileGrad.attach(out, edges=(x._node,))
+        node = TileGrad().attach(out, (x._node,))
         node.slots = plan.slots  # each input's global shape, dtype and dist attr
-        node.is_run_auto_parallel = is_dist
+        node.is_run_auto_parallel = plan.inputs_contain_dist_tensor
         node.saved = (x._spec,)
         node.attributes = (repeat_times,)
     return out

@@ -62,8 +62,10 @@ def topk(
     if state.mode is not None:
         return state.mode.call(OP, x, k, axis, largest, sorted)
 
-    is_dist = inputs_contain_dist_tensor(x)
-    if is_dist:
+    plan = OP.plans[
+        x._spec, typed(k), axis, largest, sorted
+    ]  # infer_meta runs once for each kind of call
+    if plan.inputs_contain_dist_tensor and not plan.inputs_fit:
         [x] = convert_all_inputs_to_dist_tensor(OP, x)
         plan = infer_meta(OP, x._spec, typed(k), axis, largest, sorted)
         if plan.is_local:
@@ -72,13 +74,12 @@ def topk(
         [x_in] = reshard_inputs(layouts, x)
         out, indices = run_on_shards(state, layouts, x_in, k, axis, largest, sorted)
     else:
-        plan = OP.plans[x._spec, typed(k), axis, largest, sorted]
         out, indices = plan.run(state, x._data, k, axis, largest, sorted)
 
     if state.records and x._node:
-        node = TopkGrad.attach(out, edges=(x._node,))
+        node = TopkGrad().attach(out, (x._node,))
         node.slots = plan.slots  # each input's global shape, dtype and dist attr
-        node.is_run_auto_parallel = is_dist
+        node.is_run_auto_parallel = plan.inputs_contain_dist_tensor
         node.saved = (x._spec, save_output(indices))
         node.attributes = (axis,)
     return out, indices

@@ -56,8 +56,8 @@ def transpose(x: Tensor, perm: Ints) -> Tensor:
         return state.mode.call(OP, x, perm)
 
     base = prepare_view(x)
-    is_dist = inputs_contain_dist_tensor(x)
-    if is_dist:
+    plan = OP.plans[x._spec, perm]  # infer_meta runs once for each kind of call
+    if plan.inputs_contain_dist_tensor and not plan.inputs_fit:
         [x] = convert_all_inputs_to_dist_tensor(OP, x)
         plan = infer_meta(OP, x._spec, perm)
         if plan.is_local:
@@ -67,14 +67,13 @@ def transpose(x: Tensor, perm: Ints) -> Tensor:
         out = run_on_shards(state, layouts, x_in, perm)
         mark_view(out, base, moved=x_in is not base)
     else:
-        plan = OP.plans[x._spec, perm]
         out = plan.run(state, x._data, perm)
         mark_view(out, base)
 
     if state.records and x._node:
-        node = TransposeGrad.attach(out, edges=(x._node,))
+        node = TransposeGrad().attach(out, (x._node,))
         node.slots = plan.slots  # each input's global shape, dtype and dist attr
-        node.is_run_auto_parallel = is_dist
+        node.is_run_auto_parallel = plan.inputs_contain_dist_tensor
         node.attributes = (perm,)
     return out
 

@@ -68,8 +68,10 @@ def triangular_solve(
     if state.mode is not None:
         return state.mode.call(OP, x, y, upper, transpose, unitriangular)
 
-    is_dist = inputs_contain_dist_tensor(x, y)
-    if is_dist:
+    plan = OP.plans[
+        x._spec, y._spec, upper, transpose, unitriangular
+    ]  # infer_meta runs once for each kind of call
+    if plan.inputs_contain_dist_tensor and not plan.inputs_fit:
         x, y = convert_all_inputs_to_dist_tensor(OP, x, y)
         plan = infer_meta(OP, x._spec, y._spec, upper, transpose, unitriangular)
         if plan.is_local:
@@ -79,13 +81,12 @@ def triangular_solve(
         out = run_on_shards(state, layouts, x_in, y_in, upper, transpose, unitriangular)
         x = keep_reduced(x, x_in)
     else:
-        plan = OP.plans[x._spec, y._spec, upper, transpose, unitriangular]
         out = plan.run(state, x._data, y._data, upper, transpose, unitriangular)
 
     if state.records and (x._node or y._node):
-        node = TriangularSolveGrad.attach(out, edges=(x._node, y._node))
+        node = TriangularSolveGrad().attach(out, (x._node, y._node))
         node.slots = plan.slots  # each input's global shape, dtype and dist attr
-        node.is_run_auto_parallel = is_dist
+        node.is_run_auto_parallel = plan.inputs_contain_dist_tensor
         node.saved = (save(x), y._spec, save_output(out) if x._node else out._spec)
         node.attributes = (upper, transpose, unitriangular)
     return out

@@ -48,8 +48,8 @@ def trunc(input: Tensor) -> Tensor:
     if state.mode is not None:
         return state.mode.call(OP, input)
 
-    is_dist = inputs_contain_dist_tensor(input)
-    if is_dist:
+    plan = OP.plans[input._spec]  # infer_meta runs once for each kind of call
+    if plan.inputs_contain_dist_tensor and not plan.inputs_fit:
         [input] = convert_all_inputs_to_dist_tensor(OP, input)
         plan = infer_meta(OP, input._spec)
         if plan.is_local:
@@ -58,13 +58,12 @@ def trunc(input: Tensor) -> Tensor:
         [input_in] = reshard_inputs(layouts, input)
         out = run_on_shards(state, layouts, input_in)
     else:
-        plan = OP.plans[input._spec]
         out = plan.run(state, input._data)
 
     if state.records and input._node:
-        node = TruncGrad.attach(out, edges=(input._node,))
+        node = TruncGrad().attach(out, (input._node,))
         node.slots = plan.slots  # each input's global shape, dtype and dist attr
-        node.is_run_auto_parallel = is_dist
+        node.is_run_auto_parallel = plan.inputs_contain_dist_tensor
     return out
 
 

@@ -47,8 +47,8 @@ def unbind(input: Tensor, axis: int = 0) -> list[Tensor]:
     if state.mode is not None:
         return state.mode.call(OP, input, axis)
 
-    is_dist = inputs_contain_dist_tensor(input)
-    if is_dist:
+    plan = OP.plans[input._spec, axis]  # infer_meta runs once for each kind of call
+    if plan.inputs_contain_dist_tensor and not plan.inputs_fit:
         [input] = convert_all_inputs_to_dist_tensor(OP, input)
         plan = infer_meta(OP, input._spec, axis)
         if plan.is_local:
@@ -57,13 +57,12 @@ def unbind(input: Tensor, axis: int = 0) -> list[Tensor]:
         [input_in] = reshard_inputs(layouts, input)
         out = run_on_shards(state, layouts, input_in, axis)
     else:
-        plan = OP.plans[input._spec, axis]
         out = plan.run(state, input._data, axis)
 
     if state.records and input._node:
-        node = UnbindGrad.attach_all([out], edges=(input._node,))
+        node = UnbindGrad().attach_all([out], (input._node,))
         node.slots = plan.slots  # each input's global shape, dtype and dist attr
-        node.is_run_auto_parallel = is_dist
+        node.is_run_auto_parallel = plan.inputs_contain_dist_tensor
         node.attributes = (axis,)
     return out
 

@@ -58,8 +58,10 @@ def unfold(x: Tensor, kernel_sizes: Ints, strides: Ints, paddings: Ints, dilatio
     if state.mode is not None:
         return state.mode.call(OP, x, kernel_sizes, strides, paddings, dilations)
 
-    is_dist = inputs_contain_dist_tensor(x)
-    if is_dist:
+    plan = OP.plans[
+        x._spec, kernel_sizes, strides, paddings, dilations
+    ]  # infer_meta runs once for each kind of call
+    if plan.inputs_contain_dist_tensor and not plan.inputs_fit:
         [x] = convert_all_inputs_to_dist_tensor(OP, x)
         plan = infer_meta(OP, x._spec, kernel_sizes, strides, paddings, dilations)
         if plan.is_local:
@@ -68,13 +70,12 @@ def unfold(x: Tensor, kernel_sizes: Ints, strides: Ints, paddings: Ints, dilatio
         [x_in] = reshard_inputs(layouts, x)
         out = run_on_shards(state, layouts, x_in, kernel_sizes, strides, paddings, dilations)
     else:
-        plan = OP.plans[x._spec, kernel_sizes, strides, paddings, dilations]
         out = plan.run(state, x._data, kernel_sizes, strides, paddings, dilations)
 
     if state.records and x._node:
-        node = UnfoldGrad.attach(out, edges=(x._node,))
+        node = UnfoldGrad().attach(out, (x._node,))
         node.slots = plan.slots  # each input's global shape, dtype and dist attr
-        node.is_run_auto_parallel = is_dist
+        node.is_run_auto_parallel = plan.inputs_contain_dist_tensor
         node.saved = (x._spec,)
         node.attributes = (kernel_sizes, strides, paddings, dilations)
     return out

@@ -48,8 +48,8 @@ def unstack(x: Tensor, axis: int = 0, num: int = 0) -> list[Tensor]:
     if state.mode is not None:
         return state.mode.call(OP, x, axis, num)
 
-    is_dist = inputs_contain_dist_tensor(x)
-    if is_dist:
+    plan = OP.plans[x._spec, axis, num]  # infer_meta runs once for each kind of call
+    if plan.inputs_contain_dist_tensor and not plan.inputs_fit:
         [x] = convert_all_inputs_to_dist_tensor(OP, x)
         plan = infer_meta(OP, x._spec, axis, num)
         if plan.is_local:
@@ -58,13 +58,12 @@ def unstack(x: Tensor, axis: int = 0, num: int = 0) -> list[Tensor]:
         [x_in] = reshard_inputs(layouts, x)
         out = run_on_shards(state, layouts, x_in, axis, num)
     else:
-        plan = OP.plans[x._spec, axis, num]
         out = plan.run(state, x._data, axis, num)
 
     if state.records and x._node:
-        node = UnstackGrad.attach_all([out], edges=(x._node,))
+        node = UnstackGrad().attach_all([out], (x._node,))
         node.slots = plan.slots  # each input's global shape, dtype and dist attr
-        node.is_run_auto_parallel = is_dist
+        node.is_run_auto_parallel = plan.inputs_contain_dist_tensor
         node.attributes = (axis,)
     return out
 

@@ -58,8 +58,8 @@ def where(condition: Tensor, x: Operand, y: Operand) -> Tensor:
     if state.mode is not None:
         return state.mode.call(OP, condition, x, y)
 
-    is_dist = inputs_contain_dist_tensor(condition, x, y)
-    if is_dist:
+    plan = OP.plans[condition._spec, x._spec, y._spec]  # infer_meta runs once for each kind of call
+    if plan.inputs_contain_dist_tensor and not plan.inputs_fit:
         condition, x, y = convert_all_inputs_to_dist_tensor(OP, condition, x, y)
         plan = infer_meta(OP, condition._spec, x._spec, y._spec)
         if plan.is_local:
@@ -69,13 +69,12 @@ def where(condition: Tensor, x: Operand, y: Operand) -> Tensor:
         out = run_on_shards(state, layouts, condition_in, x_in, y_in)
         condition = keep_reduced(condition, condition_in)
     else:
-        plan = OP.plans[condition._spec, x._spec, y._spec]
         out = plan.run(state, condition._data, x._data, y._data)
 
     if state.records and (x._node or y._node):
-        node = WhereGrad.attach(out, edges=(None, x._node, y._node))
+        node = WhereGrad().attach(out, (None, x._node, y._node))
         node.slots = plan.slots  # each input's global shape, dtype and dist attr
-        node.is_run_auto_parallel = is_dist
+        node.is_run_auto_parallel = plan.inputs_contain_dist_tensor
         node.saved = (save(condition), x._spec, y._spec)
     return out
 

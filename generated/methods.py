@@ -211,6 +211,7 @@ METHODS: dict[str, str] = {
     "pow": "pow",
     "pow_": "pow_",
     "prelu": "prelu",
+    "prod": "prod",
     "put_along_axis": "put_along_axis",
     "put_along_axis_": "put_along_axis_",
     "real": "real",

@@ -5,15 +5,15 @@ from __future__ import annotations
 import operator
 import reprlib
 from collections.abc import Callable, Sequence
+from functools import cache
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from . import dtypes
 from .meta import DType
-from .spec import spec_of
-from .state import quiet
-from .tensor import Tensor, wrap
+from .spec import Spec, spec_of
+from .tensor import Tensor
 
 Operand: TypeAlias = Tensor | Any  # a number or an array will do
 Scalar: TypeAlias = bool | int | float | complex
@@ -50,10 +50,10 @@ def _as_place(value: Any) -> str:
 
 
 def as_ints(value: Any) -> tuple[int, ...]:
-    if isinstance(value, (np.ndarray, Tensor)):
-        value = value.tolist()
     if isinstance(value, (tuple, list, range)):
-        return tuple(map(operator.index, value))
+        return tuple(map(operator.index, value)) if value else ()
+    if isinstance(value, (np.ndarray, Tensor)):
+        return as_ints(value.tolist())
     return () if value is None else (operator.index(value),)
 
 
@@ -103,5 +103,8 @@ def typed(value: Any) -> tuple[Any, Any]:
     return value, tuple(map(type, value)) if type(value) is tuple else type(value)
 
 
-def number_as_tensor(number: complex, dtype: DType) -> Tensor:
-    return wrap(quiet().run(np.array, number, dtype), spec_of((), dtype))
+@cache
+def number_spec(dtype: DType, kind: type, floating: bool) -> Spec:
+    """The 0-D tensor that a Python number of that type becomes beside a tensor of `dtype`."""
+    dtype = dtypes.promote_number(dtype, kind())
+    return spec_of((), dtypes.float32 if floating and not dtypes.is_inexact(dtype) else dtype)

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable, Sequence
-from functools import cache
+from functools import cache, partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from . import dtypes, random
 from .meta import UNKNOWN, Array, Dims, DType, ShardInfo
+from .runners import is_exact_ufunc
 from .spec import Spec, each, members, regroup
 from .state import quiet
 
@@ -67,6 +68,12 @@ class KernelCall:
             and not (self.casts or self.takes_draw or plan.is_dynamic or op.writes or is_reshaped)
             and "tensors" not in op.args.values()
         )
+        given = [plan.values[name] if name in op.inputs else None for name in op.kernel_params]
+        self.is_exact_ufunc = (
+            self.is_simple
+            and not op.no_need_buffer
+            and is_exact_ufunc(op.kernel, given, plan.outputs[0])
+        )
 
     def _computed_in(self, name: str) -> DType | None:
         """The dtype to convert an argument to, if any."""
@@ -107,6 +114,24 @@ class KernelCall:
         for array, (spec, block) in zip(arrays, expected, strict=True):
             done.append(spec and self.conform(array, block.shape, spec.dtype, taken + done, args))
         return regroup(done, self.plan.outputs)
+
+    def for_shard(self, shard: ShardInfo) -> Callable[..., Array]:
+        """A lean form of `__call__` for a plan that `is_simple`. The caller silences NumPy."""
+        kernel = partial(self.function, shard=shard) if self.takes_shard else self.function
+        shape, dtype = shard.outputs[0].shape, self.plan.outputs[0].dtype
+
+        def call(*args: Any) -> Array:
+            data = kernel(*args)
+            if type(data) is np.ndarray and data.base is None and data.dtype is dtype:
+                for value in args:
+                    if value is data:
+                        break
+                else:
+                    if data.shape == shape:
+                        return data
+            return self.conform(data, shape, dtype, args, args)
+
+        return call
 
     def _compute(self, args: Sequence[Any], keywords: dict[str, Any]) -> Any:
         converted = list(args)

@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn, TypeVar, cast
 import numpy as np
 
 from . import dtypes
-from .arguments import ATTRIBUTES, number_as_tensor, show
+from .arguments import ATTRIBUTES, number_spec, show
 from .cache import Cache
 from .meta import DType
 from .plan import Plan
-from .state import current_state
-from .tensor import Tensor
+from .state import current_state, quiet
+from .tensor import Tensor, wrap
 
 if TYPE_CHECKING:
     from .sharding.rule import Rule
@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 _Names = tuple[str, ...]
 _PLANS_PER_OP = 256
+_NUMBERS = frozenset((float, int, bool, complex))
 
 
 class Given(NamedTuple):
@@ -82,6 +83,8 @@ class Op:
         self.skip_transform, self.support_trans_dtype = skip_transform, support_trans_dtype
         self.no_need_buffer, self.view, self.writes = no_need_buffer, view, writes
         self.saves, self.backward, self.missing = saves, backward, missing
+        kinds = [args[name] for name in self.inputs if name in promote]
+        self._promotes_pair = len(self.inputs) == 2 and kinds == ["tensor", "tensor"]
         self.has_formula = self.is_composite = False
         self.plans: Cache[Plan] = Cache(self._plan, _PLANS_PER_OP)
 
@@ -129,6 +132,12 @@ class Op:
 
     def tensors(self, *values: Any) -> list[Any]:
         """The tensor arguments, checked. Numbers and arrays become tensors where they may."""
+        if self._promotes_pair:  # `x * 2` and `2 * x` are too common for the loop below
+            x, y = values
+            if type(y) in _NUMBERS and isinstance(x, Tensor):
+                return [x, self._number(y, x._spec.dtype, type(y))]
+            if type(x) in _NUMBERS and isinstance(y, Tensor):
+                return [self._number(x, y._spec.dtype, type(x)), y]
         checked, numbers = list(values), []
         for index, name in enumerate(self.inputs):
             value, is_list = values[index], self.args[name] == "tensors"
@@ -162,15 +171,17 @@ class Op:
             if isinstance(values[index], np.generic):
                 values[index] = values[index].item()
             dtype = dtypes.promote_number(dtype, values[index])
-        if self.floating and not dtypes.is_inexact(dtype):
-            dtype = dtypes.float32
         for index in numbers:
-            try:
-                values[index] = number_as_tensor(values[index], dtype)
-            except OverflowError:
-                raise ValueError(
-                    f"{self.name}: {values[index]} does not fit {dtype}; cast the tensor first"
-                ) from None
+            values[index] = self._number(values[index], dtype, bool)
+
+    def _number(self, number: complex, dtype: DType, kind: type) -> Tensor:
+        spec = number_spec(dtype, kind, bool(self.floating))
+        try:
+            return wrap(quiet().run(np.array, number, spec.dtype), spec)
+        except OverflowError:
+            raise ValueError(
+                f"{self.name}: {number} does not fit {spec.dtype}; cast the tensor first"
+            ) from None
 
 
 def primitive(**args: str) -> Callable[[_Function], _Function]:

@@ -8,35 +8,37 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from . import dtypes
+from . import dtypes, runners
 from .arguments import show
 from .autograd.node import Slots
 from .kernel_call import KernelCall, explain
 from .meta import UNKNOWN, DType, Meta, ShardInfo
 from .spec import NoData, Spec, each, members, spec_of
-from .state import State, quiet
+from .state import State
 from .tensor import Tensor, wrap, wrap_array
 
 if TYPE_CHECKING:
     from .op import Op
 
-_ndarray = np.ndarray
-_new = object.__new__
-
 
 class Plan:
     """Made once for each key: the inputs' specs, then the attributes that metadata depends on.
 
-    It never replays an attribute's value: each call passes its own to the kernel.
+    It never replays an attribute's value: each call passes its own to the kernel. `run` takes the
+    tensors' data. It serves a dense call, and a sharded one once `inputs_fit` says that they are in
+    the `layouts` which the rule wants.
     """
 
-    __slots__ = ("run", "slots", "is_local", "__dict__")
+    __slots__ = ("inputs_contain_dist_tensor", "inputs_fit", "run", "slots", "__dict__")
 
     def __init__(self, op: Op, key: Any) -> None:
         self.op = op
         self.values = _decode(op, key)
         self.inputs = tuple(self.values[name] for name in op.inputs)
         specs = [spec for spec in members(self.inputs) if spec is not None]
+        self.inputs_contain_dist_tensor = any(spec.layout is not None for spec in specs)
+        self.inputs_fit = False
+        self.layouts: Any = None
         self.is_local = any(spec.layout is not None and spec.layout.is_local for spec in specs)
         self.casts = _conversions(op, self.values)
         self.outputs = self._infer_outputs()
@@ -45,7 +47,7 @@ class Plan:
         self.slots = Slots(self.inputs, outputs, converted=bool(self.casts))
         self.kernel = KernelCall(self)
         self.rule_plans: dict[Any, Any] = {}  # filled by sharded calls
-        self.run: Callable[..., Any] = self._fast_run() if self.kernel.is_simple else self._run
+        self.run: Callable[..., Any] = self._runner()
 
     def params(self, names: Iterable[Any], attributes: dict[str, Any]) -> list[Any]:
         """The arguments of an `infer_meta` function or a rule."""
@@ -103,42 +105,18 @@ class Plan:
 
         return pack([each(tensor, value) for value in outputs])
 
-    def _fast_run(self) -> Callable[..., Any]:
-        """`_run` for one output of known shape, with all that is rare left to `KernelCall`."""
-        call, (spec,), slow = self.kernel, self.outputs, self._run
-        kernel, shape, dtype = call.function, spec.shape, spec.dtype
-        if call.takes_shard:
-            kernel = partial(kernel, shard=call.whole)
-        is_view = bool(self.op.view)
+    def _runner(self) -> Callable[..., Any]:
+        call, spec = self.kernel, self.outputs[0]
+        if not call.is_simple:
+            return self._run
+        if call.is_exact_ufunc:
+            return runners.unchecked(call.function, spec, self._run)
+        kernel = partial(call.function, shard=call.whole) if call.takes_shard else call.function
 
-        def run(state: State, *args: Any) -> Tensor:
-            if state.dry:
-                return slow(state, *args)
-            try:
-                data = quiet().run(kernel, *args)
-            except Exception as error:
-                if any(type(value) is NoData for value in args):
-                    return slow(state, *args)
-                raise call.fault(error, args) from error
-            if type(data) is not _ndarray or data.dtype is not dtype or data.shape != shape:
-                if type(data) is NoData:
-                    return slow(state, *args)
-                data = call.conform(data, shape, dtype, args, args)
-            elif not is_view:
-                if data.base is not None:
-                    data = call.conform(data, shape, dtype, args, args)
-                else:
-                    for value in args:
-                        if value is data:
-                            data = data.copy()
-            out = _new(Tensor)  # `wrap`, inlined
-            out._data = data
-            out._spec = spec
-            out._node = out._alias = None
-            out._stamp = [0]
-            return out
+        def conform(result: Any, args: Sequence[Any]) -> Any:
+            return call.conform(result, spec.shape, spec.dtype, args, args)
 
-        return run
+        return runners.checked(kernel, spec, self._run, conform, bool(self.op.view))
 
 
 def pack(outputs: Sequence[Any]) -> Any:

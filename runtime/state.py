@@ -18,14 +18,19 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 class State:
     """Never changed once made. When `dry`, no kernel runs and results hold no data."""
 
-    __slots__ = ("records", "mode", "dry")
+    __slots__ = ("records", "mode", "dry", "_unrecorded")
 
     def __init__(self, records: bool = True, mode: Mode | None = None, dry: bool = False) -> None:
         self.records, self.mode, self.dry = records, mode, dry
+        self._unrecorded = State(False, mode, dry) if records else None
+
+    @property
+    def without_grad(self) -> State:
+        return self._unrecorded or self
 
 
 _state = ContextVar("state", default=State())  # noqa: B039 (immutable)
-current_state = _state.get
+current_state, set_state, reset_state = _state.get, _state.set, _state.reset
 
 
 class changed_state:

@@ -139,7 +139,7 @@ class NodeWriter:
             edges = [f"{theirs(a.name)}._node" if has_grad else "None" for a, has_grad in inputs]
             tests = [edge for edge in edges if edge != "None"]
             condition = tests[0] if len(tests) == 1 else f"({' or '.join(tests)})"
-            edge_text = f"edges={tuple_of(edges)}"
+            edge_text = tuple_of(edges)
         else:
             condition = f"any(edges := edges_of({commas(_edge_source(*pair) for pair in inputs)}))"
             edge_text = "edges"

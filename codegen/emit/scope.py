@@ -24,7 +24,7 @@ _KNOWN = {
     **{name: (_SUPPORT, name) for name in support.__all__},
 }
 # What the templates assign, beyond names made from the registry's.
-_LOCALS = {"OP", "ops", "state", "plan", "layouts", "local_shape", "is_dist", "slots", "node"}
+_LOCALS = {"OP", "ops", "state", "plan", "layouts", "local_shape", "slots", "node"}
 _LOCALS |= {"edges", "self", "grads", "wanted", "became_dist", "base", "mirror"}
 # Attributes that a class body defines. No expression reads them as plain names.
 _MEMBERS = {"__slots__", "name", "on_arrays", "on_tensors"}

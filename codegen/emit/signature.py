@@ -91,9 +91,16 @@ def checks(entry: Entry, args: Sequence[Argument]) -> list[Block]:
         blocks.append(Block(" or ".join(tests), list(map(_conversion, exact))))
     for arg in attributes:
         if arg.kind not in _EXACT:
-            condition = f"{theirs(arg.name)} is not None" if arg.kind is Kind.DTYPE else ""
-            blocks.append(Block(condition, [_conversion(arg)]))
+            blocks.append(Block(_unless_default(arg), [_conversion(arg)]))
     return blocks + _default_dtype(entry)
+
+
+def _unless_default(arg: Argument) -> str:
+    """The condition that lets an empty default pass without a call."""
+    name = theirs(arg.name)
+    if arg.kind is Kind.DTYPE:
+        return f"{name} is not None"
+    return f"type({name}) is not tuple or {name}" if arg.default == Constant(()) else ""
 
 
 def _conversion(arg: Argument) -> str:

@@ -8,48 +8,88 @@ cannot be read once its base has changed.
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NoReturn
 from weakref import ref
 
 import numpy as np
 
+from ..meta import Array
 from ..op import primitive
-from ..spec import NoData, members
+from ..spec import NoData, Spec
 from ..state import current_state
 from ..tensor import Tensor, wrap
-from .node import tick
+
+
+class _Family:
+    """Weak references to the tensors that share a storage, and to the snapshots among them."""
+
+    __slots__ = ("members", "snapshots")
+
+    def __init__(self) -> None:
+        self.members: list[ref[Tensor]] = []
+        self.snapshots: list[ref[Tensor]] = []
 
 
 class Alias:
-    """How a tensor relates to the others that share its storage, its `family`."""
+    """How a tensor relates to the others that share its storage."""
 
-    __slots__ = ("family", "base", "is_tracked", "taken_at")
+    __slots__ = ("family", "base", "is_tracked", "is_snapshot")
 
     def __init__(
         self,
-        family: list[ref[Tensor]],
+        family: _Family,
         base: ref[Tensor] | None = None,
         is_tracked: bool = False,
-        taken_at: int | None = None,
+        is_snapshot: bool = False,
     ) -> None:
         self.family = family
         self.base = base  # None unless the tensor is a view
         self.is_tracked = is_tracked  # made in grad mode, so it shares its base's history
-        self.taken_at = taken_at  # None unless the tensor is a snapshot
+        self.is_snapshot = is_snapshot
 
-    def relatives(self) -> Iterator[Tensor]:
-        tensors = (reference() for reference in self.family)
+    def _alive(self, references: list[ref[Tensor]]) -> Iterator[Tensor]:
+        tensors = (reference() for reference in references)
         return (t for t in tensors if t is not None and t._alias and t._alias.family is self.family)
 
+    def relatives(self) -> Iterator[Tensor]:
+        return self._alive(self.family.members)
+
     def adopt(self, tensor: Tensor) -> None:
-        family = self.family
-        if len(family) >= 64 and not len(family) & (len(family) - 1):
-            family[:] = [reference for reference in family if reference() is not None]
-        family.append(ref(tensor))
+        _append(self.family.members, tensor)
+        if self.is_snapshot:
+            _append(self.family.snapshots, tensor)
         tensor._alias = self
 
+    def outdate_snapshots(self) -> None:
+        """Called by a write. Taking their data away spares every read a check."""
+        for snapshot in self._alive(self.family.snapshots):
+            snapshot._data = _Outdated(snapshot._spec)
+        self.family.snapshots.clear()
 
-BORROWED = Alias([])
+
+def _append(references: list[ref[Tensor]], tensor: Tensor) -> None:
+    count = len(references)
+    if count >= 64 and not count & (count - 1):
+        references[:] = [reference for reference in references if reference() is not None]
+    references.append(ref(tensor))
+
+
+class _Outdated:
+    """In place of a snapshot's shards. Any way of getting at them raises."""
+
+    def __init__(self, spec: Spec) -> None:
+        self.spec = spec
+
+    def refuse(self, *_: object) -> NoReturn:
+        raise RuntimeError(
+            f"this view {self.spec} of a sharded tensor could not share its memory, and that "
+            "tensor has been written since; take the view again, or clone() it before the write"
+        )
+
+    __iter__ = __getitem__ = __len__ = refuse
+
+
+BORROWED = Alias(_Family())
 """For the temporary tensors of a backward pass, which are only read."""
 
 
@@ -62,7 +102,7 @@ def prepare_view(base: Tensor) -> Tensor:
                 base._data = data.copy()
         elif type(data) is list and not all(shard.flags.c_contiguous for shard in data):
             base._data = [np.asarray(shard, order="C") for shard in data]
-        Alias([]).adopt(base)
+        Alias(_Family()).adopt(base)
     return base
 
 
@@ -70,25 +110,30 @@ def mark_view(out: Any, base: Tensor, moved: bool = False) -> None:
     """Record that `out`, a tensor or a list, views `base`. `moved`: it was made from a copy."""
     parent = base._alias
     assert parent is not None
-    for view in members([out]):
-        data, taken_at = view._data, parent.taken_at
+    for view in out if type(out) is list else (out,):
+        data, is_snapshot = view._data, False
         if type(data) is NoData and not moved:
             data.base = base._data
         if view._spec.layout is None:
-            if type(data) is np.ndarray and data.size and not np.may_share_memory(data, base._data):
+            if type(data) is np.ndarray and _is_copy(data, base._data):
                 continue
-        elif taken_at is None and (moved or parent.base is not None):
-            taken_at = tick()
+        else:
+            is_snapshot = moved or parent.base is not None
         view._stamp = base._stamp
         if parent is BORROWED:
             view._alias = BORROWED
         else:
             is_tracked = current_state().records and (parent.base is None or parent.is_tracked)
-            Alias(parent.family, parent.base or ref(base), is_tracked, taken_at).adopt(view)
+            Alias(parent.family, parent.base or ref(base), is_tracked, is_snapshot).adopt(view)
+
+
+def _is_copy(array: Array, source: Array) -> bool:
+    return array.base is not source and bool(array.size) and not np.may_share_memory(array, source)
 
 
 @primitive(x="tensor")
 def detach(x: Tensor) -> Tensor:
+    check_readable(x)
     parent = prepare_view(x)._alias
     assert parent is not None
     out = wrap(x._data, x._spec)
@@ -97,14 +142,11 @@ def detach(x: Tensor) -> Tensor:
         out._alias = BORROWED
     else:
         # A detached view is still a view, but of no tensor with a history.
-        Alias(parent.family, parent.base and ref(out), False, parent.taken_at).adopt(out)
+        Alias(parent.family, parent.base and ref(out), False, parent.is_snapshot).adopt(out)
     return out
 
 
 def check_readable(tensor: Tensor) -> None:
-    alias = tensor._alias
-    if alias is not None and alias.taken_at is not None and tensor._stamp[0] > alias.taken_at:
-        raise RuntimeError(
-            f"this view {tensor._spec} of a sharded tensor could not share its memory, and that "
-            "tensor has been written since; take the view again, or clone() it before the write"
-        )
+    """For code that passes a tensor's data on without looking at it."""
+    if type(tensor._data) is _Outdated:
+        tensor._data.refuse()

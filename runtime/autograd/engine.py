@@ -18,7 +18,7 @@ from ..kernel_call import explain
 from ..modes import observed
 from ..sharding.reshard import constant, copy_of, in_layout
 from ..spec import Spec
-from ..state import changed_state, current_state, quiet
+from ..state import State, changed_state, current_state, quiet, reset_state, set_state
 from ..tensor import Tensor, wrap
 from .node import Edges, Leaf, Node, Port
 from .sums import Sum
@@ -29,68 +29,84 @@ _ndarray = np.ndarray
 class _Pass:
     """One backward pass. With `targets` it collects their gradients and leaves `.grad` alone."""
 
-    def __init__(self, retain_graph: bool, targets: Collection[Node] | None = None) -> None:
-        state = current_state()
+    def __init__(self, state: State, retain_graph: bool, targets: Collection[Node] | None) -> None:
         self.mode = state.mode
         self.uses_arrays = not (state.records or state.mode or state.dry)
         self.retain_graph, self.targets = retain_graph, targets
         self.results: dict[Node, Tensor] = {}
-        self.pending: dict[Node, Any] = {}
+        self.pending: dict[Node, Any] = {}  # an array, a tensor, a Sum, or a dict from ports
         self.queue: list[tuple[int, Node]] = []
-        self.given: dict[int, object] = {}  # storage that the user has been handed, by its id
+        self.given: dict[int, object] = {}  # storage that the user holds, by its id
 
-    def run(self, seeds: Sequence[tuple[Node, Tensor]]) -> None:
-        queue, pending, targets = self.queue, self.pending, self.targets
-        routes = None if targets is None else _routes([node for node, _ in seeds], targets)
-        for node, seed in seeds:
-            self.send(node, seed, "backward")
+    def start(self, output: Tensor, grad: Tensor | None, what: str) -> None:
+        assert output._node is not None
+        seed = _seed(output, grad, what)
+        if grad is not None:
+            storage = _storage(grad)
+            self.given[id(storage)] = storage
+        self.send(output._node, self.unwrapped(seed), "backward")
+
+    def run(self) -> None:
+        queue, pending, targets, send = self.queue, self.pending, self.targets, self.send
+        routes = None if targets is None else _routes(pending, targets)
+        node: Any
         while queue:
             node = heappop(queue)[1]
             grad = pending.pop(node)
             is_target = type(node) is Leaf if targets is None else node in targets
-            if type(grad) is Sum:
-                settle = partial(grad.settle, node, is_target or bool(node.hooks))
-                grad = self.unwrapped(observed(self.mode, "on_accumulate", node, settle))
-            if node.hooks:
-                grad = self.unwrapped(_hooked(node, _as_tensor(grad, node)))
+            if type(grad) is Sum or node.hooks:
+                grad = self.finished(node, grad, is_target)
             if is_target:
-                observed(self.mode, "on_accumulate", node, partial(self.keep, node, grad))
+                if self.mode is None:
+                    self.keep(node, grad)
+                else:
+                    observed(self.mode, "on_accumulate", node, partial(self.keep, node, grad))
             edges = node.edges if routes is None else routes.get(node)
-            if edges:
-                self.step(node, grad, edges)
+            if not edges:
+                continue
+            if node.has_array_body and type(grad) is _ndarray and node.slots.is_plain:
+                try:
+                    grads = quiet().run(node.on_arrays, grad, edges)
+                except Exception as error:
+                    raise explain(error, node.name) from error
+            else:
+                grads = self.on_tensors(node, _as_tensor(grad, node), edges)
+            if node.saves_values and not self.retain_graph:
+                node.saved = None
+            for index, grad in enumerate(grads):
+                if grad is not None and edges[index] is not None:
+                    send(edges[index], grad, node.name)
+            del grads
 
-    def step(self, node: Any, grad: Any, edges: Edges) -> None:
-        if node.has_array_body and type(grad) is _ndarray and node.slots.is_plain:
-            try:
-                grads = quiet().run(node.on_arrays, grad, edges)
-            except RuntimeError:
-                raise
-            except Exception as error:
-                raise explain(error, node.name) from error
-        elif type(node) is Port:
-            if node.producer not in self.pending:
-                heappush(self.queue, (-node.producer.order, node.producer))
-            grads = self.pending.setdefault(node.producer, {})
-            grad = _as_tensor(grad, node)
-            grads[node.index] = grads[node.index] + grad if node.index in grads else grad
-            return
+    def finished(self, node: Node, grad: Any, is_target: bool) -> Any:
+        """All that has reached `node` as one gradient, after its hooks."""
+        if type(grad) is Sum:
+            settle = partial(grad.settle, node, is_target or bool(node.hooks))
+            grad = observed(self.mode, "on_accumulate", node, settle)
+        return self.unwrapped(_hooked(node, _as_tensor(grad, node)) if node.hooks else grad)
+
+    def on_tensors(self, node: Node, grad: Any, edges: Edges) -> Sequence[Any]:
+        if type(node) is not Port:
+            return observed(self.mode, "on_node", node, partial(node.backward, grad, edges))
+        if node.producer not in self.pending:
+            heappush(self.queue, (-node.producer.order, node.producer))
+        grads = self.pending.setdefault(node.producer, {})
+        grads[node.index] = grads[node.index] + grad if node.index in grads else grad
+        return ()
+
+    def send(self, node: Any, grad: Any, cause: str) -> None:
+        spec, earlier = node.spec, self.pending.get(node)
+        if type(grad) is _ndarray:
+            if grad.dtype is not spec.dtype or grad.shape != spec.shape:
+                grad = _conformed(grad, spec, cause)
+            is_settled = True
         else:
-            grad = _as_tensor(grad, node)
-            grads = observed(self.mode, "on_node", node, partial(node.backward, grad, edges))
-        if node.saves_values and not self.retain_graph:
-            node.saved = None
-        for edge, result in zip(edges, grads, strict=True):
-            if edge is not None and result is not None:
-                self.send(edge, result, node.name)
-
-    def send(self, node: Node, grad: Any, cause: str) -> None:
-        spec = node.spec
-        if type(grad) is not _ndarray or grad.dtype is not spec.dtype or grad.shape != spec.shape:
             grad = _conformed(grad, spec, cause)
-            grad = self.unwrapped(grad) if spec.layout is None else grad
-        earlier = self.pending.get(node)
+            if spec.layout is None:
+                grad = self.unwrapped(grad)
+            is_settled = type(grad) is _ndarray or grad._spec is spec.without_partial()
         if earlier is None:
-            self.pending[node] = grad if type(grad) is _ndarray else Sum(grad, cause)
+            self.pending[node] = grad if is_settled else Sum(grad, cause)
             heappush(self.queue, (-node.order, node))
         elif type(grad) is _ndarray and type(earlier) is _ndarray:
             self.pending[node] = np.asarray(quiet().run(np.add, earlier, grad))
@@ -104,26 +120,33 @@ class _Pass:
         is_bare = self.uses_arrays and type(grad) is not _ndarray and type(grad._data) is _ndarray
         return grad._data if is_bare else grad
 
-    def keep(self, node: Node, grad: Any) -> None:
-        grad = _as_tensor(grad, node)
+    def keep(self, node: Any, grad: Any) -> None:
         if self.targets is not None:
-            self.results[node] = self.owned(grad)
-        elif isinstance(node, Leaf):
-            node.grad = self.owned(grad) if node.grad is None else node.grad + grad
+            self.results[node] = self.owned(_as_tensor(grad, node))
+        elif (total := node.grad) is None:
+            node.grad = self.owned(_as_tensor(grad, node))
+        elif type(grad) is _ndarray and type(total._data) is _ndarray:
+            node.grad = wrap(np.asarray(quiet().run(np.add, total._data, grad)), node.spec)
+        else:
+            node.grad = total + _as_tensor(grad, node)
 
     def owned(self, grad: Tensor) -> Tensor:
-        """`grad`, or a copy if another gradient shares its memory."""
-        data = grad._data
-        storage: object
-        if type(data) is _ndarray:
-            storage = data if data.base is None else data.base
-            is_whole = getattr(storage, "size", -1) == data.size and data.flags.carray
-        else:
-            storage, is_whole = grad._stamp, True
-        if not is_whole or grad._alias is not None or id(storage) in self.given:
+        """`grad`, or a copy if the user holds its memory under another name."""
+        data, storage = grad._data, _storage(grad)
+        is_part = type(data) is _ndarray and not (
+            data.flags.carray and getattr(storage, "size", -1) == data.size
+        )
+        if is_part or grad._alias is not None or id(storage) in self.given:
             return copy_of(grad)
         self.given[id(storage)] = storage
         return grad
+
+
+def _storage(tensor: Tensor) -> object:
+    data = tensor._data
+    if type(data) is not _ndarray:
+        return tensor._stamp
+    return data if data.base is None else data.base
 
 
 def _as_tensor(grad: Any, node: Node) -> Any:
@@ -149,14 +172,16 @@ def _hooked(node: Node, grad: Tensor) -> Tensor:
     grad = copy_of(grad)  # a hook may keep or change what it gets
     for hook in list((node.hooks or {}).values()):
         if (result := hook(grad)) is not None:
-            grad = fitted(result, node.spec, "what a hook returns", copy=False)
+            grad = fitted(result, node.spec, "what a hook returns")
     return copy_of(grad)
 
 
-def fitted(value: Any, spec: Spec, what: str, copy: bool = True) -> Tensor:
+def fitted(value: Any, spec: Spec, what: str) -> Tensor:
     """A user's tensor as the gradient of a tensor with that spec."""
     if not isinstance(value, Tensor):
         raise TypeError(f"{what} must be a Tensor, not {show(value)}")
+    if value._spec is spec.without_partial():
+        return value
     if value._spec.shape != spec.shape and not spec.ragged:
         raise ValueError(f"{what} has shape {list(value._spec.shape)}, but the tensor is {spec}")
     grad = value if value.dtype == spec.dtype else value.astype(spec.dtype)
@@ -165,8 +190,7 @@ def fitted(value: Any, spec: Spec, what: str, copy: bool = True) -> Tensor:
         from ..sharding.local import vary
 
         return copy_of(vary(grad, layout, "backward"))
-    grad = in_layout(grad, layout, "backward")
-    return copy_of(grad) if copy and grad is value else grad
+    return in_layout(grad, layout, "backward")
 
 
 def _seed(output: Tensor, grad: Tensor | None, what: str) -> Tensor:
@@ -202,8 +226,14 @@ def backward(output: Tensor, grad: Tensor | None, retain_graph: bool) -> None:
             "backward() was called on a tensor without history; set stop_gradient=False on an "
             "input, and compute outside no_grad()"
         )
-    with changed_state(records=False):
-        _Pass(retain_graph).run([(output._node, _seed(output, grad, "grad"))])
+    state = current_state().without_grad
+    token = set_state(state)  # a `with` block would cost as much as a small graph's nodes
+    try:
+        walk = _Pass(state, retain_graph, None)
+        walk.start(output, grad, "grad")
+        walk.run()
+    finally:
+        reset_state(token)
 
 
 def _listed(value: Any, what: str, may_lack: bool = False) -> list[Any]:
@@ -234,9 +264,12 @@ def grad(
         raise ValueError(f"there are {len(results)} outputs but {len(seeds)} grad_outputs")
     targets = {source._node for source in sources if source._node is not None}
     with changed_state(records=bool(create_graph)):
-        walk = _Pass(create_graph if retain_graph is None else retain_graph, targets)
-        pairs = enumerate(zip(results, seeds, strict=True))
-        walk.run([(t._node, _seed(t, g, f"grad_outputs[{i}]")) for i, (t, g) in pairs if t._node])
+        retains = create_graph if retain_graph is None else retain_graph
+        walk = _Pass(current_state(), retains, targets)
+        for index, (result, seed) in enumerate(zip(results, seeds, strict=True)):
+            if result._node is not None:
+                walk.start(result, seed, f"grad_outputs[{index}]")
+        walk.run()
     for index, source in enumerate(sources):
         if source._node not in walk.results and not allow_unused:
             reason = "has stop_gradient set" if source._node is None else "does not reach them"

@@ -131,7 +131,7 @@ class GradNode(Node):
 
     def saved_arrays(self) -> list[Any]:
         arrays = []
-        for item in self._kept():
+        for item in self.saved or self._kept():
             if type(item) is tuple:
                 if item[2][0] > self.order:
                     self._stale(item[1])
@@ -141,7 +141,7 @@ class GradNode(Node):
         return arrays
 
     def saved_tensors(self) -> list[Any]:
-        return [self._restore(item) for item in self._kept()]
+        return list(map(self._restore, self._kept()))
 
     def _restore(self, item: Any) -> Any:
         if item is None or type(item) is list:
@@ -182,8 +182,10 @@ class GradNode(Node):
         """For each input, whether it or any of its members wants a gradient."""
         return [any(members([group])) for group in regroup(wanted, self.slots.by_input)]
 
-    def flat(self, *grads: Any) -> list[Any]:
+    def flat(self, *grads: Any) -> Sequence[Any]:
         """From a gradient for each input to one for each edge."""
+        if not self.slots.has_lists:
+            return grads
         flat = []
         for grad, specs in zip(grads, self.slots.by_input, strict=True):
             if type(specs) is not list:
@@ -229,8 +231,8 @@ class GradNode(Node):
         ]
 
     def _delivered(self, grad: Any, slot: Spec, goal: Any) -> Any:
-        if not isinstance(grad, Tensor) or grad._spec.shape != slot.shape:
-            return grad  # None, or a mistake that the engine reports
+        if not isinstance(grad, Tensor) or grad._spec is slot or grad._spec.shape != slot.shape:
+            return grad  # None, in its place already, or a mistake that the engine reports
         have = grad._spec.layout
         if have is not None:
             goal = (goal or replicated(have.mesh)).replace(

@@ -23,17 +23,16 @@ tick = count(1).__next__
 """One clock orders nodes and writes: a node runs after every younger one, and a saved tensor is
 stale if its storage was written after the node was made."""
 
-_new = object.__new__
-
 
 class Slots:
     """What a node knows of its op's inputs: global shape, dtype and dist attr, without Partial."""
 
-    __slots__ = ("by_input", "specs", "is_plain", "is_complex")
+    __slots__ = ("by_input", "specs", "has_lists", "is_plain", "is_complex")
 
     def __init__(self, inputs: Sequence[Any], outputs: Sequence[Spec], converted: bool) -> None:
         self.by_input = tuple(each(Spec.without_partial, value) for value in inputs)
         self.specs: tuple[Spec | None, ...] = tuple(members(self.by_input))
+        self.has_lists = list in map(type, self.by_input)
         tensors = [spec for spec in (*self.specs, *outputs) if spec is not None]
         inexact = {spec.dtype for spec in tensors if spec.differentiable}
         self.is_complex = any(dtype.kind == "c" for dtype in inexact)
@@ -70,29 +69,25 @@ class Node:
     outputs: tuple[Any, ...]
     _ports: list[ref[Port] | None]
 
-    @classmethod
-    def attach(cls, out: Tensor, edges: Edges) -> Self:
-        """A new node, which receives the gradient of `out`."""
-        node = _new(cls)
-        node.order = tick()
-        node.spec = spec = out._spec
-        node.edges = edges
+    def attach(self, out: Tensor, edges: Edges) -> Self:
+        """Make this new node receive the gradient of `out`."""
+        self.order = tick()
+        self.spec = spec = out._spec
+        self.edges = edges
         if spec.differentiable:
-            out._node = node
-        return node
+            out._node = self
+        return self
 
-    @classmethod
-    def attach_all(cls, outputs: Sequence[Any], edges: Edges) -> Self:
-        """A new node, which receives a dict of the gradients of `outputs`, by flat index."""
-        node = _new(cls)
-        node.order, node.edges = tick(), edges
-        node.outputs = tuple(each(lambda out: out._spec, value) for value in outputs)
+    def attach_all(self, outputs: Sequence[Any], edges: Edges) -> Self:
+        """Make this new node receive a dict of the gradients of `outputs`, by flat index."""
+        self.order, self.edges = tick(), edges
+        self.outputs = tuple(each(lambda out: out._spec, value) for value in outputs)
         tensors = list(members(outputs))
-        node._ports = [None] * len(tensors)
+        self._ports = [None] * len(tensors)
         for index, out in enumerate(tensors):
             if out is not None and out._spec.differentiable:
-                out._node = node.port(index, out._spec)
-        return node
+                out._node = self.port(index, out._spec)
+        return self
 
     def port(self, index: int, spec: Spec) -> Port:
         """The node of one output. It is made again if its tensor has gone."""
@@ -158,4 +153,4 @@ class Leaf(Node):
     def assign(self, grad: Tensor | None) -> None:
         from .engine import fitted
 
-        self.grad = None if grad is None else fitted(grad, self.spec, "grad", copy=False)
+        self.grad = None if grad is None else fitted(grad, self.spec, "grad")

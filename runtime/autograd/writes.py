@@ -65,7 +65,7 @@ def _check_writable(op: Op, target: Any, wants_grad: bool) -> None:
     alias = target._alias
     if alias is None or alias.base is None or op.view:
         return
-    if alias.taken_at is not None:
+    if alias.is_snapshot:
         raise RuntimeError(
             f"{op.name}: this view {target._spec} of a sharded tensor could not share its memory, "
             "so a write would be lost; assign to the base with x[index] = value, or clone() it"
@@ -113,7 +113,7 @@ def _overwrite(target: Tensor, value: Tensor, is_recorded: bool) -> Tensor:
             alias = view._alias
             follows = alias and alias.is_tracked and alias.base and alias.base() is target
             if follows and type(view._node) is not Leaf:
-                StaleView.attach(view, (view._node, target._node))
+                StaleView().attach(view, (view._node, target._node))
     return target
 
 
@@ -131,6 +131,8 @@ def write(target: Tensor, value: Tensor) -> Tensor:
             if array is not source:
                 np.copyto(array, source)
     target._stamp[0] = tick()
+    if target._alias is not None and target._alias.family.snapshots:
+        target._alias.outdate_snapshots()
     return target
 
 

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from ..autograd.aliasing import check_readable
 from ..spec import Spec, each, members, regroup
 from ..state import State
@@ -51,8 +53,6 @@ def convert_all_inputs_to_dist_tensor(op: Op, *inputs: Any) -> Sequence[Any]:
         layout = value._spec.layout if isinstance(value, Tensor) else None
         if layout is None or (mesh is not None and layout.mesh is not mesh):
             break
-        if value._alias is not None:
-            check_readable(value)
         mesh = layout.mesh
     else:
         return inputs
@@ -70,7 +70,6 @@ def convert_all_inputs_to_dist_tensor(op: Op, *inputs: Any) -> Sequence[Any]:
 def _on_mesh(op: Op, name: str, tensor: Tensor | None, mesh: ProcessMesh) -> Tensor | None:
     if tensor is None:
         return None
-    check_readable(tensor)
     layout = tensor._spec.layout
     if layout is not None and layout.mesh == mesh:
         return tensor
@@ -79,10 +78,14 @@ def _on_mesh(op: Op, name: str, tensor: Tensor | None, mesh: ProcessMesh) -> Ten
             f"{op.name}: input {name} is on {layout.mesh}, but the op runs on {mesh}; "
             f"move it with reshard, or set skip_check_mesh on it"
         )
-    return _resharded(tensor, tensor._spec.placed(replicated(mesh)), op.name)
+    spec = tensor._spec.placed(replicated(mesh))
+    if type(tensor._data) is np.ndarray and mesh._hosted:
+        return stand_in(tensor, [tensor._data], spec)
+    return _resharded(tensor, spec, op.name)
 
 
 def _resharded(tensor: Tensor, spec: Spec, cause: str) -> Tensor:
+    check_readable(tensor)
     return stand_in(tensor, moved(tensor._data, tensor._spec, spec.layout, cause), spec)
 
 
@@ -106,6 +109,10 @@ def apply_spmd_rule(meta: Plan, *attributes: Any) -> ShardPlan:
         # Many values of an attribute, such as a learning rate, share one rule and so one plan.
         plan = _cached(meta, ("rule", rule), lambda: plan_by_rule(meta, rule, attributes))
         _cached(meta, key, lambda: plan)
+        is_fixed = not attributes or meta.values.keys() >= set(meta.op.attributes)
+        if is_fixed and not (plan.moves_inputs or plan.runs_formula or meta.op.local_shape):
+            # Calls with this metadata need none of these steps, so they may skip them from now on.
+            meta.layouts, meta.run, meta.inputs_fit = plan, plan.run, True
     return plan
 
 
@@ -151,7 +158,13 @@ def compute_local_shape(plan: ShardPlan, output: str) -> PerShard:
 
 def run_on_shards(state: State, plan: ShardPlan, *args: Any) -> Any:
     """Run the kernel on each shard, and return the output or a tuple of them."""
-    return plan.run(state, args)
+    return plan.run(state, *[_data(value) for value in args])
+
+
+def _data(value: Any) -> Any:
+    if isinstance(value, Tensor):
+        return value._data
+    return [member._data for member in value] if type(value) is list else value
 
 
 def keep_reduced(given: Any, resharded: Any) -> Any:

@@ -122,6 +122,8 @@ class Layout:
         return f"{self} on {self.mesh}"
 
     def replace(self, changes: Mapping[int, Placement]) -> Layout:
+        if not changes:
+            return self
         placements = (changes.get(axis, old) for axis, old in enumerate(self.placements))
         return layout_of(self.mesh, tuple(placements))
 
@@ -156,6 +158,7 @@ def layout_of(mesh: ProcessMesh, placements: tuple[Placement, ...]) -> Layout:
     return Layout(mesh, placements)
 
 
+@lru_cache(maxsize=1024)
 def replicated(mesh: ProcessMesh) -> Layout:
     return layout_of(mesh, (REPLICATE,) * len(mesh._sizes))
 

@@ -110,7 +110,7 @@ _REPLICAS_DIFFER = (
 
 def _recorded(kind: type[_Relabel], x: Tensor, out: Tensor, shares_gradient: bool) -> Tensor:
     if x._node is not None and current_state().records:
-        node = kind.attach(out, (x._node,))
+        node = kind().attach(out, (x._node,))
         node.source, node.shares_gradient = x._spec, shares_gradient
     return out
 
@@ -181,7 +181,7 @@ def _apart(x: Tensor) -> list[Tensor]:
     for part in parts:
         part._stamp, part._alias = x._stamp, BORROWED
     if x._node is not None and current_state().records:
-        _Apart.attach_all(parts, (x._node,)).source = spec
+        _Apart().attach_all(parts, (x._node,)).source = spec
     return parts
 
 
@@ -194,7 +194,7 @@ def _together(parts: Sequence[Tensor], layout: Layout, ragged: bool, borrowed: b
     # A rank's node may have saved its output under its own stamp, which a write must reach.
     out._stamp = _Stamps(part._stamp for part in parts)
     if any(part._node for part in parts) and current_state().records:
-        _Together.attach(out, [part._node for part in parts])
+        _Together().attach(out, [part._node for part in parts])
     return out
 
 

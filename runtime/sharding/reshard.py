@@ -62,7 +62,7 @@ def reshard(x: Tensor, layout: Layout | None, cause: str) -> Tensor:
     check_readable(x)
     out = wrap(moved(x._data, x._spec, layout, cause, copy=True), x._spec.placed(layout))
     if x._node is not None and current_state().records:
-        ReshardGrad.attach(out, (x._node,)).source = x._spec.without_partial()
+        ReshardGrad().attach(out, (x._node,)).source = x._spec.without_partial()
     return out
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable, Sequence
 from functools import cached_property
 from itertools import repeat
@@ -9,12 +10,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from .. import dtypes
+from .. import dtypes, runners
 from ..comm import communicator
 from ..meta import Array, Block, Dims, DType, ShardInfo
 from ..plan import pack
 from ..spec import NoData, Spec, blank, each, members, regroup, spec_of
-from ..state import State, changed_state
+from ..state import State, changed_state, quiet
 from ..tensor import Tensor, wrap
 from .layout import PARTIAL, REPLICATE, VARYING, Layout, Placement, Shard, layout_of
 from .moves import Move
@@ -56,6 +57,8 @@ class ShardPlan:
         # The kernel runs once for each cell of this layout, and so just once for all replicas.
         splits = (VARYING if set(row.placements) != {REPLICATE} else REPLICATE for row in rows)
         self.work = layout_of(self.mesh, tuple(splits))
+        # Takes the state, and then the tensors' data and the attributes in the kernel's order.
+        self.run: Callable[..., Any] = self._first_run
         self._mirrors: dict[Any, tuple[str, ...]] = {}
 
     def _block(self, cell: Dims) -> Callable[[Spec], Block]:
@@ -93,18 +96,16 @@ class ShardPlan:
             return lambda value: value if type(value) is PerShard else repeat(value, len(cells))
         if type(need) is list:
             pickers = [self._picker(name, member) for member in need]
-            return lambda tensors: map(
-                list, zip(*(pick(t) for pick, t in zip(pickers, tensors, strict=True)), strict=True)
-            )
+            return lambda datas: map(list, zip(*map(operator.call, pickers, datas), strict=True))
         if name in self.op.no_need_buffer:
             blanks = [blank(self._block(cell)(need).shape, need.dtype) for cell in cells]
             return lambda _: blanks
         indices = [need.layout.cells[need.layout.cell_at(cell)] for cell in cells]
         if indices == list(range(len(cells))):
-            return lambda tensor: tensor._data
+            return _as_it_is
         if name in self.op.writes:  # several shards must not each write the one replica
-            return lambda tensor: [tensor._data[index].copy() for index in indices]
-        return lambda tensor: [tensor._data[index] for index in indices]
+            return lambda shards: [shards[index].copy() for index in indices]
+        return lambda shards: [shards[index] for index in indices]
 
     @cached_property
     def _sources(self) -> list[list[int] | None]:
@@ -122,7 +123,40 @@ class ShardPlan:
         reductions = ((row.reduction, axis) for axis, row in enumerate(self.rows))
         return [(how, axis) for how, axis in reductions if how is not None and how != "sum"]
 
-    def run(self, state: State, args: Sequence[Any]) -> Any:
+    def _first_run(self, state: State, *args: Any) -> Any:
+        """Dry runs stay here, so they never pay for a look at each shard."""
+        if state.dry:
+            return self._run(state, *args)
+        is_simple = self.plan.kernel.is_simple and not self._finishing and self.mesh._hosted
+        self.run = self._simple_run() if is_simple else self._run
+        if self.plan.layouts is self:
+            self.plan.run = self.run
+        return self.run(state, *args)
+
+    def _simple_run(self) -> Callable[..., Any]:
+        """`_run` without what only several outputs, lists, casts and idle shards need."""
+        call, spec, pickers = self.plan.kernel, self.outputs[0], self._pickers
+        if any(self._idle) or self._sources != [list(range(len(self.shards)))]:
+            return self._run
+        if call.is_exact_ufunc and all(pick is _as_it_is for pick in pickers):
+            ufunc = call.function
+            if len(pickers) == 1:
+                return runners.unchecked(lambda x: list(map(ufunc, x)), spec, self._run)
+            return runners.unchecked(lambda x, y: list(map(ufunc, x, y)), spec, self._run)
+        kernels = [call.for_shard(shard) for shard in self.shards]
+
+        def run(state: State, *args: Any) -> Any:
+            if not state.dry:
+                try:
+                    columns = map(operator.call, pickers, args)
+                    return wrap(quiet().run(list, map(operator.call, kernels, *columns)), spec)
+                except Exception:
+                    pass  # there is no data, or a fault that `_run` explains
+            return self._run(state, *args)
+
+        return run
+
+    def _run(self, state: State, *args: Any) -> Any:
         kernel = self.plan.kernel
         keywords = kernel.fresh_keywords()
         specs = list(members(self.outputs))
@@ -149,7 +183,7 @@ class ShardPlan:
     def _lacks_data(self, args: Sequence[Any]) -> bool:
         named = zip(self.op.kernel_params, args, strict=True)
         read = members(value for name, value in named if name not in self.op.no_need_buffer)
-        return any(isinstance(value, Tensor) and type(value._data) is NoData for value in read)
+        return any(type(value) is NoData for value in read)
 
     def _identity(self, shard: ShardInfo) -> list[Any]:
         how = self._finishing[0][0] if self._finishing else "sum"
@@ -215,6 +249,10 @@ class ShardPlan:
             value = self.outputs[list(self.op.outputs).index(name)]
         layouts = (_layout(spec) for spec in members([value]) if spec)
         return ";".join(",".join(map(text, layout.placements, self.rows)) for layout in layouts)
+
+
+def _as_it_is(shards: Any) -> Any:
+    return shards
 
 
 def _layout(spec: Spec) -> Layout:

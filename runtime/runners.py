@@ -1,0 +1,91 @@
+"""The hot path: for one plan with one output, a function that runs the kernel and wraps the result.
+
+Each is `run(state, *args)`. It does the least that the plan allows, and leaves whatever is rare,
+from a dry run to a failing kernel, to `general`. Tensors are filled in here because one more
+function call would cost a tenth of a small op.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from .spec import NoData, Spec
+from .state import State, quiet
+from .tensor import Tensor
+
+Runner = Callable[..., Any]
+
+_ndarray = np.ndarray
+_new = object.__new__
+
+
+def is_exact_ufunc(kernel: Any, inputs: Sequence[Any], output: Spec) -> bool:
+    """Whether NumPy itself says that the kernel gives a fresh array with that shape and dtype."""
+    if not isinstance(kernel, np.ufunc) or kernel.signature or not output.shape:
+        return False
+    if kernel.nin != len(inputs) or kernel.nin > 2 or not all(type(i) is Spec for i in inputs):
+        return False
+    try:
+        dtype = kernel.resolve_dtypes((*(spec.dtype for spec in inputs), None))[-1]
+        shape = np.broadcast_shapes(*(spec.shape for spec in inputs))
+    except (TypeError, ValueError):
+        return False
+    return (shape, dtype) == (output.shape, output.dtype)
+
+
+def unchecked(compute: Callable[..., Any], spec: Spec, general: Runner) -> Runner:
+    """For one or two arguments, whose result needs no check."""
+
+    def run(state: State, x: Any, y: Any = None) -> Tensor:
+        if not state.dry:
+            out = _new(Tensor)
+            try:
+                out._data = quiet().run(compute, x) if y is None else quiet().run(compute, x, y)
+            except Exception:
+                pass
+            else:
+                out._spec = spec
+                out._node = out._alias = None
+                out._stamp = [0]
+                return out
+        return general(state, x) if y is None else general(state, x, y)
+
+    return run
+
+
+def checked(
+    kernel: Callable[..., Any], spec: Spec, general: Runner, conform: Runner, is_view: bool
+) -> Runner:
+    """For any dense kernel. `conform(result, args)` mends or refuses an unusual result."""
+    shape, dtype = spec.shape, spec.dtype
+    scalar = None if shape else dtype.type
+
+    def run(state: State, *args: Any) -> Tensor:
+        try:
+            data = None if state.dry else quiet().run(kernel, *args)
+        except Exception:
+            data = None
+        if type(data) is not _ndarray:
+            if data is None or type(data) is NoData:
+                return general(state, *args)
+            data = np.asarray(data) if type(data) is scalar else conform(data, args)
+        elif data.dtype is not dtype or data.shape != shape:
+            data = conform(data, args)
+        elif not is_view:
+            if data.base is not None:
+                data = conform(data, args)
+            else:
+                for value in args:
+                    if value is data:
+                        data = data.copy()
+        out = _new(Tensor)
+        out._data = data
+        out._spec = spec
+        out._node = out._alias = None
+        out._stamp = [0]
+        return out
+
+    return run
