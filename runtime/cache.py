@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from threading import Lock
 from typing import Any, TypeVar
 
 _Value = TypeVar("_Value")
+_lock = Lock()
 
 
 class Cache(dict[Any, _Value]):
-    """Computes what is missing. It starts afresh when full, which needs no bookkeeping on hits."""
+    """Computes what is missing. When full it drops its oldest item, so hits need no bookkeeping."""
 
     __slots__ = ("_compute", "_limit")
 
@@ -18,7 +20,8 @@ class Cache(dict[Any, _Value]):
 
     def __missing__(self, key: Any) -> _Value:
         value = self._compute(key)
-        if len(self) >= self._limit:
-            self.clear()
-        self[key] = value
+        with _lock:
+            if len(self) >= self._limit:
+                del self[next(iter(self))]
+            self[key] = value
         return value

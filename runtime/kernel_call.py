@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache, partial
 from typing import TYPE_CHECKING, Any
 
@@ -12,7 +12,7 @@ import numpy as np
 from . import dtypes, random
 from .meta import UNKNOWN, Array, Dims, DType, ShardInfo
 from .runners import is_exact_ufunc
-from .spec import Spec, each, members, regroup
+from .spec import Spec, each, members
 from .state import quiet
 
 if TYPE_CHECKING:
@@ -52,6 +52,9 @@ class KernelCall:
         self.plan, self.op, self.function = plan, op, op.kernel
         self.takes_shard = "shard" in keywords_of(op.kernel)
         self.takes_draw = "draw" in keywords_of(op.kernel)
+        self.takes_lists = "tensors" in op.args.values()
+        self.returns_lists = list in map(type, plan.outputs)
+        self.specs = list(members(plan.outputs))
         self.whole = plan.shard_info(lambda spec: spec.whole, plan.inputs, plan.outputs)
         self.casts = [
             (position, dtype)
@@ -66,7 +69,7 @@ class KernelCall:
             isinstance(plan.outputs[0], Spec)
             and len(plan.outputs) == 1
             and not (self.casts or self.takes_draw or plan.is_dynamic or op.writes or is_reshaped)
-            and "tensors" not in op.args.values()
+            and not self.takes_lists
         )
         given = [plan.values[name] if name in op.inputs else None for name in op.kernel_params]
         self.is_exact_ufunc = (
@@ -95,8 +98,8 @@ class KernelCall:
 
     def __call__(
         self, args: Sequence[Any], shard: ShardInfo, keywords: dict[str, Any]
-    ) -> tuple[Any, ...]:
-        """The arrays of each output."""
+    ) -> list[Any]:
+        """An array for each output, with lists spread out."""
         if self.takes_shard:
             keywords = {**keywords, "shard": shard}
         try:
@@ -107,13 +110,26 @@ class KernelCall:
             arrays = self._flatten(results)
         except Exception as error:
             raise self.fault(error, args) from error
+        blocks = members(shard.outputs) if self.returns_lists else shard.outputs
+        held = set(map(id, members(args) if self.takes_lists else args))
+        for index, (array, spec, block) in enumerate(zip(arrays, self.specs, blocks, strict=True)):
+            if spec is None:
+                arrays[index] = None
+            elif (
+                type(array) is not np.ndarray
+                or array.base is not None
+                or id(array) in held
+                or array.dtype is not spec.dtype
+                or array.shape != block.shape
+            ):
+                taken = [*self._unwritten(args), *arrays[:index]]
+                arrays[index] = self.conform(array, block.shape, spec.dtype, taken, args)
+            held.update((id(array), id(getattr(array, "base", None))))
+        return arrays
+
+    def _unwritten(self, args: Sequence[Any]) -> Iterator[Any]:
         named = zip(self.op.kernel_params, args, strict=True)
-        taken = list(members(value for name, value in named if name not in self.op.writes))
-        done: list[Array | None] = []
-        expected = zip(members(self.plan.outputs), members(shard.outputs), strict=True)
-        for array, (spec, block) in zip(arrays, expected, strict=True):
-            done.append(spec and self.conform(array, block.shape, spec.dtype, taken + done, args))
-        return regroup(done, self.plan.outputs)
+        return members(value for name, value in named if name not in self.op.writes)
 
     def for_shard(self, shard: ShardInfo) -> Callable[..., Array]:
         """A lean form of `__call__` for a plan that `is_simple`. The caller silences NumPy."""
@@ -143,6 +159,8 @@ class KernelCall:
         outputs, flat = self.plan.outputs, []
         if len(results) != len(outputs):
             raise RuntimeError(f"the kernel returned {len(results)} outputs, not {len(outputs)}")
+        if not self.returns_lists:
+            return results
         for result, specs in zip(results, outputs, strict=True):
             if type(specs) is list and len(result) != len(specs):
                 raise RuntimeError(f"the kernel returned {len(result)} arrays, not {len(specs)}")

@@ -37,6 +37,9 @@ class Mode:
         """`proceed()` adds, reduces or stores gradients that have reached `node`."""
         return proceed()
 
+    def on_change(self, owner: object) -> None:
+        """Attributes of `owner`, such as an optimizer, are about to be replaced outside any op."""
+
     def __enter__(self) -> Self:
         if self._scope is not None:
             raise RuntimeError(f"this {type(self).__name__} is active already; make another one")
@@ -65,6 +68,13 @@ class Mode:
 
         with changed_state(mode=self.outer):
             return self.on_op(op, args, proceed)
+
+
+def about_to_change(owner: object) -> None:
+    mode = current_state().mode
+    while mode is not None:
+        mode.on_change(owner)
+        mode = mode.outer
 
 
 def observed(mode: Mode | None, hook: str, node: Node, work: Callable[[], Any]) -> Any:

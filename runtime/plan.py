@@ -13,7 +13,7 @@ from .arguments import show
 from .autograd.node import Slots
 from .kernel_call import KernelCall, explain
 from .meta import UNKNOWN, DType, Meta, ShardInfo
-from .spec import NoData, Spec, each, members, spec_of
+from .spec import NoData, Spec, each, members, regroup, spec_of
 from .state import State
 from .tensor import Tensor, wrap, wrap_array
 
@@ -86,12 +86,17 @@ class Plan:
 
     def _run(self, state: State, *args: Any) -> Any:
         """Run the kernel on arrays, and return the output or a tuple of them."""
-        keywords = self.kernel.fresh_keywords()
-        has_data = not any(type(value) is NoData for value in members(args))
-        if has_data and (self.is_dynamic or not state.dry):
-            arrays = self.kernel(args, self.kernel.whole, keywords)
-            return pack([each(wrap_array, value) for value in arrays])
-        return self.without_data(state, self.outputs)
+        call = self.kernel
+        keywords = call.fresh_keywords()
+        lacks_data = NoData in map(type, members(args) if call.takes_lists else args)
+        if lacks_data or (state.dry and not self.is_dynamic):
+            return self.without_data(state, self.outputs)
+        arrays = call(args, call.whole, keywords)
+        if self.is_dynamic:
+            outputs = [each(wrap_array, array) for array in arrays]
+        else:
+            outputs = [spec and wrap(a, spec) for a, spec in zip(arrays, call.specs, strict=True)]
+        return pack(regroup(outputs, self.outputs) if call.returns_lists else outputs)
 
     def without_data(self, state: State, outputs: Sequence[Any]) -> Any:
         def tensor(spec: Spec) -> Tensor:

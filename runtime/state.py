@@ -29,8 +29,18 @@ class State:
         return self._unrecorded or self
 
 
-_state = ContextVar("state", default=State())  # noqa: B039 (immutable)
+_DEFAULT = State()
+_state = ContextVar("state", default=_DEFAULT)
 current_state, set_state, reset_state = _state.get, _state.set, _state.reset
+
+
+def set_outermost(old: Mode | None, new: Mode | None) -> None:
+    """Replace the mode around all others, in every thread. Nothing else changes a state."""
+    for state in (_DEFAULT, _DEFAULT.without_grad, _state.get(), _state.get().without_grad):
+        holder, name = cast(Any, state), "mode"
+        while (mode := getattr(holder, name)) is not None and mode is not old and mode is not new:
+            holder, name = mode, "outer"
+        setattr(holder, name, new)
 
 
 class changed_state:

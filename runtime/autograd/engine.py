@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from ..arguments import show
+from ..comm.events import caused_by
 from ..kernel_call import explain
 from ..modes import observed
 from ..sharding.reshard import constant, copy_of, in_layout
@@ -36,6 +37,7 @@ class _Pass:
         self.results: dict[Node, Tensor] = {}
         self.pending: dict[Node, Any] = {}  # an array, a tensor, a Sum, or a dict from ports
         self.queue: list[tuple[int, Node]] = []
+        self.sums = 0  # of sharded gradients so far; ranks that are in step agree on it
         self.given: dict[int, object] = {}  # storage that the user holds, by its id
 
     def start(self, output: Tensor, grad: Tensor | None, what: str) -> None:
@@ -82,7 +84,10 @@ class _Pass:
         """All that has reached `node` as one gradient, after its hooks."""
         if type(grad) is Sum:
             settle = partial(grad.settle, node, is_target or bool(node.hooks))
-            grad = observed(self.mode, "on_accumulate", node, settle)
+            self.sums += any(grad.parts)
+            leaf = f", for leaf {node.number} of its layout" if type(node) is Leaf else ""
+            with caused_by(f"sum {self.sums} of backward{leaf}"):
+                grad = observed(self.mode, "on_accumulate", node, settle)
         return self.unwrapped(_hooked(node, _as_tensor(grad, node)) if node.hooks else grad)
 
     def on_tensors(self, node: Node, grad: Any, edges: Edges) -> Sequence[Any]:

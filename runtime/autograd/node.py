@@ -5,13 +5,16 @@ Nodes point only at older nodes and never at tensors, so the graph has no refere
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable, Sequence
 from itertools import count
 from typing import TYPE_CHECKING, Any, Self
 from weakref import ref
 
 from .. import dtypes
+from ..modes import about_to_change
 from ..spec import Spec, each, members
+from ..state import current_state
 
 if TYPE_CHECKING:
     from ..tensor import Tensor
@@ -22,6 +25,8 @@ Hook = Callable[["Tensor"], "Tensor | None"]
 tick = count(1).__next__
 """One clock orders nodes and writes: a node runs after every younger one, and a saved tensor is
 stale if its storage was written after the node was made."""
+
+_sharded_leaves: Counter[object] = Counter()
 
 
 class Slots:
@@ -143,14 +148,19 @@ class Port(Node):
 class Leaf(Node):
     """Holds the `.grad` of a tensor that no op made."""
 
-    __slots__ = ("grad",)
+    __slots__ = ("grad", "number")
     name = "accumulate"
 
     def __init__(self, spec: Spec) -> None:
         self.order, self.spec, self.edges = tick(), spec, ()
         self.grad: Tensor | None = None
+        # Tells leaves of one layout apart, alike on every rank, so that no ranks mix them up.
+        self.number, layout = 0, spec.layout
+        if layout is not None and not layout.is_local and not current_state().dry:
+            self.number = _sharded_leaves[layout] = _sharded_leaves[layout] + 1
 
     def assign(self, grad: Tensor | None) -> None:
         from .engine import fitted
 
+        about_to_change(self)
         self.grad = None if grad is None else fitted(grad, self.spec, "grad")

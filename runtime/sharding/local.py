@@ -8,7 +8,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from contextlib import nullcontext
-from hashlib import blake2b
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -51,6 +50,8 @@ def _relabelled(x: Tensor, spec: Spec, what: str) -> Tensor:
 
 
 def _check_replicas(data: Any, before: Layout, after: Layout, what: str) -> None:
+    from hashlib import blake2b  # its import would be a tenth of the runtime's
+
     held = () if type(data) is NoData else zip(before.cells, data, strict=True)
     digests = {cell: (a.shape, blake2b(a.tobytes()).digest()) for cell, a in held}
     seen: dict[Any, Any] = {}

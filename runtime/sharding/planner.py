@@ -34,7 +34,8 @@ def plan_by_rule(plan: Plan, rule: Rule | None, attributes: Sequence[Any]) -> Sh
             reason = str(misfit)
     chosen = choose(rows, operands, rule)
     shard_plan = ShardPlan(plan, chosen, why_replicated=reason)
-    if plan.op.has_formula and (cost := _cost(chosen, operands)):
+    is_empty = any(0 in operand.spec.shape for operand in operands)
+    if plan.op.has_formula and not is_empty and (cost := _cost(chosen, operands)):
         shard_plan.runs_formula = _formula_cost(shard_plan, attributes) < cost
     return shard_plan
 

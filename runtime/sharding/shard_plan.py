@@ -168,8 +168,7 @@ class ShardPlan:
             columns = [pick(value) for pick, value in zip(self._pickers, args, strict=True)]
             work = zip(zip(*columns, strict=True), self.shards, self._idle, strict=True)
             results = [
-                list(members(self._identity(s) if idle else kernel(row, s, keywords)))
-                for row, s, idle in work
+                self._identity(s) if idle else kernel(row, s, keywords) for row, s, idle in work
             ]
             datas = [
                 sources and [results[source][index] for source in sources]

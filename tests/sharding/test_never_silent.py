@@ -194,3 +194,9 @@ def test_random_draws_do_not_depend_on_the_mesh(ranks, placements):
         draws(spread(np.ones((5, 6)), mesh(ranks), placements)), dense, strict=True
     ):
         np.testing.assert_array_equal(got, want)
+
+
+def test_a_tensor_without_elements_takes_the_kernel():
+    x = dist.shard_tensor(np.zeros((5, 0)), mesh([0, 1]), [S1])
+    assert ops.softmax(x, -1).shape == (5, 0)
+    assert ops.p_norm(x, 2.0, -1).tolist() == [0] * 5

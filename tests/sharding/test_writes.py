@@ -37,7 +37,14 @@ def test_a_slice_across_shards_is_a_snapshot():
         view.add_(ONE)
     assert view.sum().item() == 9
     x.add_(ONE)
-    for read in (view.numpy, view.local_shards, view.sum, view.detach, view.exp, lambda: view + x):
+    for read in (
+        view.numpy,
+        view.local_shards,
+        view.sum,
+        view.detach,
+        view.exp,
+        lambda: view + ONE,
+    ):
         with pytest.raises(RuntimeError, match="take the view again"):
             read()
 

@@ -1,0 +1,99 @@
+"""How costs grow with the graph, the mesh and the number of shapes, and what importing costs."""
+
+from __future__ import annotations
+
+import gc
+import subprocess
+import sys
+import time
+import tracemalloc
+from collections.abc import Callable, Iterator
+from functools import partial
+
+import numpy as np
+from timing import Row, interleaved, scaled
+
+import gradsmith as gs
+import gradsmith.distributed as dist
+
+FIRST_OP = "import gradsmith as gs; x = gs.to_tensor([3.0]); assert (x * x).item() == 9"
+
+
+def importing() -> Row:
+    runs = (
+        partial(subprocess.run, [sys.executable, "-c", code], check=True)
+        for code in (FIRST_OP, "import numpy")
+    )
+    ours, theirs = (scaled(samples, 1e3) for samples in interleaved(*runs))
+    return Row("Import and first op, in a new process", "importing NumPy", ours, theirs, "ms", 1.3)
+
+
+def microseconds_per_op(length: int, repeats: int) -> float:
+    one = gs.to_tensor([1.0])
+    start = time.perf_counter()
+    for _ in range(repeats):
+        y = x = gs.to_tensor([1.0], stop_gradient=False)
+        for _ in range(length):
+            y = y * one
+        y.backward()
+        assert x.grad.item() == 1
+    del y
+    return (time.perf_counter() - start) / (length * repeats) * 1e6
+
+
+def graph_size() -> Row:
+    pairs = [(microseconds_per_op(10**6, 1), microseconds_per_op(1000, 100)) for _ in range(3)]
+    long, short = zip(*pairs, strict=True)
+    return Row("Forward and backward per op, 1,000,000 ops", "1,000 ops", long, short, "µs", 1.5)
+
+
+def step_on(ranks: int, placement: dist.Placement, rows: int) -> Callable[[], None]:
+    mesh = dist.ProcessMesh(list(range(ranks)))
+    x = dist.shard_tensor(np.ones((rows, 64)), mesh, [placement])
+    w = dist.shard_tensor(np.zeros((64, 64)), mesh, [dist.Replicate()], stop_gradient=False)
+
+    def step() -> None:
+        w.grad = None
+        gs.tanh(x @ w).sum().backward()
+
+    step()
+    assert (w.grad.numpy() == rows).all()
+    return step
+
+
+def mesh_size() -> Iterator[Row]:
+    many, one = interleaved(step_on(64, dist.Replicate(), 64), step_on(1, dist.Replicate(), 64))
+    yield Row(
+        "A step on 64 replicated ranks", "one rank", scaled(many, 1e6), scaled(one, 1e6), "µs", 1.2
+    )
+    many, few = interleaved(step_on(512, dist.Shard(0), 4096), step_on(64, dist.Shard(0), 512))
+    per_rank = scaled(many, 1e6 / 512), scaled(few, 1e6 / 64)
+    yield Row("A sharded step, per rank, on 512 ranks", "64 ranks", *per_rank, "µs", 1.2)
+
+
+def changing_shapes() -> Row:
+    mesh, held = dist.ProcessMesh([0, 1]), []
+    tracemalloc.start()
+    for step in range(1, 10_001):
+        array = np.ones((step % 100 + 1, step // 100 + 1))
+        x = dist.shard_tensor(array, mesh, [dist.Shard(0)], stop_gradient=False)
+        (x * x).sum().backward()
+        if step in (4000, 10_000):
+            gc.collect()
+            held.append([tracemalloc.get_traced_memory()[0] / 2**20])
+    tracemalloc.stop()
+    return Row(
+        "Memory after 10,000 steps, each of a new shape", "after 4,000", *held[::-1], "MiB", 1.1
+    )
+
+
+def rows() -> Iterator[Row]:
+    yield importing()
+    yield graph_size()
+    yield from mesh_size()
+    yield changing_shapes()
+
+
+if __name__ == "__main__":
+    for row in rows():
+        print(row, flush=True)
