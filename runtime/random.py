@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import operator
-import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from threading import Lock
 
 import numpy as np
 
+from .comm import communicator
 from .meta import Array, Block
 
 _MASK = (1 << 64) - 1
@@ -36,20 +36,48 @@ class Generator:
     def draw(self) -> int:
         with self._lock:
             if self.seed is None:
-                from .comm import communicator
-
-                self.seed = communicator().gather_objects(int.from_bytes(os.urandom(8)))[0]
+                self.seed = communicator().entropy
             self.count += 1
             return mix(mix(self.seed, 0), self.count)
 
 
-_generator = ContextVar("generator", default=Generator())  # noqa: B039 (threads share it)
+SHARED = Generator()
+"""The generator of all threads, which every rank keeps in the same state."""
+
+_generator = ContextVar("generator", default=SHARED)
 generator = _generator.get
 
 
 def seed(seed: int) -> None:
-    """Restart the random numbers. Every rank must give the same seed."""
-    generator().seed, generator().count = operator.index(seed) & _MASK, 0
+    """Restart the random numbers. Every rank must call it, with the same seed."""
+    set_rng_state((operator.index(seed) & _MASK, 0))
+
+
+def get_rng_state() -> tuple[int, int]:
+    """The seed, and the number of draws since."""
+    own = generator()
+    return communicator().entropy if own.seed is None else own.seed, own.count
+
+
+def set_rng_state(state: Sequence[int]) -> None:
+    """Go on from what `get_rng_state` gave. Every rank must call it, with the same state."""
+    if not isinstance(state, (tuple, list)) or [type(value) for value in state] != [int, int]:
+        raise TypeError(f"a random state is two integers from get_rng_state(), not {state!r}")
+    if not all(0 <= value <= _MASK for value in state):
+        raise ValueError(f"{state} is no random state; take one from get_rng_state()")
+    own = generator()
+    before = own.seed, own.count
+    own.count = 0  # ranks that had drawn apart are back in step from here on
+    told = communicator().gather_objects(tuple(state))
+    for rank, other in enumerate(told):
+        if other != told[0]:
+            own.seed, own.count = before
+            raise ValueError(
+                f"rank 0 gave seed {told[0][0]} ({told[0][1]} draws) and rank {rank} seed "
+                f"{other[0]} ({other[1]} draws), so replicas would differ; give all ranks the same "
+                "seed, as each shard gets its own random numbers anyway"
+            )
+    own.seed, own.count = state
 
 
 @contextmanager

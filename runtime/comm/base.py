@@ -29,6 +29,7 @@ class Communicator(Protocol):
 
     rank: int
     world_size: int
+    entropy: int  # 64 random bits, the same in every process
 
     def hosted(self, ranks: Sequence[int]) -> Sequence[int]:
         """Those of `ranks` whose shards this process holds. Raises if one does not exist."""

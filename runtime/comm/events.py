@@ -28,6 +28,23 @@ class Event(NamedTuple):
 # Called as a collective starts. It may return a function, which is called when it has ended.
 Observer = Callable[[Event], Callable[[], object] | None]
 _observers: ContextVar[tuple[Observer, ...]] = ContextVar("observers", default=())
+_causes: ContextVar[tuple[str, ...]] = ContextVar("causes", default=())
+causes = _causes.get
+
+
+class caused_by:
+    """Say what the collectives of a block are for. Ranks that say otherwise are out of step."""
+
+    __slots__ = ("_cause", "_token")
+
+    def __init__(self, cause: str) -> None:
+        self._cause = cause
+
+    def __enter__(self) -> None:
+        self._token = _causes.set((self._cause, *_causes.get()))
+
+    def __exit__(self, *_: object) -> None:
+        _causes.reset(self._token)
 
 
 def user_source() -> str:
@@ -46,11 +63,12 @@ def communicate(
 ) -> _Result:
     """Do `work`, and tell the observers."""
     observers = _observers.get()
-    if not observers:
-        return work()
-    event = Event(kind, size, op, axis, user_source())
-    endings = [observer(event) for observer in observers]
-    result = work()
+    endings = []
+    if observers:
+        event = Event(kind, size, op, axis, user_source())
+        endings = [observer(event) for observer in observers]
+    with caused_by(op):
+        result = work()
     for ending in reversed(endings):
         if ending is not None:
             ending()

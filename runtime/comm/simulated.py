@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -34,6 +35,9 @@ def _split(array: Array, count: int, dim: int) -> list[Array]:
 class Simulated:
     rank = 0
     world_size = 1
+
+    def __init__(self) -> None:
+        self.entropy = int.from_bytes(os.urandom(8))
 
     def hosted(self, ranks: Sequence[int]) -> Sequence[int]:
         return ranks
