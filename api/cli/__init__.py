@@ -3,14 +3,17 @@
 import click
 
 from .check import check
+from .explain import explain
 from .generate import generate
 from .schema import schema
+from .verify import verify
 
 __all__ = ["main"]
 
 
 @click.group(
-    commands=[generate, check, schema], context_settings={"help_option_names": ["-h", "--help"]}
+    commands=[generate, check, verify, explain, schema],
+    context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(package_name="gradsmith", prog_name="gradsmith")
 def main() -> None:

@@ -1,0 +1,133 @@
+"""Describe one op: its signature, what its grad node saves, its rule's rows, and its code."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator, Sequence
+
+from gradsmith.codegen.diagnostics import printable
+from gradsmith.codegen.emit import render_entry, signature
+from gradsmith.codegen.emit.forward import function_names
+from gradsmith.codegen.emit.node import NodeWriter
+from gradsmith.codegen.emit.scope import Scope
+from gradsmith.codegen.model import Entry, Registry, Role
+from gradsmith.codegen.output import format_code
+from gradsmith.runtime.sharding.layout import PARTIAL, REPLICATE, Placement
+from gradsmith.runtime.sharding.rows import Row
+
+from ._case import Case, Subject, raised
+from ._checks import undisturbed
+from ._runner import package_of, select
+from ._samples import Sample
+from ._sharding import placement_text, rule_and_rows
+
+_DUAL: dict[Placement, Placement] = {REPLICATE: PARTIAL, PARTIAL: REPLICATE}
+
+
+def _table(rows: Sequence[Sequence[str]]) -> list[str]:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+
+
+def _heading(entry: Entry) -> Iterator[str]:
+    visible = [output for output in entry.outputs if not output.intermediate]
+    yield f"{entry.name}({signature.parameters(entry, entry.args)}) -> {signature.returns(visible)}"
+    if entry.description:
+        yield f"  {entry.description}"
+    yield f"  Defined at {entry.position.path}:{entry.position.line}."
+    if len(names := function_names(entry)) > 1:
+        yield f"  In place: {names[1]}, which writes {', '.join(dict(entry.inplace))}."
+
+
+def _saved(entry: Entry, registry: Registry) -> Iterator[str]:
+    node = NodeWriter.of(entry, registry, Scope(), {o.name: o.name for o in entry.outputs})
+    if node is None:
+        is_composite = entry.kernel is None and entry.gradient is None
+        yield (
+            "What the ops of its formula save." if is_composite else "Nothing: it has no gradient."
+        )
+        return
+    backward, rows = node.entry, []
+    ways = {"a kernel": backward.kernel, "a formula": backward.formula}
+    by = " and ".join(k for k, v in (ways | {"a composite": backward.composite}).items() if v)
+    yield f"{backward.name} ({backward.position.path}:{backward.position.line}) has {by}."
+    for name, link in node.saved.items():
+        users = [result for result in node.gradient.results if result in node._users(name)]
+        kept = f"values, for {', '.join(users)}" if users else "shape and dtype only"
+        rows.append((name, "input" if link.role is Role.INPUT else "output", kept))
+    rows += [(name, "attribute", "") for name in node.attributes]
+    yield from _table(rows) if rows else ["It needs nothing of the forward call."]
+
+
+def _gradient_text(placement: Placement, row: Row, is_mirrored: bool) -> str:
+    """Gradients keep Shard and swap Replicate with Partial, unless nothing stays split."""
+    is_gathered = row.reduction in ("max", "min") and (is_mirrored or placement == PARTIAL)
+    if is_gathered or set(row.placements) == {REPLICATE}:
+        return str(REPLICATE)
+    return str(_DUAL.get(placement, placement))
+
+
+def _row_table(case: Case) -> list[str]:
+    names, count = [*case.input_names, *case.output_names], len(case.arrays)
+    outputs = case.call(case.tensors(case.differentiable))
+    incoming = [count + at for at, out in enumerate(outputs) if not out.stop_gradient]
+    backward = case.subject.backward
+    is_mirrored = bool(backward.kernel and signature.mirror_argument(backward))
+
+    def line(label: str, forward: Sequence[str], grads: Sequence[str]) -> list[str]:
+        cells = [label, "|", *forward[:count], "->", *forward[count:]]
+        if incoming:
+            cells += ["|", *(grads[at] for at in incoming)]
+            cells += ["->", *(grads[at] for at in case.differentiable)]
+        return cells
+
+    lines = [line("row", names, [f"{name}_grad" for name in names])]
+    for row in rule_and_rows(case)[1]:
+        forward = [placement_text(placement, row) for placement in row.placements]
+        grads = [_gradient_text(placement, row, is_mirrored) for placement in row.placements]
+        lines.append(line(row.label, forward, grads))
+    return _table(lines)
+
+
+def _sharding(subject: Subject) -> Iterator[str]:
+    entry = subject.entry
+    if entry.kernel is None:
+        yield "Each op of its formula follows its own rule."
+        return
+    if entry.spmd_rule is None:
+        yield "It has no rule, so it runs replicated."
+        if entry.inputs:
+            yield f"`gradsmith verify --op {entry.name}` looks for one."
+        return
+    yield f"spmd_rule: {json.dumps(entry.data['infer_meta']['spmd_rule'])}"
+    if entry.formula is not None:
+        yield "Its formula runs instead of the kernel where that moves fewer bytes."
+    samples, shown = entry.data.get("samples") or (), []
+    if not samples:
+        yield "Rows depend on shapes; give the entry a sample to see them."
+    for number, data in enumerate(samples):
+        try:
+            case = Case.of_sample(subject, Sample.of(entry, data, number))
+            title, table = f"For {case.describe()}:", _row_table(case)
+        except Exception as error:
+            title, table = f"Sample {number + 1} has no rows:", [raised(error)]
+        if table not in shown:
+            shown.append(table)
+            yield from ("", title, *(f"  {line}" for line in table))
+
+
+def explain(registry: Registry, is_builtin: bool, name: str) -> tuple[str, str]:
+    """The description and the generated module. A backward entry is described through its op."""
+    entry = registry.entries[select(registry, [name])[0]]
+    with package_of(registry, is_builtin) as package, undisturbed():
+        sharding = list(_sharding(Subject(entry, registry, package)))
+    lines = list(_heading(entry))
+    sections = {
+        "Saved for backward": _saved(entry, registry),
+        "Sharding, forward | backward": sharding,
+    }
+    for title, body in sections.items():
+        lines += ["", title, *(f"  {line}".rstrip() for line in body)]
+    asked = registry.entries.get(name, entry)
+    code = render_entry(asked if asked.kernel else entry, registry)
+    return "\n".join(map(printable, lines)), format_code(code)

@@ -1,0 +1,109 @@
+"""An entry's `samples`: the values drawn for one, and the smaller samples that resemble it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from math import ceil, prod
+from typing import Any
+
+import numpy as np
+
+from gradsmith.codegen.model import Entry, Kind
+from gradsmith.runtime import dtypes
+from gradsmith.runtime.meta import Array, Dims, DType
+
+MAX_ELEMENTS = 1_000_000
+
+
+@dataclass(frozen=True)
+class Range:
+    """A tensor of a sample, whose values are uniform in [low, high)."""
+
+    shape: Dims
+    dtype: DType
+    low: float
+    high: float
+
+    @classmethod
+    def of(cls, data: Any) -> Range:
+        given = data if isinstance(data, dict) else {"shape": data}
+        low, high = given.get("low", -2), given.get("high", 2)
+        if low >= high and not {"low", "high"} <= given.keys():  # one bound, past the other default
+            low, high = (low, low + 4) if "low" in given else (high - 4, high)
+        dtype = dtypes.as_dtype(given.get("dtype") or "float64")
+        return cls(tuple(given["shape"]), dtype, low, high)
+
+    def draw(self, rng: np.random.Generator) -> Array:
+        if prod(self.shape) > MAX_ELEMENTS:
+            limit = f"a sample's tensor may have {MAX_ELEMENTS:,} elements"
+            raise ValueError(f"{list(self.shape)} is too large: {limit}, and a few dozen do best")
+        kind = dtypes.category(self.dtype)
+        values: Any
+        if kind == dtypes.BOOL:
+            values = rng.random(self.shape) < 0.5
+        elif kind == dtypes.INTEGER:
+            low = max(ceil(self.low), np.iinfo(self.dtype).min)
+            values = rng.integers(low, max(ceil(self.high), low + 1), self.shape)
+        else:
+            values = rng.uniform(self.low, self.high, self.shape)
+            if kind == dtypes.COMPLEX:
+                values = values + 1j * rng.uniform(self.low, self.high, self.shape)
+        return np.asarray(values).astype(self.dtype)
+
+    def resized(self, old: int, new: int) -> Range:
+        resized = replace(self, shape=tuple(new if size == old else size for size in self.shape))
+        if dtypes.category(self.dtype) != dtypes.INTEGER:
+            return resized
+        # Integers that reach a size are most likely indices into it.
+        low, high = -new if self.low == -old else self.low, new if self.high == old else self.high
+        return replace(resized, low=low, high=high)
+
+
+@dataclass(frozen=True)
+class Sample:
+    """A value for each argument: a `Range`, a list of them, or what the caller would pass."""
+
+    values: tuple[Any, ...]
+    seed: int = 0
+
+    @classmethod
+    def of(cls, entry: Entry, data: dict[str, Any], seed: int) -> Sample:
+        values = []
+        for arg in entry.args:
+            value = data.get(arg.name, arg.default and arg.default.value)
+            if arg.kind is Kind.TENSORS and value is not None:
+                value = [Range.of(member) for member in value]
+            elif arg.kind is Kind.TENSOR and isinstance(value, (list, dict)):
+                value = Range.of(value)
+            values.append(value)
+        return cls(tuple(values), seed)
+
+    def map(self, function: Callable[[Range], Any]) -> tuple[Any, ...]:
+        def mapped(value: Any) -> Any:
+            if type(value) is list:
+                return [mapped(member) for member in value]
+            return function(value) if isinstance(value, Range) else value
+
+        return tuple(map(mapped, self.values))
+
+    @property
+    def sizes(self) -> list[int]:
+        """The distinct sizes of its dims, largest first."""
+        found: set[int] = set()
+        self.map(lambda tensor: found.update(tensor.shape))
+        return sorted(found, reverse=True)
+
+    def resized(self, old: int, new: int) -> Sample:
+        """Dims of one size change together, as they are most likely one factor."""
+        return replace(self, values=self.map(lambda tensor: tensor.resized(old, new)))
+
+    def redrawn(self, number: int) -> Sample:
+        return replace(self, seed=self.seed + 1000 * number)
+
+    def smaller(self) -> Iterator[Sample]:
+        """The boldest steps come first. The op may refuse any of them."""
+        for old in self.sizes:
+            for new in sorted({1, 2, 3, 4, old // 2, old - 1}):
+                if 0 < new < old:
+                    yield self.resized(old, new)
