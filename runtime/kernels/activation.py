@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from functools import cache, partial
 from math import pi, sqrt
 
 import numpy as np
 
+from ..blocks import by_elements
+from ..buffers import LARGE, empty
 from ..infer_meta.activation import slope_shape
-from ..meta import Array, computes_in_float32
+from ..meta import Array, DType, computes_in_float32
 from .elementwise import MANY, clip, where
 
 __all__ = [
@@ -41,8 +43,6 @@ __all__ = [
     "thresholded_relu",
 ]
 
-_BLOCK = 1 << 14
-
 # GELU's tanh form is x * sigmoid(_LINEAR * x + _CUBIC * x**3).
 _LINEAR = 2 * sqrt(2 / pi)
 _CUBIC = 0.044715 * _LINEAR
@@ -59,9 +59,22 @@ _NORMAL_LOGIT = (
 )
 
 
+@cache
+def _zero(dtype: DType) -> Array:
+    """NumPy takes a 0-D array sooner than a Python number."""
+    return np.zeros((), dtype)
+
+
+def _relu_block(x: Array, out: Array) -> None:
+    out.fill(0)  # np.maximum is vectorised only between whole arrays
+    np.maximum(x, out, out=out)
+
+
 @computes_in_float32
 def relu(x: Array) -> Array:
-    return np.maximum(x, 0)
+    if x.size < LARGE:
+        return np.maximum(x, _zero(x.dtype))
+    return by_elements(_relu_block, x.shape, x.dtype, x)
 
 
 @computes_in_float32
@@ -124,63 +137,57 @@ def swiglu(x: Array, y: Array | None) -> Array:
     return silu(x) * y
 
 
-def _in_blocks(kernel: Callable[..., Array], arrays: list[Array], *attributes: bool) -> Array:
-    """Run a kernel of many passes on pieces whose temporaries stay in the cache."""
-    flat = [array.reshape(-1) for array in arrays]
-    out = np.empty_like(flat[0])
-    for start in range(0, out.size, _BLOCK):
-        piece = slice(start, start + _BLOCK)
-        out[piece] = kernel(*(array[piece] for array in flat), *attributes)
-    return out.reshape(arrays[0].shape)
-
-
-def _gelu_gate(x: Array, approximate: bool) -> Array:
+def _gelu_gate(approximate: bool, x: Array, squared: Array, out: Array) -> None:
     """The normal distribution function, or its approximation."""
     if not approximate and (x.itemsize > 4 or x.size < MANY):
         from scipy import special
 
-        return special.ndtr(x)
+        special.ndtr(x, out)
+        return
     first, *middle, last = (_CUBIC, _LINEAR) if approximate else _NORMAL_LOGIT
-    squared = x * x
-    exponent = squared * -first
+    np.multiply(squared, -first, out)
     for coefficient in middle:
-        exponent -= coefficient
-        exponent *= squared
-    exponent -= last
-    exponent *= x
-    denominator = np.exp(exponent)
-    denominator += 1
-    return np.reciprocal(denominator)
-
-
-@computes_in_float32
-def gelu(x: Array, approximate: bool) -> Array:
-    if x.size > _BLOCK:
-        return _in_blocks(gelu, [x], approximate)
-    out = _gelu_gate(x, approximate)
+        out -= coefficient
+        out *= squared
+    out -= last
     out *= x
-    return out
+    np.exp(out, out)
+    out += 1
+    np.reciprocal(out, out)
 
 
-@computes_in_float32
-def gelu_grad(x: Array, out_grad: Array, approximate: bool) -> Array:
-    if x.size > _BLOCK:
-        return _in_blocks(gelu_grad, [x, out_grad], approximate)
-    gate = _gelu_gate(x, approximate)
-    slope = x * x
+def _gelu_block(approximate: bool, x: Array, out: Array) -> None:
+    # The tanh form reads the squares only once, so they need no array of their own.
+    squared = np.square(x, out if approximate else empty(x.shape, x.dtype))
+    _gelu_gate(approximate, x, squared, out)
+    out *= x
+
+
+def _gelu_grad_block(approximate: bool, x: Array, out_grad: Array, out: Array) -> None:
+    gate, slope = empty(x.shape, x.dtype), np.square(x, out)
+    _gelu_gate(approximate, x, slope, gate)
     if approximate:
         slope *= 3 * _CUBIC
         slope += _LINEAR
         slope *= gate
-        slope *= 1 - gate
+        slope *= np.subtract(1, gate, empty(x.shape, x.dtype))
     else:
         slope *= -0.5
-        slope = np.exp(slope)
+        np.exp(slope, slope)
         slope *= 1 / sqrt(2 * pi)
     slope *= x
     slope += gate
     slope *= out_grad
-    return slope
+
+
+@computes_in_float32
+def gelu(x: Array, approximate: bool) -> Array:
+    return by_elements(partial(_gelu_block, approximate), x.shape, x.dtype, x)
+
+
+@computes_in_float32
+def gelu_grad(x: Array, out_grad: Array, approximate: bool) -> Array:
+    return by_elements(partial(_gelu_grad_block, approximate), x.shape, x.dtype, x, out_grad)
 
 
 @computes_in_float32

@@ -7,6 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from .. import buffers
+from ..blocks import by_elements
+from ..buffers import LARGE
 from ..infer_meta.elementwise import pow_infer_meta
 from ..meta import Array, DType, Meta, computes_in_float32
 
@@ -88,7 +91,7 @@ _FLOAT_POWERS: dict[complex, Callable[[Array], Array]] = {
 
 
 def assign(x: Array) -> Array:
-    return x.copy()
+    return buffers.copy(x)
 
 
 def cast(x: Array, dtype: DType) -> Array:
@@ -114,6 +117,8 @@ def scale(x: Array, scale: Any, bias: Any, bias_after_scale: bool) -> Array:
     if x.dtype.kind in "iu" and scale % 1 == bias % 1 == 0:
         # Floats would lose the low bits of large integers. The casts wrap as the arithmetic does.
         scale, bias = (np.array(int(number)).astype(x.dtype) for number in (scale, bias))
+    elif x.size >= LARGE and x.dtype.kind == "f" and type(scale) is float and not bias:
+        return by_elements(np.multiply, x.shape, x.dtype, x, np.array(scale, x.dtype))
     out = (x + bias if bias and not bias_after_scale else x) * scale
     if bias and bias_after_scale:
         out = out + bias
@@ -197,7 +202,11 @@ def zero_unless(x: Array, mask: Array) -> Array:
     if integer is None:
         return np.where(mask, x, 0)
     # Multiplying the bits clears NaN and infinity too, without the branches that slow np.where.
-    return (x.view(integer) * mask).view(x.dtype)
+    bits = x.view(integer)
+    if x.size < LARGE:
+        return (bits * mask).view(x.dtype)
+    shape = np.broadcast_shapes(x.shape, mask.shape)
+    return by_elements(np.multiply, shape, integer, bits, mask).view(x.dtype)
 
 
 abs_ = np.absolute

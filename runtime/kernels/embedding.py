@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from .. import dtypes
+from .. import buffers, dtypes
 from ..meta import Array, Block, ShardInfo, computes_in_float32
 
 __all__ = ["embedding", "embedding_grad", "one_hot"]
@@ -12,7 +12,7 @@ __all__ = ["embedding", "embedding_grad", "one_hot"]
 
 def check_indices(indices: Array, count: int, name: str, things: str) -> None:
     outside = (indices < 0) | (indices >= count)
-    if outside.any():
+    if np.count_nonzero(outside):
         raise IndexError(
             f"{name} holds {indices[outside][0]}, which is out of range for {count} {things}"
         )
@@ -45,7 +45,7 @@ def embedding_grad(
     updates = out_grad.reshape(x.size, width)
     if not served.all():
         rows, updates = rows[served], updates[served]
-    flat = np.zeros(height * width, out_grad.dtype)  # np.add.at is much faster in one dim
+    flat = buffers.zeros((height * width,), out_grad.dtype)  # np.add.at is much faster in one dim
     np.add.at(flat, (rows[:, None] * width + np.arange(width)).reshape(-1), updates.reshape(-1))
     return flat.reshape(height, width)
 

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from .. import buffers
 from ..infer_meta.join import section_sizes
 from ..meta import Array, Dims, computes_in_float32
 
@@ -19,14 +20,18 @@ def _before(x: Array, axis: int) -> tuple[Any, ...]:
 
 @computes_in_float32
 def add_n(inputs: list[Array]) -> Array:
-    out = inputs[0].copy()
+    out = buffers.copy(inputs[0])
     for x in inputs[1:]:
         out += x
     return out
 
 
 def concat(x: list[Array], axis: int) -> Array:
-    return np.concatenate(x, axis)
+    if x[0].size < buffers.LARGE:
+        return np.concatenate(x, axis)
+    shape = list(x[0].shape)
+    shape[axis] = sum(part.shape[axis] for part in x)
+    return np.concatenate(x, axis, buffers.empty(tuple(shape), np.result_type(*x)))
 
 
 def stack(x: list[Array], axis: int) -> Array:

@@ -2,34 +2,68 @@
 
 from __future__ import annotations
 
-from math import prod
+from functools import partial, reduce
+from operator import add
+from typing import Any
 
 import numpy as np
 
+from ..blocks import as_rows, in_blocks
+from ..buffers import LARGE, empty
 from ..meta import Array, computes_in_float32
 
 __all__ = ["layer_norm", "layer_norm_grad", "rms_norm"]
 
 
-def _rows(x: Array, begin: int) -> Array:
-    return x.reshape(prod(x.shape[:begin]), prod(x.shape[begin:]))
+def _flat(weight: Array | None) -> Array | None:
+    return weight if weight is None or weight.ndim == 1 else weight.reshape(-1)
+
+
+def _normalize(
+    scale: Array | None, bias: Array | None, epsilon: float, x: Array, out: Array | None = None
+) -> tuple[Array, Array, Array]:
+    """Over the last dim."""
+    width = float(x.shape[-1])
+    mean = np.add.reduce(x, -1) / width
+    out = np.subtract(x, mean[..., None], out)
+    variance = np.vecdot(out, out) / width
+    out *= np.reciprocal(np.sqrt(variance + epsilon))[..., None]
+    if scale is not None:
+        out *= scale
+    if bias is not None:
+        out += bias
+    return out, mean, variance
 
 
 @computes_in_float32
 def layer_norm(
     x: Array, scale: Array | None, bias: Array | None, epsilon: float, begin_norm_axis: int
 ) -> tuple[Array, Array, Array]:
-    rows = _rows(x, begin_norm_axis)
-    mean = np.add.reduce(rows, 1) / rows.shape[1]
-    out = rows - mean[:, None]
-    variance = np.vecdot(out, out) / rows.shape[1]
-    out *= np.reciprocal(np.sqrt(variance + epsilon))[:, None]
+    scale, bias, leading = _flat(scale), _flat(bias), x.shape[:begin_norm_axis]
+    if x.size < LARGE and len(leading) == x.ndim - 1:
+        return _normalize(scale, bias, epsilon, x)
+    rows = as_rows(x, begin_norm_axis)
+    out = empty(rows.shape, x.dtype)
+    _, *moments = zip(*in_blocks(partial(_normalize, scale, bias, epsilon), rows, out), strict=True)
+    mean, variance = (np.concatenate(parts).reshape(leading) for parts in moments)
+    return out.reshape(x.shape), mean, variance
+
+
+def _normalize_grad(
+    scale: Array | None, x: Array, mean: Array, inverse: Array, grad: Array, x_grad: Array
+) -> Any:
+    """Fill `x_grad` for some rows, and return their part of the scale's gradient."""
+    width, scale_grad = float(x.shape[1]), None
+    unit = np.subtract(x, mean, x_grad)
+    unit *= inverse
     if scale is not None:
-        out *= scale.reshape(-1)
-    if bias is not None:
-        out += bias.reshape(-1)
-    leading = x.shape[:begin_norm_axis]
-    return out.reshape(x.shape), mean.reshape(leading), variance.reshape(leading)
+        scale_grad = np.einsum("ij,ij->j", grad, unit)
+        grad = np.multiply(grad, scale, empty(x.shape, x.dtype))
+    x_grad *= np.vecdot(grad, unit)[:, None] / -width
+    x_grad += grad
+    x_grad -= np.add.reduce(grad, 1, None, None, True) / width
+    x_grad *= inverse
+    return scale_grad
 
 
 @computes_in_float32
@@ -43,21 +77,16 @@ def layer_norm_grad(
     epsilon: float,
     begin_norm_axis: int,
 ) -> tuple[Array, Array | None, Array | None]:
-    grad = _rows(out_grad, begin_norm_axis)
+    rows, grad = as_rows(x, begin_norm_axis), as_rows(out_grad, begin_norm_axis)
     inverse = np.reciprocal(np.sqrt(variance + epsilon)).reshape(-1, 1)
-    unit = _rows(x, begin_norm_axis) - mean.reshape(-1, 1)
-    unit *= inverse
+    x_grad = empty(rows.shape, x.dtype)
+    work = partial(_normalize_grad, _flat(scale))
+    parts = in_blocks(work, rows, mean.reshape(-1, 1), inverse, grad, x_grad)
     scale_grad = bias_grad = None
+    if scale is not None:
+        scale_grad = reduce(add, parts).reshape(scale.shape).astype(scale.dtype, copy=False)
     if bias is not None:
         bias_grad = np.add.reduce(grad, 0).reshape(bias.shape).astype(bias.dtype, copy=False)
-    if scale is not None:
-        scale_grad = np.einsum("ij,ij->j", grad, unit).reshape(scale.shape).astype(scale.dtype)
-        grad = grad * scale.reshape(-1).astype(x.dtype, copy=False)
-    x_grad = unit  # its buffer is free from here on
-    x_grad *= np.vecdot(grad, unit)[:, None] / -grad.shape[1]
-    x_grad += grad
-    x_grad -= np.add.reduce(grad, 1, keepdims=True) / grad.shape[1]
-    x_grad *= inverse
     return x_grad.reshape(x.shape), scale_grad, bias_grad
 
 

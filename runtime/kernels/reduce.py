@@ -52,7 +52,7 @@ def _dims(x: Array, axis: Dims, reduce_all: bool = False) -> Dims | None:
 def sum_(x: Array, axis: Dims, dtype: DType | None, keepdim: bool) -> Array:
     if dtype is None:
         if x.dtype.kind == "f":
-            return _add(x, _dims(x, axis), keepdims=keepdim)
+            return _add(x, axis if axis and x.ndim else None, None, None, keepdim)
         dtype = sum_dtype(x.dtype)
     elif dtype.itemsize == 2 and dtype.kind not in "iu":
         return sum_(cast(x, np.dtype("float32")), axis, None, keepdim).astype(dtype)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from .. import buffers
 from ..infer_meta.shape import expanded_shape, resolve_shape
 from ..meta import Array, Dims, ShardInfo
 from .elementwise import zero_unless
@@ -27,15 +28,15 @@ __all__ = [
 
 
 def reshape(x: Array, shape: Dims) -> Array:
-    return x.reshape(resolve_shape(x.shape, shape) if 0 in shape else shape)
+    return buffers.reshape(x, resolve_shape(x.shape, shape) if 0 in shape else shape)
 
 
 def reshape_grad(x: Array, out_grad: Array) -> Array:
-    return out_grad.reshape(x.shape)
+    return buffers.reshape(out_grad, x.shape)
 
 
 def flatten(x: Array, start_axis: int, stop_axis: int, *, shard: ShardInfo) -> Array:
-    return x.reshape(shard.outputs[0].shape)
+    return buffers.reshape(x, shard.outputs[0].shape)
 
 
 def squeeze(x: Array, axis: Dims, *, shard: ShardInfo) -> Array:
@@ -56,7 +57,7 @@ def transpose(x: Array, perm: Dims) -> Array:
 
 
 def _broadcast(x: Array, shape: Dims) -> Array:
-    out = np.empty(shape, x.dtype)
+    out = buffers.empty(shape, x.dtype)
     out[...] = x
     return out
 

@@ -7,8 +7,7 @@ from __future__ import annotations
 
 from typing import Any
 
-import numpy as np
-
+from .. import buffers
 from ..meta import Array, Dims
 
 __all__ = ["set_value_with_tensor", "slice_", "strided_slice", "strided_slice_grad"]
@@ -31,7 +30,7 @@ def slice_(
 def strided_slice_grad(
     x: Array, out_grad: Array, axes: Dims, starts: Dims, ends: Dims, strides: Dims
 ) -> Array:
-    x_grad = np.zeros(x.shape, out_grad.dtype)
+    x_grad = buffers.zeros(x.shape, out_grad.dtype)
     strided_slice(x_grad, axes, starts, ends, strides)[...] = out_grad
     return x_grad
 
@@ -46,7 +45,7 @@ def set_value_with_tensor(
     decrease_axes: Dims,
     none_axes: Dims,
 ) -> Array:
-    out = np.array(x)
+    out = buffers.copy(x)
     index: list[Any] = [slice(None)] * x.ndim
     for axis in decrease_axes:
         index[axis] = 0

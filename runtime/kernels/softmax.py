@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+from functools import cache, lru_cache, partial
 from math import inf
+from typing import Any
 
 import numpy as np
 
-from ..meta import Array, ShardInfo, computes_in_float32
+from ..blocks import as_rows, by_elements, by_rows, in_blocks
+from ..buffers import LARGE, empty
+from ..meta import Array, Dims, DType, ShardInfo, computes_in_float32
 from .elementwise import zero_unless
 from .embedding import check_indices
 
@@ -20,41 +24,87 @@ __all__ = [
 ]
 
 
+# Within this distance of 0, no exponential or sum of them overflows or loses digits in float32.
+_SAFE = 40.0
+_FEW = 256
+
+
+def _is_last(axis: int, x: Array) -> bool:
+    return x.ndim > 0 and axis in (-1, x.ndim - 1)
+
+
 def _total(x: Array, axis: int) -> Array:
-    return np.add.reduce(x, axis, keepdims=True)
+    return np.add.reduce(x, axis, None, None, True)
 
 
 def _dot(x: Array, y: Array, axis: int) -> Array:
     """`_total(x * y)`, without the temporary where the axis is the last."""
-    if x.ndim and axis in (-1, x.ndim - 1):
-        return np.vecdot(x, y)[..., None]
-    return _total(x * y, axis)
+    return np.vecdot(x, y)[..., None] if _is_last(axis, x) else _total(x * y, axis)
 
 
-def _shifted(x: Array, axis: int) -> Array:
-    return np.asarray(x - np.maximum.reduce(x, axis, keepdims=True, initial=-inf))
+def _shifted(x: Array, axis: int, out: Array | None = None) -> Array:
+    return np.asarray(np.subtract(x, np.maximum.reduce(x, axis, None, None, True, -inf), out))
 
 
-@computes_in_float32
-def softmax(x: Array, axis: int) -> Array:
+@cache
+def _ones(width: int, dtype: DType) -> Array:
+    """A product with this puts each row's sum in all its places, so nothing need be broadcast."""
+    return np.ones((width, width), dtype)
+
+
+def _softmax(x: Array, axis: int) -> Array:
     out = _shifted(x, axis)
     np.exp(out, out)
     out /= _total(out, axis)
     return out
 
 
+def _softmax_rows(x: Array, out: Array) -> None:
+    # Maxima of short rows cost more than the exponentials, so only rows that need it are shifted.
+    total = _total(np.exp(x, out), 1)
+    out /= total
+    redone = np.flatnonzero(~((total > 1e-3) & (total < 1e30)))
+    if redone.size:
+        out[redone] = _softmax(x[redone], 1)
+
+
+@computes_in_float32
+def softmax(x: Array, axis: int) -> Array:
+    if x.size <= _FEW:
+        flat = x.ravel()
+        if x.ndim == 2 and axis & 1 and x.shape[1] <= 32 and flat.dot(flat) < _SAFE * _SAFE:
+            out = np.exp(x)
+            return np.divide(out, out.dot(_ones(x.shape[1], x.dtype)), out)
+    elif x.size >= LARGE and _is_last(axis, x):
+        return by_rows(_softmax_rows, x)
+    return _softmax(x, axis)
+
+
+def _softmax_grad_rows(out: Array, out_grad: Array, x_grad: Array) -> None:
+    np.subtract(out_grad, _dot(out, out_grad, 1), x_grad)
+    x_grad *= out
+
+
 @computes_in_float32
 def softmax_grad(out: Array, out_grad: Array, axis: int) -> Array:
+    if out.size >= LARGE and _is_last(axis, out):
+        return by_rows(_softmax_grad_rows, out, out_grad)
     x_grad = out_grad - _dot(out, out_grad, axis)
     x_grad *= out
     return x_grad
 
 
+def _log_softmax(axis: int, x: Array, out: Array | None = None) -> Array:
+    out = _shifted(x, axis, out)
+    out -= np.log(_total(np.exp(out, empty(x.shape, x.dtype)), axis))
+    return out
+
+
 @computes_in_float32
 def log_softmax(x: Array, axis: int) -> Array:
-    out = _shifted(x, axis)
-    out -= np.log(_total(np.exp(out), axis))
-    return out
+    if x.size >= LARGE and _is_last(axis, x):
+        return by_rows(partial(_log_softmax, 1), x)
+    return _log_softmax(axis, x)
 
 
 def label_mask(
@@ -64,6 +114,39 @@ def label_mask(
     check_indices(label[counted], block.global_shape[axis], "label", "classes")
     classes = np.arange(block.shape[axis]) + block.offset[axis]
     return (label == classes.reshape(-1, *(1,) * (~axis % label.ndim))) & counted
+
+
+@lru_cache(64)
+def _grid(shape: Dims) -> tuple[Array, ...]:
+    return np.indices(shape, sparse=True)
+
+
+def _along(index: Array, axis: int) -> tuple[Any, ...]:
+    """The subscript that `np.take_along_axis` would take several microseconds to build."""
+    grid = list(_grid(index.shape))
+    grid[axis] = index
+    return tuple(grid)
+
+
+def _surprise(axis: int, scores: Array, index: Array, out: Array) -> Array:
+    """Fill `out` with the softmax, and return minus its logarithm at `index`."""
+    picked = _shifted(scores, axis, out)[_along(index, axis)]
+    total = _total(np.exp(out, out), axis)
+    out /= total
+    return np.log(total) - picked
+
+
+def _soft_cross_entropy(
+    scores: Array, label: Array, use_softmax: bool, axis: int
+) -> tuple[Array, Array]:
+    logits = _shifted(scores, axis) if use_softmax else np.log(scores)
+    picked = _dot(zero_unless(logits, label != 0), label, axis)  # a masked class adds nothing
+    if use_softmax:
+        scores = np.exp(logits, logits)
+        total = _total(scores, axis)
+        scores /= total
+        picked -= np.log(total) * _total(label, axis)
+    return scores, -picked
 
 
 @computes_in_float32
@@ -76,20 +159,21 @@ def cross_entropy_with_softmax(
     ignore_index: int,
     axis: int,
 ) -> tuple[Array, Array]:
-    logits = _shifted(scores, axis) if use_softmax else np.log(scores)
     if soft_label:
         label = label.astype(scores.dtype, copy=False)
-        picked = _dot(zero_unless(logits, label != 0), label, axis)  # a masked class adds nothing
+        return _soft_cross_entropy(scores, label, use_softmax, axis)
+    counted = label != ignore_index
+    check_indices(label[counted], scores.shape[axis], "label", "classes")
+    index = label * counted
+    if not use_softmax:
+        return scores, zero_unless(-np.log(scores[_along(index, axis)]), counted)
+    out = empty(scores.shape, scores.dtype)
+    if scores.size >= LARGE and _is_last(axis, scores):
+        parts = in_blocks(partial(_surprise, 1), *map(as_rows, (scores, index, out)))
+        loss = np.concatenate(parts).reshape(index.shape)
     else:
-        counted = label != ignore_index
-        check_indices(label[counted], scores.shape[axis], "label", "classes")
-        picked = np.take_along_axis(logits, label * counted, axis)
-    if use_softmax:
-        scores = np.exp(logits, logits)
-        total = _total(scores, axis)
-        scores /= total
-        picked -= np.log(total) * _total(label, axis) if soft_label else np.log(total)
-    return scores, -picked if soft_label else zero_unless(-picked, counted)
+        loss = _surprise(axis, scores, index, out)
+    return out, zero_unless(loss, counted)
 
 
 @computes_in_float32
@@ -111,11 +195,13 @@ def cross_entropy_with_softmax_grad(
             grad = zero_unless(-pull / softmax, label != 0)
     else:
         counted = label != ignore_index
-        index, pull = label * counted, zero_unless(loss_grad, counted)
-        picked = np.take_along_axis(softmax, index, axis)
-        grad = softmax * pull if use_softmax else np.zeros_like(softmax)
-        at_label = pull * (picked - 1) if use_softmax else -pull / picked
-        np.put_along_axis(grad, index, zero_unless(at_label, counted), axis)
+        at, pull = _along(label * counted, axis), zero_unless(loss_grad, counted)
+        if use_softmax:
+            grad = by_elements(np.multiply, softmax.shape, softmax.dtype, softmax, pull)
+        else:
+            grad = np.zeros_like(softmax)
+        at_label = pull * (softmax[at] - 1) if use_softmax else -pull / softmax[at]
+        grad[at] = zero_unless(at_label, counted)
     if softmax_out_grad is not None:
         grad += softmax_grad(softmax, softmax_out_grad, axis) if use_softmax else softmax_out_grad
     return grad
