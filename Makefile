@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 REGISTRY := ops.yaml backward.yaml
 FOLDERS := codegen generated runtime templates
 
-.PHONY: setup codegen check-generated demo test golden lint typing bench
+.PHONY: setup codegen check-generated demo test test-mpi golden lint typing bench
 
 setup: $(VENV)/.installed
 
@@ -27,6 +27,15 @@ demo: codegen
 
 test: setup
 	$(BIN)/python -m pytest --quiet --numprocesses auto
+
+# mpiexec.gforker is MPICH's launcher for one machine, and these transports use shared memory only.
+# That launcher ignores a rank that a signal killed, so a shell turns the signal into a status.
+test-mpi: setup
+	for n in 2 3 4; do \
+	    UCX_TLS=self,sm FI_PROVIDER=shm OPENBLAS_NUM_THREADS=1 GRADSMITH_TIMEOUT=120 \
+	    timeout 900 $(BIN)/mpiexec.gforker -n $$n sh -c '"$$@"; exit $$?' sh $(BIN)/python -m pytest \
+	        --quiet --exitfirst --capture=sys -p no:cacheprovider tests/sharding || exit 1; \
+	done
 
 golden: setup
 	UPDATE_GOLDEN=1 $(BIN)/python -m pytest --quiet tests/golden

@@ -28,7 +28,7 @@ class Event(NamedTuple):
 # Called as a collective starts. It may return a function, which is called when it has ended.
 Observer = Callable[[Event], Callable[[], object] | None]
 _observers: ContextVar[tuple[Observer, ...]] = ContextVar("observers", default=())
-_causes: ContextVar[tuple[str, ...]] = ContextVar("causes", default=())
+_causes: ContextVar[tuple[object, ...]] = ContextVar("causes", default=())
 causes = _causes.get
 
 
@@ -37,8 +37,8 @@ class caused_by:
 
     __slots__ = ("_cause", "_token")
 
-    def __init__(self, cause: str) -> None:
-        self._cause = cause
+    def __init__(self, cause: object) -> None:
+        self._cause = cause  # only a back end that compares it makes it a str
 
     def __enter__(self) -> None:
         self._token = _causes.set((self._cause, *_causes.get()))

@@ -8,13 +8,11 @@ paths read different notes, and a rank that has finished leaves a last note that
 from __future__ import annotations
 
 import atexit
-import faulthandler
 import json
 import os
 import time
 import traceback
 from collections.abc import Callable, Sequence
-from importlib import import_module
 from math import inf
 from typing import Any, NamedTuple, NoReturn
 
@@ -27,20 +25,7 @@ _TEXT_LIMIT = 600  # characters of a field; JSON writes one in 12 bytes at most
 _FINISHED = "finished"
 _EAGER_SECONDS = 0.002  # a wait only yields the processor at first, and then sleeps
 _LONGEST_NAP = 0.002
-_LONGEST_WATCH = 1e6
 _yield = getattr(os, "sched_yield", lambda: time.sleep(0))
-
-
-def _started_mpi(timeout: float) -> Any:
-    # MPI_Init waits for every process, and no Python code can run meanwhile to time it.
-    faulthandler.dump_traceback_later(min(max(timeout, 10), _LONGEST_WATCH), exit=True, file=2)
-    try:
-        module = import_module("mpi4py.MPI")
-        if not module.Is_initialized():
-            module.Init_thread()
-        return module
-    finally:
-        faulthandler.cancel_dump_traceback_later()
 
 
 class _Note(NamedTuple):
@@ -53,7 +38,7 @@ class _Note(NamedTuple):
 class Job:
     def __init__(self) -> None:
         self.timeout, self._compares_lines = launch.timeout(), launch.compares_lines()
-        self.mpi = mpi = _started_mpi(self.timeout)
+        self.mpi = mpi = launch.started_mpi(self.timeout)
         self.rank: int = mpi.COMM_WORLD.rank
         self.size: int = mpi.COMM_WORLD.size
         if launch.launched_size() not in (None, self.size):
@@ -80,7 +65,7 @@ class Job:
 
     def meet(self, ranks: Sequence[int], action: str) -> None:
         """Return once all `ranks` are about to do the same `action`."""
-        self._action = ", ".join((action, *causes()))[:_TEXT_LIMIT]
+        self._action = ", ".join(map(str, (action, *causes())))[:_TEXT_LIMIT]
         generator = random.SHARED
         own = _Note(self._action, user_source()[-_TEXT_LIMIT:], generator.seed, generator.count)
         self._swap_notes(ranks, own, self._compare, self.timeout)
@@ -173,8 +158,7 @@ class Job:
 
     def _abort(self) -> NoReturn:
         if os.getpid() == self._pid and not self.mpi.Is_finalized():
-            time.sleep(0.2)  # a launcher drops the output that it has not passed on yet
-            self.mpi.COMM_WORLD.Abort(1)
+            launch.abort(self.mpi)
         os._exit(1)
 
 

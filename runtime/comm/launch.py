@@ -1,17 +1,20 @@
-"""What the environment says about the job. Nothing here loads MPI."""
+"""What the environment says about the job, and how it starts and ends early."""
 
 from __future__ import annotations
 
 import os
-import signal
 import sys
+import time
 from collections.abc import Callable
 from contextlib import suppress
+from importlib import import_module
 from math import nan
 from traceback import format_exception
 from types import TracebackType
+from typing import Any
 
 DEFAULT_TIMEOUT = 300.0
+_LONGEST_WATCH = 1e6  # seconds; the watchdog takes no infinity
 
 # Set by the launchers of MPICH and its relatives, of Open MPI, and by Slurm's srun.
 _RANKS = ("PMI_RANK", "PMI_ID", "PMIX_RANK", "OMPI_COMM_WORLD_RANK")
@@ -91,8 +94,33 @@ def end_job_on_exception(rank: int, end: Callable[[], object]) -> None:
 _hooks: list[object] = []
 
 
+def started_mpi(seconds: float) -> Any:
+    import faulthandler
+
+    # MPI_Init waits for every process, and no Python code can run meanwhile to time it.
+    faulthandler.dump_traceback_later(min(max(seconds, 10), _LONGEST_WATCH), exit=True, file=2)
+    try:
+        module = import_module("mpi4py.MPI")
+        if not module.Is_initialized():
+            module.Init_thread()
+        return module
+    finally:
+        faulthandler.cancel_dump_traceback_later()
+
+
+def abort(mpi: Any) -> None:
+    time.sleep(0.2)  # a launcher drops the output that it has not passed on yet
+    mpi.COMM_WORLD.Abort(1)
+
+
 def guard_start() -> None:
-    """Until MPI has started, a launcher ends the job only for a process that a signal killed."""
+    """Launchers overlook a process that fails before MPI starts, so it starts MPI to abort."""
+
+    def end() -> None:
+        with suppress(ImportError, RuntimeError, ValueError):  # then MPI starts on no rank
+            if wants_mpi():
+                abort(started_mpi(timeout()))
+
     rank = _first(_RANKS)
     if rank is not None and _BACK_ENDS.get(_setting("GRADSMITH_BACKEND"), True):
-        end_job_on_exception(rank, lambda: signal.raise_signal(signal.SIGTERM))
+        end_job_on_exception(rank, end)

@@ -1,0 +1,106 @@
+"""What saving and loading share: flat keys for a nested state, and failing on all ranks alike."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from gradsmith.runtime import Tensor
+from gradsmith.runtime.autograd.aliasing import check_readable
+from gradsmith.runtime.comm import communicator
+from gradsmith.runtime.spec import NoData
+from gradsmith.runtime.state import current_state
+from gradsmith.runtime.tensor import wrap_array
+
+_Result = TypeVar("_Result")
+_MAX_DEPTH = 32
+
+
+class Slot(NamedTuple):
+    """Where a plain value of the state lives, so that loading can replace it."""
+
+    owner: Any
+    name: Any
+
+
+class Flat(NamedTuple):
+    tensors: dict[str, Tensor]
+    values: dict[str, Slot]
+
+
+def flatten(state: Any) -> Flat:
+    """Nested keys are joined with dots. An array counts as a dense tensor over its own memory."""
+    if not isinstance(state, Mapping):
+        raise TypeError(
+            f"the state must be a dict, not a {type(state).__name__}; pass its state_dict()"
+        )
+    flat = Flat({}, {})
+    for key, slot in _leaves(state, ()):
+        if key in flat.tensors or key in flat.values:
+            raise ValueError(f"two entries of the state have the key {key!r}; rename one")
+        value = slot.owner[slot.name]
+        if isinstance(value, np.ndarray) and value.dtype.isnative:
+            value = wrap_array(value)
+        if isinstance(value, Tensor):
+            flat.tensors[key] = _checked(key, value)
+        elif _is_plain(value):
+            flat.values[key] = slot
+        else:
+            raise TypeError(
+                f"{key!r} is a {type(value).__name__}, which a checkpoint cannot hold; use "
+                "tensors, arrays, numbers, strings and None, in dicts and lists"
+            )
+    return flat
+
+
+def _leaves(owner: Any, path: tuple[str, ...]) -> Iterator[tuple[str, Slot]]:
+    if len(path) > _MAX_DEPTH:
+        raise ValueError(f"the state nests over {_MAX_DEPTH} deep under {path[0]!r}; flatten it")
+    for name in owner if isinstance(owner, Mapping) else range(len(owner)):
+        if not isinstance(name, (str, int)):
+            raise TypeError(f"the keys of a state must be strings or integers, not {name!r}")
+        value, inner = owner[name], (*path, str(name))
+        is_sequence = isinstance(value, (list, tuple))
+        if isinstance(value, Mapping) or (is_sequence and not _is_plain(value)):
+            yield from _leaves(value, inner)
+        else:
+            yield ".".join(inner), Slot(owner, name)
+
+
+def _is_plain(value: Any, depth: int = 0) -> bool:
+    if isinstance(value, (list, tuple)):
+        return depth < _MAX_DEPTH and all(_is_plain(item, depth + 1) for item in value)
+    numbers = (int, float, np.bool_, np.integer, np.floating)
+    return value is None or isinstance(value, (str, *numbers))
+
+
+def _checked(key: str, tensor: Tensor) -> Tensor:
+    check_readable(tensor)
+    layout = tensor._spec.layout
+    if layout is not None and layout.is_local:
+        raise ValueError(
+            f"{key!r} is a local tensor, which has no global value; use dtensor_from_local first"
+        )
+    is_elsewhere = layout is not None and not layout.mesh._hosted
+    if current_state().dry or (type(tensor._data) is NoData and not is_elsewhere):
+        raise RuntimeError(f"{key!r} has no data; use checkpoints outside a dry run or a trace")
+    return tensor
+
+
+_KINDS = (TypeError, ValueError, FileNotFoundError, OSError, RuntimeError, Exception)
+
+
+def together(step: Callable[[], _Result]) -> _Result:
+    """Run `step` in every process. If it raises in one, it raises in all, and none goes on."""
+    try:
+        result = step()
+    except Exception as error:
+        kind = next(i for i, kind in enumerate(_KINDS) if isinstance(error, kind))
+        communicator().gather_objects((kind, str(error)))
+        raise
+    for rank, fault in enumerate(communicator().gather_objects(None)):
+        if fault is not None:
+            raise _KINDS[fault[0]](f"{fault[1]} (on rank {rank})")
+    return result
