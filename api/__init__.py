@@ -1,11 +1,15 @@
 """gradsmith: tensors with autograd and sharding, whose ops are generated from a registry."""
 
 from importlib import import_module as _import_module
+from typing import TYPE_CHECKING as _TYPE_CHECKING
 from typing import Any as _Any
 
 __version__ = "0.1.0"
 
-_SUBMODULES = ("debug", "distributed", "nn", "ops", "optimizer", "program", "verify")
+_SUBMODULES = ("debug", "distributed", "linalg", "nn", "ops", "optimizer", "program", "verify")
+
+if _TYPE_CHECKING:
+    from ._static import *  # noqa: F403
 
 
 # Names load on first use, so that the generator runs while `generated` is absent.

@@ -1,0 +1,145 @@
+"""Functions that move elements without changing them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import gradsmith.generated as ops
+from gradsmith.runtime import Tensor
+from gradsmith.runtime.arguments import Ints, as_ints
+from gradsmith.runtime.axes import normalize_axis
+
+
+def flatten(x: Tensor, start_axis: int = 0, stop_axis: int = -1) -> Tensor:
+    """x with the dims from start_axis to stop_axis merged."""
+    return ops.flatten(x, start_axis, stop_axis)
+
+
+def flatten_(x: Tensor, start_axis: int = 0, stop_axis: int = -1) -> Tensor:
+    """`flatten`, in place."""
+    return ops.flatten_(x, start_axis, stop_axis)
+
+
+def t(input: Tensor) -> Tensor:
+    """The transpose of a tensor of at most two dims."""
+    if input.ndim > 2:
+        raise ValueError(f"t takes at most 2 dims, not {input.ndim}; use transpose")
+    return input.T
+
+
+def swapaxes(x: Tensor, axis1: int, axis2: int) -> Tensor:
+    """A view with two dims exchanged."""
+    a, b = normalize_axis(axis1, x.ndim), normalize_axis(axis2, x.ndim)
+    return ops.transpose(x, [{a: b, b: a}.get(dim, dim) for dim in range(x.ndim)])
+
+
+def moveaxis(x: Tensor, source: Ints, destination: Ints) -> Tensor:
+    """A view with some dims at new places, and the others in their order."""
+    old, new = ([normalize_axis(a, x.ndim) for a in as_ints(v)] for v in (source, destination))
+    if len(old) != len(new):
+        raise ValueError(f"moveaxis: source {old} and destination {new} differ in length")
+    order = [dim for dim in range(x.ndim) if dim not in old]
+    for place, dim in sorted(zip(new, old, strict=True)):
+        order.insert(place, dim)
+    return ops.transpose(x, order)
+
+
+def broadcast_to(x: Tensor, shape: Ints) -> Tensor:
+    """x repeated to that shape."""
+    return ops.expand(x, shape)
+
+
+def split(x: Tensor, num_or_sections: int | Sequence[int], axis: int = 0) -> list[Tensor]:
+    """That many equal pieces, or pieces of those sizes, one of which may be -1."""
+    if isinstance(num_or_sections, (list, tuple)):
+        return ops.split(x, num_or_sections, axis)
+    return ops.split_with_num(x, num_or_sections, axis)
+
+
+def chunk(x: Tensor, chunks: int, axis: int = 0) -> list[Tensor]:
+    """That many equal pieces."""
+    return ops.split_with_num(x, chunks, axis)
+
+
+def slice(input: Tensor, axes: Ints, starts: Ints, ends: Ints) -> Tensor:
+    """A view of a range along each of some axes."""
+    return ops.slice(input, axes, starts, ends, (), ())
+
+
+def tril(x: Tensor, diagonal: int = 0) -> Tensor:
+    """x with zeros above that diagonal."""
+    return ops.tril(x, diagonal)
+
+
+def tril_(x: Tensor, diagonal: int = 0) -> Tensor:
+    """`tril`, in place."""
+    return ops.tril_(x, diagonal)
+
+
+def triu(x: Tensor, diagonal: int = 0) -> Tensor:
+    """x with zeros below that diagonal."""
+    return ops.triu(x, diagonal)
+
+
+def triu_(x: Tensor, diagonal: int = 0) -> Tensor:
+    """`triu`, in place."""
+    return ops.triu_(x, diagonal)
+
+
+def repeat_interleave(x: Tensor, repeats: int, axis: int | None = None) -> Tensor:
+    """Each element repeated along an axis, or in the flattened tensor."""
+    return ops.repeat_interleave(flatten(x) if axis is None else x, repeats, axis or 0)
+
+
+def meshgrid(*args: Any) -> list[Tensor]:
+    """A grid for each of some vectors, given singly or as a list."""
+    return ops.meshgrid(args[0] if len(args) == 1 and not isinstance(args[0], Tensor) else args)
+
+
+def nonzero(x: Tensor, as_tuple: bool = False) -> Any:
+    """The coordinates of the elements that are not zero: as rows, or as a vector for each dim."""
+    return tuple(ops.unbind(ops.nonzero(x), 1)) if as_tuple else ops.nonzero(x)
+
+
+def where(condition: Tensor, x: Any = None, y: Any = None) -> Any:
+    """x where the condition holds and y elsewhere. Without them, where it holds."""
+    return nonzero(condition, True) if x is None and y is None else ops.where(condition, x, y)
+
+
+def masked_fill(x: Tensor, mask: Tensor, value: Any) -> Tensor:
+    """x with value where the mask holds."""
+    return ops.where(mask, _like(value, x), x)
+
+
+def masked_fill_(x: Tensor, mask: Tensor, value: Any) -> Tensor:
+    """`masked_fill`, in place."""
+    return x.copy_(masked_fill(x, mask, value))
+
+
+def _like(value: Any, x: Tensor) -> Tensor:
+    if not isinstance(value, Tensor):
+        return Tensor(value, x.dtype)
+    return value if value.dtype == x.dtype else ops.cast(value, x.dtype)
+
+
+def index_add(x: Tensor, index: Tensor, axis: int, value: Tensor) -> Tensor:
+    """x with the slices of value added at those positions of an axis."""
+    return ops.index_add(x, index, value, axis)
+
+
+def index_add_(x: Tensor, index: Tensor, axis: int, value: Tensor) -> Tensor:
+    """`index_add`, in place."""
+    return ops.index_add_(x, index, value, axis)
+
+
+def put_along_axis(
+    arr: Tensor,
+    indices: Tensor,
+    values: Any,
+    axis: int,
+    reduce: str = "assign",
+    include_self: bool = True,
+) -> Tensor:
+    """arr with values, which may be a number, written or combined at indices along an axis."""
+    return ops.put_along_axis(arr, indices, _like(values, arr), axis, reduce, include_self)

@@ -1,0 +1,160 @@
+"""The Tensor methods that are neither ops nor top-level functions."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+import gradsmith.generated as ops
+from gradsmith.runtime import Tensor
+from gradsmith.runtime.autograd.writes import write
+from gradsmith.runtime.sharding.layout import checked_layout
+from gradsmith.runtime.sharding.mesh import ProcessMesh
+from gradsmith.runtime.sharding.reshard import in_layout
+from gradsmith.runtime.state import no_grad
+from gradsmith.runtime.tensor import wrap_array
+
+_PICKLE_FORMAT = 1
+_DLPACK_CPU = (1, 0)
+
+
+def iterate(x: Tensor) -> Iterator[Tensor]:
+    return (x[index] for index in range(len(x)))
+
+
+def contains(x: Tensor, value: Any) -> bool:
+    return bool(ops.any(ops.equal(x, value)))
+
+
+def positive(x: Tensor) -> Tensor:
+    return x
+
+
+def reverse_dims(x: Tensor) -> Tensor:
+    """A view with the dims in reverse order."""
+    return ops.transpose(x, range(x.ndim)[::-1])
+
+
+def swap_last_dims(x: Tensor) -> Tensor:
+    """A view with each matrix transposed."""
+    return x.swapaxes(-1, -2)
+
+
+def dim(x: Tensor) -> int:
+    return x.ndim
+
+
+def reshape(x: Tensor, shape: Any, *more: int) -> Tensor:
+    """A view in another shape, given as a list or as several sizes."""
+    return ops.reshape(x, (shape, *more) if more else shape)
+
+
+def clear_grad(x: Tensor, set_to_zero: bool = True) -> None:
+    """Replace the gradient, if there is one, with zeros or with None."""
+    if x.grad is not None:
+        x.grad = ops.zeros_like(x.grad) if set_to_zero else None
+
+
+def retain_grads(x: Tensor) -> None:
+    """Make backward fill `.grad` of this tensor, although it is no leaf."""
+    if x.is_leaf or vars(x).get("_retained") is x._node:
+        return
+    holder = x._as_leaf()
+
+    def keep(grad: Tensor) -> None:
+        holder.assign(ops.assign(grad) if holder.grad is None else holder.grad + grad)
+
+    x.register_hook(keep)
+    vars(x)["_retained"] = x._node
+
+
+def set_value(x: Tensor, value: Any) -> None:
+    """Overwrite the values with those of a tensor or array of the same shape, unseen by autograd.
+
+    The dtype and the layout stay.
+    """
+    source = value if isinstance(value, Tensor) else Tensor(value, x.dtype)
+    if source._spec.shape != x._spec.shape:
+        raise ValueError(f"set_value: the value {source._spec} has not the shape of {x._spec}")
+    with no_grad():
+        source = source if source.dtype == x.dtype else ops.cast(source, x.dtype)
+        source = in_layout(source, x._spec.layout, "set_value")
+        if x._alias is not None and x._alias.is_snapshot:
+            x[...] = source  # refuses, and names the way out
+        write(x, source)
+
+
+def copy_(x: Tensor, other: Any, blocking: bool = True) -> Tensor:
+    """`x[...] = other`."""
+    x[...] = other
+    return x
+
+
+def zero_(x: Tensor) -> Tensor:
+    return ops.fill_(x, 0)
+
+
+def dlpack(x: Tensor, **options: Any) -> Any:
+    """Share a dense tensor's memory. Writes by the consumer are not seen by autograd."""
+    if type(x._data) is not np.ndarray:
+        raise BufferError(f"{x._spec} is not one array in memory; export its numpy() instead")
+    return x.detach()._data.__dlpack__(**options)
+
+
+def dlpack_device(x: Tensor) -> tuple[int, int]:
+    return _DLPACK_CPU
+
+
+def from_dlpack(source: Any) -> Tensor:
+    """A tensor that shares the memory of an array, of any library, that has `__dlpack__`."""
+    if isinstance(source, Tensor):
+        return source.detach()
+    if not hasattr(source, "__dlpack__"):
+        raise TypeError(f"from_dlpack takes an array with __dlpack__, not {type(source).__name__}")
+    array = np.from_dlpack(source)
+    return wrap_array(array) if array.flags.c_contiguous else Tensor(array)
+
+
+def _marks(x: Tensor) -> dict[str, Any]:
+    return {key: value for key, value in vars(x).items() if key not in ("_leaf", "_retained")}
+
+
+def _dressed(x: Tensor, kind: type[Tensor], stop_gradient: bool, marks: dict[str, Any]) -> Tensor:
+    x.__class__, x.stop_gradient = kind, stop_gradient
+    vars(x).update(marks)
+    return x
+
+
+def shallow_copy(x: Tensor) -> Tensor:
+    return _dressed(Tensor(x), type(x), x.stop_gradient, _marks(x))
+
+
+def deep_copy(x: Tensor, memo: dict[int, Any]) -> Tensor:
+    """A leaf with the same values, layout, attributes and gradient."""
+    made = memo[id(x)] = Tensor(x)
+    _dressed(made, type(x), x.stop_gradient, copy.deepcopy(_marks(x), memo))
+    made.grad = None if x.grad is None else Tensor(x.grad)
+    return made
+
+
+def reduce(x: Tensor) -> tuple[Any, ...]:
+    """A pickle holds the global value, so every rank must pickle a DistTensor."""
+    mesh = x.process_mesh
+    where = None if mesh is None else (mesh.mesh.tolist(), mesh.dim_names, x.placements)
+    return restore, (_PICKLE_FORMAT, type(x), x.numpy(), where, x.stop_gradient, _marks(x))
+
+
+def restore(version: int, *fields: Any) -> Tensor:
+    if version != _PICKLE_FORMAT:
+        raise ValueError(f"this tensor was pickled in format {version}; upgrade gradsmith")
+    import gradsmith._names  # noqa: F401 (unpickling may be a program's first use of the package)
+
+    kind, array, where, stop_gradient, marks = fields
+    x = Tensor(array)
+    if where is not None:
+        ranks, names, placements = where
+        x = in_layout(x, checked_layout(ProcessMesh(ranks, names), placements, x.ndim), "pickle")
+    return _dressed(x, kind, stop_gradient, marks)
