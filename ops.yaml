@@ -3453,3 +3453,56 @@
   samples:
     - {label: [5, 7], prior_dist: null, epsilon: 0.1}
     - {label: [5, 7], prior_dist: [1, 7], epsilon: 0.1}
+
+# Optimizer steps
+
+- op: sgd_update_
+  description: One step of gradient descent at rate * rate_ratio, with l2 * param added to grad.
+  args: (Tensor param, Tensor grad, Tensor rate, float rate_ratio = 1.0, float l2 = 0.0)
+  output: Tensor(param_out)
+  infer_meta:
+    func: SgdUpdateInferMeta
+    param: [param, grad, rate]
+    spmd_rule: {dims: "..., ..., -> ..."}
+  kernel: {func: sgd_update}
+  inplace: (param -> param_out)
+  samples:
+    - {param: [5, 7], grad: [5, 7], rate: [], l2: 0.1}
+
+- op: momentum_update_
+  description: One step of gradient descent along a decaying sum of the gradients.
+  args: (Tensor param, Tensor grad, Tensor rate, Tensor velocity, float rate_ratio = 1.0,
+    float l2 = 0.0, float momentum = 0.9, bool nesterov = false)
+  output: Tensor(param_out), Tensor(velocity_out)
+  infer_meta:
+    func: MomentumUpdateInferMeta
+    param: [param, grad, rate, velocity]
+    spmd_rule: {dims: "..., ..., , ... -> ..., ..."}
+  kernel: {func: momentum_update}
+  inplace: (param -> param_out), (velocity -> velocity_out)
+  samples:
+    - {param: [5, 7], grad: [5, 7], rate: [], velocity: [5, 7], nesterov: true}
+
+- op: adam_update_
+  description: One step of Adam; with decay it is AdamW, and with moment2_max it is AMSGrad.
+  args: (Tensor param, Tensor grad, Tensor rate, Tensor steps, Tensor moment1, Tensor moment2,
+    Tensor moment2_max, float rate_ratio = 1.0, float l2 = 0.0, float decay = 0.0,
+    float beta1 = 0.9, float beta2 = 0.999, float epsilon = 1e-8)
+  output: Tensor(param_out), Tensor(steps_out), Tensor(moment1_out), Tensor(moment2_out),
+    Tensor(moment2_max_out)
+  optional: moment2_max, moment2_max_out
+  infer_meta:
+    func: AdamUpdateInferMeta
+    param: [param, grad, rate, steps, moment1, moment2, moment2_max]
+    spmd_rule: {dims: "..., ..., , , ..., ..., ... -> ..., , ..., ..., ..."}
+  kernel: {func: adam_update}
+  inplace: (param -> param_out), (steps -> steps_out), (moment1 -> moment1_out),
+    (moment2 -> moment2_out), (moment2_max -> moment2_max_out)
+  samples:
+    - param: [5, 7]
+      grad: [5, 7]
+      rate: []
+      steps: {shape: [], dtype: int64, low: 0, high: 5}
+      moment1: [5, 7]
+      moment2: {shape: [5, 7], low: 0.1, high: 2}
+      decay: 0.1

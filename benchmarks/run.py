@@ -13,7 +13,7 @@ from pathlib import Path
 
 FOLDER = Path(__file__).parent
 PAGE = FOLDER.parent / "docs/performance.md"
-HEAD = "| Work | gradsmith | Beside | Takes | Ratio (quartiles) | Target |\n|---|---|---|---|---|---|\n"
+HEAD = "| Work | gradsmith | Beside | Takes | Ratio (quartiles) | Target |\n" + "|---" * 6 + "|\n"
 # The page has a pair of marks for each benchmark, and its table goes between them.
 SECTION = re.compile(r"(<!-- (\w+)\.py -->\n).*?(<!-- end -->)", re.DOTALL)
 

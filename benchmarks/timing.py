@@ -40,7 +40,7 @@ def _seconds(function: Callable[[], object], calls: int) -> float:
 
 
 def interleaved(*functions: Callable[[], object], rounds: int = ROUNDS) -> list[list[float]]:
-    """Seconds per call of each function, in each round. They take turns, so drift hits all alike."""
+    """Seconds per call of each function, in each round. Turns make drift hit all alike."""
     counts = []
     for function in functions:
         function()

@@ -12,6 +12,7 @@ __all__ = [
     "acos_",
     "acosh",
     "acosh_",
+    "adam_update_",
     "add",
     "add_",
     "add_n",
@@ -198,6 +199,7 @@ __all__ = [
     "min",
     "minimum",
     "mish",
+    "momentum_update_",
     "multi_dot",
     "multiply",
     "multiply_",
@@ -253,6 +255,7 @@ __all__ = [
     "selu",
     "set_value_with_tensor",
     "set_value_with_tensor_",
+    "sgd_update_",
     "shape",
     "sigmoid",
     "sigmoid_",
@@ -331,6 +334,7 @@ _package = _Package(
         "acos_": "acos",
         "acosh": "acosh",
         "acosh_": "acosh",
+        "adam_update_": "adam_update_",
         "add": "add",
         "add_": "add",
         "add_n": "add_n",
@@ -527,6 +531,7 @@ _package = _Package(
         "min": "min",
         "minimum": "minimum",
         "mish": "mish",
+        "momentum_update_": "momentum_update_",
         "multi_dot": "multi_dot",
         "multiply": "multiply",
         "multiply_": "multiply",
@@ -588,6 +593,7 @@ _package = _Package(
         "selu": "selu",
         "set_value_with_tensor": "set_value_with_tensor",
         "set_value_with_tensor_": "set_value_with_tensor",
+        "sgd_update_": "sgd_update_",
         "shape": "shape",
         "sigmoid": "sigmoid",
         "sigmoid_": "sigmoid",
@@ -678,6 +684,7 @@ if _typing.TYPE_CHECKING:
     from ._acos import acos_
     from ._acosh import acosh
     from ._acosh import acosh_
+    from ._adam_update_ import adam_update_
     from ._add import add
     from ._add import add_
     from ._add_n import add_n
@@ -864,6 +871,7 @@ if _typing.TYPE_CHECKING:
     from ._min import min
     from ._minimum import minimum
     from ._mish import mish
+    from ._momentum_update_ import momentum_update_
     from ._multi_dot import multi_dot
     from ._multiply import multiply
     from ._multiply import multiply_
@@ -919,6 +927,7 @@ if _typing.TYPE_CHECKING:
     from ._selu import selu
     from ._set_value_with_tensor import set_value_with_tensor
     from ._set_value_with_tensor import set_value_with_tensor_
+    from ._sgd_update_ import sgd_update_
     from ._shape import shape
     from ._sigmoid import sigmoid
     from ._sigmoid import sigmoid_

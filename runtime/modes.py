@@ -20,6 +20,7 @@ class Mode:
     """
 
     outer: Mode | None = None
+    keeps_constants = False  # whether tensors made from arrays keep their values in a dry state
     _scope: changed_state | None = None
 
     def on_op(self, op: Op, args: tuple[Any, ...], proceed: Callable[..., Any]) -> Any:

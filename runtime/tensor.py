@@ -248,7 +248,9 @@ def to_tensor(data: Any, dtype: Any = None, stop_gradient: bool = True) -> Tenso
 
 def _convert(data: Any, dtype: Any) -> tuple[Any, Spec]:
     dtype = None if dtype is None else dtypes.as_dtype(dtype)
-    if isinstance(data, np.ndarray) and data.ndim and current_state().dry:
+    state = current_state()
+    is_dry = state.dry and not (state.mode and state.mode.keeps_constants)
+    if is_dry and isinstance(data, np.ndarray) and data.ndim:
         return NoData(), spec_of(data.shape, dtype or dtypes.as_dtype(data.dtype))
     try:
         array = np.asarray(data)

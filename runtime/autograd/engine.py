@@ -27,6 +27,21 @@ from .sums import Sum
 _ndarray = np.ndarray
 
 
+class _Step:
+    """Names a step's collectives, so that ranks in different graphs never mix their gradients."""
+
+    __slots__ = ("number", "edges")
+
+    def __init__(self, number: int, edges: Edges) -> None:
+        self.number, self.edges = number, edges
+
+    def __str__(self) -> str:
+        names = (
+            f"leaf {e.number}" if type(e) is Leaf else e.name if e else "-" for e in self.edges
+        )
+        return f"step {self.number} of backward, towards ({', '.join(names)})"
+
+
 class _Pass:
     """One backward pass. With `targets` it collects their gradients and leaves `.grad` alone."""
 
@@ -37,7 +52,7 @@ class _Pass:
         self.results: dict[Node, Tensor] = {}
         self.pending: dict[Node, Any] = {}  # an array, a tensor, a Sum, or a dict from ports
         self.queue: list[tuple[int, Node]] = []
-        self.sums = 0  # of sharded gradients so far; ranks that are in step agree on it
+        self.steps = 0  # with sharded gradients so far; ranks that are in step agree on it
         self.given: dict[int, object] = {}  # storage that the user holds, by its id
 
     def start(self, output: Tensor, grad: Tensor | None, what: str) -> None:
@@ -84,15 +99,16 @@ class _Pass:
         """All that has reached `node` as one gradient, after its hooks."""
         if type(grad) is Sum:
             settle = partial(grad.settle, node, is_target or bool(node.hooks))
-            self.sums += any(grad.parts)
-            leaf = f", for leaf {node.number} of its layout" if type(node) is Leaf else ""
-            with caused_by(f"sum {self.sums} of backward{leaf}"):
+            self.steps += any(grad.parts)
+            with caused_by(_Step(self.steps, (node,))):
                 grad = observed(self.mode, "on_accumulate", node, settle)
         return self.unwrapped(_hooked(node, _as_tensor(grad, node)) if node.hooks else grad)
 
     def on_tensors(self, node: Node, grad: Any, edges: Edges) -> Sequence[Any]:
         if type(node) is not Port:
-            return observed(self.mode, "on_node", node, partial(node.backward, grad, edges))
+            self.steps += type(grad) is not dict and grad._spec.layout is not None
+            with caused_by(_Step(self.steps, edges)):
+                return observed(self.mode, "on_node", node, partial(node.backward, grad, edges))
         if node.producer not in self.pending:
             heappush(self.queue, (-node.producer.order, node.producer))
         grads = self.pending.setdefault(node.producer, {})
