@@ -71,6 +71,29 @@ def unchecked(compute: Callable[..., Any], spec: Spec, general: Runner) -> Runne
     return run
 
 
+def direct(shortcut: Callable[..., Any], spec: Spec, general: Runner, is_binary: bool) -> Runner:
+    """For a kernel's shortcut, which knows the attributes already."""
+
+    def run(state: State, *args: Any) -> Tensor:
+        if not state.dry:
+            out = _new(Tensor)
+            try:
+                if is_binary:
+                    out._data = quiet().run(shortcut, args[0], args[1])
+                else:
+                    out._data = quiet().run(shortcut, args[0])
+            except Exception:
+                pass
+            else:
+                out._spec = spec
+                out._node = out._alias = None
+                out._stamp = [0]
+                return out
+        return general(state, *args)
+
+    return run
+
+
 def checked(
     kernel: Callable[..., Any], spec: Spec, general: Runner, conform: Runner, is_view: bool
 ) -> Runner:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from functools import cache, partial
+from functools import partial
 from math import pi, sqrt
 
 import numpy as np
@@ -10,7 +10,8 @@ import numpy as np
 from ..blocks import by_elements
 from ..buffers import LARGE, empty
 from ..infer_meta.activation import slope_shape
-from ..meta import Array, DType, computes_in_float32
+from ..meta import Array, Meta, computes_in_float32
+from ..shortcuts import Shortcut, with_shortcut
 from .elementwise import MANY, clip, where
 
 __all__ = [
@@ -59,10 +60,9 @@ _NORMAL_LOGIT = (
 )
 
 
-@cache
-def _zero(dtype: DType) -> Array:
-    """NumPy takes a 0-D array sooner than a Python number."""
-    return np.zeros((), dtype)
+def _small_relu(x: Meta) -> Shortcut:
+    zero, maximum = np.zeros((), x.dtype), np.maximum  # NumPy is slow to convert a Python number
+    return lambda x: maximum(x, zero)
 
 
 def _relu_block(x: Array, out: Array) -> None:
@@ -70,10 +70,11 @@ def _relu_block(x: Array, out: Array) -> None:
     np.maximum(x, out, out=out)
 
 
+@with_shortcut(_small_relu)
 @computes_in_float32
 def relu(x: Array) -> Array:
     if x.size < LARGE:
-        return np.maximum(x, _zero(x.dtype))
+        return np.maximum(x, 0)
     return by_elements(_relu_block, x.shape, x.dtype, x)
 
 

@@ -7,8 +7,8 @@ import numpy as np
 from ..axes import broadcast_shapes
 from ..blocks import as_rows
 from ..buffers import empty
-from ..meta import Array, computes_in_float32
-from .elementwise import MANY
+from ..meta import Array, Meta, computes_in_float32
+from ..shortcuts import SMALL, Shortcut, with_shortcut
 
 __all__ = ["bmm", "matmul", "sum_outer"]
 
@@ -17,18 +17,26 @@ def _rows(x: Array) -> Array:
     return x if x.ndim == 2 else as_rows(x)
 
 
+def _suits_dot(x: Array | Meta, y: Array | Meta) -> bool:
+    """`dot` starts sooner than `@`. It takes one element for a factor, and would lose 0 * NaN."""
+    return 1 < x.size < SMALL and 1 < y.size < SMALL and x.ndim == y.ndim == 2
+
+
+def _small_matmul(x: Meta, y: Meta, transpose_x: bool, transpose_y: bool) -> Shortcut | None:
+    return np.ndarray.dot if _suits_dot(x, y) and not (transpose_x or transpose_y) else None
+
+
+@with_shortcut(_small_matmul)
 @computes_in_float32
 def matmul(x: Array, y: Array, transpose_x: bool, transpose_y: bool) -> Array:
     if transpose_x and x.ndim > 1:
         x = x.mT
     if transpose_y and y.ndim > 1:
         y = y.mT
-    if y.ndim == 2:
-        if x.ndim > 2:  # one large product is faster than a stack of small ones
-            return matmul(as_rows(x), y, False, False).reshape(*x.shape[:-1], y.shape[1])
-        # `dot` starts sooner. It takes a single element for a factor, and would lose 0 * NaN.
-        if 1 < x.size < MANY and 1 < y.size < MANY:
-            return x.dot(y)
+    if _suits_dot(x, y):
+        return x.dot(y)
+    if y.ndim == 2 and x.ndim > 2:  # one large product is faster than a stack of small ones
+        return matmul(as_rows(x), y, False, False).reshape(*x.shape[:-1], y.shape[1])
     if x.ndim < 2 or y.ndim < 2:
         return x @ y
     batch = x.shape[:-2]

@@ -9,7 +9,8 @@ import numpy as np
 
 from ..axes import normalize_axes
 from ..infer_meta.reduce import sum_dtype
-from ..meta import Array, Dims, DType, ShardInfo, computes_in_float32
+from ..meta import Array, Dims, DType, Meta, ShardInfo, computes_in_float32
+from ..shortcuts import Shortcut, with_shortcut
 from .elementwise import cast, elementwise_pow
 
 __all__ = [
@@ -43,16 +44,24 @@ _and: _Reduce = np.logical_and.reduce
 _or: _Reduce = np.logical_or.reduce
 
 
-def _dims(x: Array, axis: Dims, reduce_all: bool = False) -> Dims | None:
+def _dims(x: Array | Meta, axis: Dims, reduce_all: bool = False) -> Dims | None:
     """The axes as NumPy takes them."""
     return axis if axis and x.ndim and not reduce_all else None
 
 
+def _small_sum(x: Meta, axis: Dims, dtype: DType | None, keepdim: bool) -> Shortcut | None:
+    if dtype is not None or x.dtype.kind != "f":
+        return None
+    dims, asarray = _dims(x, axis), np.asarray
+    return lambda x: asarray(_add(x, dims, None, None, keepdim))
+
+
+@with_shortcut(_small_sum)
 @computes_in_float32
 def sum_(x: Array, axis: Dims, dtype: DType | None, keepdim: bool) -> Array:
     if dtype is None:
         if x.dtype.kind == "f":
-            return _add(x, axis if axis and x.ndim else None, None, None, keepdim)
+            return _add(x, _dims(x, axis), None, None, keepdim)
         dtype = sum_dtype(x.dtype)
     elif dtype.itemsize == 2 and dtype.kind not in "iu":
         return sum_(cast(x, np.dtype("float32")), axis, None, keepdim).astype(dtype)

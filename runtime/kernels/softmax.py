@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from functools import cache, lru_cache, partial
+from functools import lru_cache, partial
 from math import inf
 from typing import Any
 
@@ -10,7 +10,8 @@ import numpy as np
 
 from ..blocks import as_rows, by_elements, by_rows, in_blocks
 from ..buffers import LARGE, empty
-from ..meta import Array, Dims, DType, ShardInfo, computes_in_float32
+from ..meta import Array, Dims, Meta, ShardInfo, computes_in_float32
+from ..shortcuts import Shortcut, with_shortcut
 from .elementwise import zero_unless
 from .embedding import check_indices
 
@@ -26,10 +27,9 @@ __all__ = [
 
 # Within this distance of 0, no exponential or sum of them overflows or loses digits in float32.
 _SAFE = 40.0
-_FEW = 256
 
 
-def _is_last(axis: int, x: Array) -> bool:
+def _is_last(axis: int, x: Array | Meta) -> bool:
     return x.ndim > 0 and axis in (-1, x.ndim - 1)
 
 
@@ -44,12 +44,6 @@ def _dot(x: Array, y: Array, axis: int) -> Array:
 
 def _shifted(x: Array, axis: int, out: Array | None = None) -> Array:
     return np.asarray(np.subtract(x, np.maximum.reduce(x, axis, None, None, True, -inf), out))
-
-
-@cache
-def _ones(width: int, dtype: DType) -> Array:
-    """A product with this puts each row's sum in all its places, so nothing need be broadcast."""
-    return np.ones((width, width), dtype)
 
 
 def _softmax(x: Array, axis: int) -> Array:
@@ -68,14 +62,27 @@ def _softmax_rows(x: Array, out: Array) -> None:
         out[redone] = _softmax(x[redone], 1)
 
 
+def _small_softmax(x: Meta, axis: int) -> Shortcut | None:
+    if x.ndim > 2 or not _is_last(axis, x) or x.shape[-1] > 32 or x.dtype.kind != "f":
+        return None
+    # A product with this puts each row's sum in all its places, so nothing need be broadcast.
+    ones = np.ones((x.shape[-1], x.shape[-1]), x.dtype)
+    exp, divide, most = np.exp, np.divide, x.dtype.type(_SAFE * _SAFE)
+
+    def shortcut(x: Array) -> Array:
+        flat = x.ravel()
+        if flat.dot(flat) < most:
+            out = exp(x)
+            return divide(out, out.dot(ones), out)
+        return _softmax(x, axis)
+
+    return shortcut
+
+
+@with_shortcut(_small_softmax)
 @computes_in_float32
 def softmax(x: Array, axis: int) -> Array:
-    if x.size <= _FEW:
-        flat = x.ravel()
-        if x.ndim == 2 and axis & 1 and x.shape[1] <= 32 and flat.dot(flat) < _SAFE * _SAFE:
-            out = np.exp(x)
-            return np.divide(out, out.dot(_ones(x.shape[1], x.dtype)), out)
-    elif x.size >= LARGE and _is_last(axis, x):
+    if x.size >= LARGE and _is_last(axis, x):
         return by_rows(_softmax_rows, x)
     return _softmax(x, axis)
 
