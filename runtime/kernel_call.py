@@ -52,7 +52,6 @@ class KernelCall:
         self.plan, self.op, self.function = plan, op, op.kernel
         self.takes_shard = "shard" in keywords_of(op.kernel)
         self.takes_draw = "draw" in keywords_of(op.kernel)
-        self.takes_lists = "tensors" in op.args.values()
         self.returns_lists = list in map(type, plan.outputs)
         self.specs = list(members(plan.outputs))
         self.whole = plan.shard_info(lambda spec: spec.whole, plan.inputs, plan.outputs)
@@ -69,7 +68,7 @@ class KernelCall:
             isinstance(plan.outputs[0], Spec)
             and len(plan.outputs) == 1
             and not (self.casts or self.takes_draw or plan.is_dynamic or op.writes or is_reshaped)
-            and not self.takes_lists
+            and not op.takes_lists
         )
         given = [plan.values[name] if name in op.inputs else None for name in op.kernel_params]
         self.is_exact_ufunc = (
@@ -111,7 +110,7 @@ class KernelCall:
         except Exception as error:
             raise self.fault(error, args) from error
         blocks = members(shard.outputs) if self.returns_lists else shard.outputs
-        held = set(map(id, members(args) if self.takes_lists else args))
+        held = set(map(id, members(args) if self.op.takes_lists else args))
         for index, (array, spec, block) in enumerate(zip(arrays, self.specs, blocks, strict=True)):
             if spec is None:
                 arrays[index] = None

@@ -74,6 +74,7 @@ class Op:
         self.name, self.module, self.args, self.outputs = name, module, args, outputs
         self.optional, self.intermediate = optional, intermediate
         self.inputs = tuple(arg for arg, kind in args.items() if kind.startswith("tensor"))
+        self.takes_lists = "tensors" in args.values()
         self.attributes = tuple(arg for arg in args if arg not in self.inputs)
         self.kernel, self.infer_meta = kernel, infer_meta
         self.kernel_params = tuple(args) if kernel_params is None else kernel_params

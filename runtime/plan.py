@@ -88,7 +88,7 @@ class Plan:
         """Run the kernel on arrays, and return the output or a tuple of them."""
         call = self.kernel
         keywords = call.fresh_keywords()
-        lacks_data = NoData in map(type, members(args) if call.takes_lists else args)
+        lacks_data = NoData in map(type, members(args) if self.op.takes_lists else args)
         if lacks_data or (state.dry and not self.is_dynamic):
             return self.without_data(state, self.outputs)
         arrays = call(args, call.whole, keywords)

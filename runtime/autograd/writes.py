@@ -10,6 +10,7 @@ import numpy as np
 
 from .. import dtypes
 from ..arguments import show
+from ..meta import Array
 from ..op import PRIMITIVES, Op, primitive
 from ..sharding.reshard import copy_of, in_layout
 from ..spec import NoData, each, members
@@ -39,14 +40,16 @@ def _is_recorded(op: Op) -> bool:
 def prepare_write(op: Op, targets: Sequence[Any], *inputs: Any) -> Sequence[Any]:
     """Refuse a write that cannot be right. Return the inputs, with copies of those that the grad
     node would save and the write would destroy."""
-    wants_grad = _is_recorded(op) and any(getattr(t, "_node", None) for t in members(inputs))
-    stamps = []
-    for target in members(targets):
+    wants_grad = False
+    if _is_recorded(op):
+        for value in members(inputs) if op.takes_lists else inputs:
+            wants_grad = wants_grad or getattr(value, "_node", None) is not None
+    for target in members(targets) if op.takes_lists else targets:
         if target is not None:
             _check_writable(op, target, wants_grad)
-            stamps.append(id(target._stamp))
     if not (wants_grad and op.saves):
         return inputs
+    stamps = [id(target._stamp) for target in members(targets) if target is not None]
 
     def spared(value: Any) -> Any:
         return copy_of(value) if id(getattr(value, "_stamp", None)) in stamps else value
@@ -85,6 +88,8 @@ def write_back(op: Op, target: Any, result: Any, global_shape: bool = False) -> 
     if not isinstance(target, Tensor):
         return [write_back(op, *pair, global_shape) for pair in zip(target, result, strict=True)]
     old, new = target._spec, result._spec
+    if new is old and not op.view:
+        return _overwrite(op, target, result)
     # With one input nothing was broadcast or promoted, so new metadata is the op's very purpose.
     may_change = global_shape or (len(op.inputs) == 1 and not op.floating)
     if op.view or (new.shape != old.shape and may_change):
@@ -102,12 +107,12 @@ def write_back(op: Op, target: Any, result: Any, global_shape: bool = False) -> 
                 f"{op.name}: the result {new} cannot be stored in {old}; cast the target first"
             )
         result = result.astype(old.dtype)
-    return _overwrite(target, in_layout(result, old.layout, op.name), _is_recorded(op))
+    return _overwrite(op, target, in_layout(result, old.layout, op.name))
 
 
-def _overwrite(target: Tensor, value: Tensor, is_recorded: bool) -> Tensor:
+def _overwrite(op: Op, target: Tensor, value: Tensor) -> Tensor:
     write(target, value)
-    if is_recorded and (value._node or target._node):
+    if (value._node or target._node) and _is_recorded(op):
         target._node = value._node
         for view in target._alias.relatives() if target._alias else ():
             alias = view._alias
@@ -121,19 +126,24 @@ def _overwrite(target: Tensor, value: Tensor, is_recorded: bool) -> Tensor:
 def write(target: Tensor, value: Tensor) -> Tensor:
     """Copy `value` into the storage of `target`, whose spec is the same."""
     old, new = target._data, value._data
-    if type(old) is not NoData and type(new) is not NoData:
-        pairs = list(zip(old, new, strict=True)) if type(old) is list else [(old, new)]
-        for array, source in pairs:
-            if array.shape != source.shape or not array.flags.writeable:
-                reason = "is read-only" if array.shape == source.shape else "has another shape"
-                raise ValueError(f"the target {target._spec} of a write {reason}; clone() it first")
-        for array, source in pairs:
-            if array is not source:
-                np.copyto(array, source)
+    if type(old) is np.ndarray and type(new) is np.ndarray:
+        _copy(target, old, new)
+    elif type(old) is not NoData and type(new) is not NoData:
+        if [shard.shape for shard in old] != [shard.shape for shard in new]:
+            raise ValueError(f"the shards of a result do not fit its target {target._spec}")
+        for array, source in zip(old, new, strict=True):
+            _copy(target, array, source)
     target._stamp[0] = tick()
     if target._alias is not None and target._alias.family.snapshots:
         target._alias.outdate_snapshots()
     return target
+
+
+def _copy(target: Tensor, array: Array, source: Array) -> None:
+    if array is not source:
+        if not array.flags.writeable:
+            raise ValueError(f"the target {target._spec} of a write is read-only; clone() it first")
+        array[...] = source
 
 
 def _rebind(target: Tensor, value: Tensor, is_recorded: bool) -> Tensor:
