@@ -1,0 +1,112 @@
+"""Which value of the program each tensor of a trace stands for.
+
+Grad nodes save a tensor's `_data` and wrap it again later, so that token identifies a value.
+"""
+
+from __future__ import annotations
+
+from itertools import count
+from typing import NamedTuple
+from weakref import ref
+
+import numpy as np
+
+from gradsmith.runtime import Tensor
+from gradsmith.runtime.autograd.aliasing import BORROWED, check_readable
+from gradsmith.runtime.autograd.node import Node
+from gradsmith.runtime.meta import Array
+from gradsmith.runtime.spec import NoData, Spec
+from gradsmith.runtime.tensor import wrap
+
+from ._ir import Value
+
+
+class Outsider(NamedTuple):
+    """A tensor that no op of the trace made. It was closed over if it outlives the function."""
+
+    value: Value
+    tensor: ref[Tensor]
+    node: Node | None
+    array: Array | None  # its values, if it is dense
+    twin: Tensor  # what ops get in its place, so that tracing leaves it as it is
+
+
+class Bindings:
+    def __init__(self) -> None:
+        self.outsiders: list[Outsider] = []
+        self._by_tensor: dict[int, Outsider] = {}
+        # By token: the value, and when the storage had last been written.
+        self._bound: dict[NoData, dict[Spec, tuple[Value, int]]] = {}
+        self._storages: dict[int, tuple[Value, Tensor]] = {}  # of inputs and outsiders, by stamp
+        self._ids = count()
+
+    def new(self, spec: Spec) -> Value:
+        if spec.ragged:
+            raise ValueError(
+                f"cannot trace the local tensor {spec}: its ranks may hold different shapes, and a "
+                "value of a program has one type; shard evenly, or keep it a DistTensor"
+            )
+        return Value(next(self._ids), spec)
+
+    def bind(self, tensor: Tensor, value: Value) -> Value:
+        self._bound.setdefault(tensor._data, {})[tensor._spec] = value, tensor._stamp[0]
+        return value
+
+    def define(self, tensor: Tensor) -> Value:
+        return self.bind(tensor, self.new(tensor._spec))
+
+    def external(self, spec: Spec) -> tuple[Value, Tensor]:
+        """A value whose storage belongs to the caller, and a tensor for it."""
+        tensor = wrap(NoData(), spec)
+        pair = self._storages[id(tensor._stamp)] = self.define(tensor), tensor
+        return pair
+
+    def storage_of(self, tensor: Tensor) -> tuple[Value, Tensor] | None:
+        return self._storages.get(id(tensor._stamp))
+
+    def inside(self, tensor: Tensor) -> Tensor:
+        """`tensor` if the trace made it, and otherwise its twin."""
+        data = tensor._data
+        if type(data) is NoData and (data in self._bound or tensor._alias is BORROWED):
+            return tensor
+        check_readable(tensor)
+        known = self._by_tensor.get(id(tensor))
+        if known is None or known.tensor() is not tensor:
+            if type(data) is NoData and self._entries(data):
+                return tensor
+            value, twin = self.external(tensor._spec)
+            array = data if type(data) is np.ndarray else None
+            known = Outsider(value, ref(tensor), tensor._node, array, twin)
+            self._by_tensor[id(tensor)] = known
+            self.outsiders.append(known)
+        known.twin._node, known.twin.skip_check_mesh = tensor._node, tensor.skip_check_mesh
+        return known.twin
+
+    def _entries(self, data: object) -> dict[Spec, tuple[Value, int]] | None:
+        # The runtime relabels tensors outside ops too, and then the new token names the old one.
+        while type(data) is NoData:
+            if data in self._bound:
+                return self._bound[data]
+            data = data.base
+        return None
+
+    def is_blank(self, tensor: Tensor) -> bool:
+        """Whether a grad node made the tensor from a type alone."""
+        return self._entries(tensor._data) is None
+
+    def find(self, tensor: Tensor) -> Value:
+        """The value of a tensor from `inside`. Its layout may be another than the tensor's."""
+        entries = self._entries(tensor._data)
+        if entries is None:
+            raise RuntimeError(
+                f"cannot trace a gradient through {tensor._spec}, which was saved by an op that "
+                "ran before the trace; call that op inside the function"
+            )
+        value, written_at = entries.get(tensor._spec) or next(iter(entries.values()))
+        if tensor._stamp[0] > written_at:
+            raise RuntimeError(
+                f"cannot trace this read of {tensor._spec}: it shares memory with a tensor that "
+                "has been written in place since; assign with x[index] = value and take views "
+                "after the write, or use the op that is not in place"
+            )
+        return value

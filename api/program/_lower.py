@@ -1,0 +1,182 @@
+"""Lower a program to one rank: local shapes, no dist attr, and collectives as ops."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from itertools import count
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from gradsmith.runtime import random
+from gradsmith.runtime.meta import Array, Dims
+from gradsmith.runtime.op import Op
+from gradsmith.runtime.sharding.layout import PARTIAL, REPLICATE, Shard
+from gradsmith.runtime.sharding.moves import Move
+from gradsmith.runtime.sharding.shard_plan import ShardPlan
+from gradsmith.runtime.spec import members, regroup
+from gradsmith.runtime.tensor import wrap_array
+
+from ._ir import Operation, Value, as_results, mapped
+from ._lower_reshard import lower_relabel, lower_reshard
+from ._lowering import Action, Lowering, local_spec, local_value
+from ._plans import shard_plan
+from ._program import Program, checked_program
+from ._text import Printer
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class RankProgram:
+    """What one rank runs. Outputs that it does not hold are None. See `run_ranks`."""
+
+    rank: int
+    _source: Program
+    _ops: tuple[Operation, ...]
+    _actions: tuple[Action, ...]
+    _draws: tuple[int | None, ...]  # for each op, the index of its random key
+
+    @property
+    def ops(self) -> list[Operation]:
+        return list(self._ops)
+
+    @property
+    def inputs(self) -> tuple[Value | None, ...]:
+        return mapped(partial(local_value, self.rank), self._source.inputs)
+
+    @property
+    def outputs(self) -> Any:
+        return mapped(partial(local_value, self.rank), self._source.outputs)
+
+    def to_json(self, values: bool = True) -> str:
+        """Text from which `Program.from_json` makes this rank's program again."""
+        from ._json import dumps
+
+        return dumps(self._source, values, self.rank)
+
+    def __str__(self) -> str:
+        source, local = self._source, partial(local_value, self.rank)
+
+        def held(entries: Any) -> Any:
+            return {own: item for value, item in entries.items() if (own := local(value))}
+
+        inputs = tuple(filter(None, self.inputs))
+        given = map(held, (source._captures, source._constants, source._gradients))
+        shown = Program(inputs, self._ops, self.outputs, *given, source.has_grad)  # type: ignore[call-arg, arg-type]
+        return Printer().program(shown, f"rank {self.rank}")
+
+    def __repr__(self) -> str:
+        return f"<RankProgram of {len(self._ops)} ops for rank {self.rank}>"
+
+
+def dist_to_dense(program: Program, rank: int) -> RankProgram:
+    """The ops that `rank` runs, on its own shards, with its part in each collective."""
+    ranks = checked_program("dist_to_dense", program).ranks
+    if isinstance(rank, bool) or not isinstance(rank, Integral):
+        raise TypeError(f"a rank is an integer, not {rank!r}")
+    if rank < 0 or (program._meshes and rank not in ranks):
+        raise ValueError(f"rank {rank} is in no mesh of the program; its ranks are {ranks}")
+    lowering, keys = Lowering(int(rank), ranks, program._size), count()
+    for op in program._ops:
+        lowering.source, lowering.draw = op, next(keys) if op._draws else None
+        if op.name == "reshard":
+            lower_reshard(lowering, op)
+        elif not op._meshes or rank in op._meshes[0]:
+            _lower(lowering, op)
+    ops, actions, draws = map(tuple, (lowering.ops, lowering.actions, lowering.draws))
+    return RankProgram(int(rank), program, ops, actions, draws)  # type: ignore[arg-type]
+
+
+def _lower(lowering: Lowering, op: Operation) -> None:
+    record, attributes = op._op, op.attributes
+    assert record is not None
+    operands, results = lowering.local(op.operands), lowering.local(op.results)
+    layouts = [value._spec.layout for value in members(op.results) if value is not None]
+    action: Action
+    if op.name == "write":
+        action = _write
+    elif op.name == "constant":
+        spec, number = results[0]._spec, attributes["value"]
+        action, attributes = lambda: [np.full(spec.shape, number, spec.dtype)], {"value": number}
+    elif record.kernel is None:
+        return lower_relabel(lowering, op)
+    elif op._meshes and not layouts[0].is_local:
+        return _lower_kernel(lowering, op, record)
+    else:
+        place = None
+        if op._meshes:  # a local op: each rank sees whole replicas, and draws numbers of its own
+            cell = layouts[0].cell_at(layouts[0].mesh._coordinates[lowering.rank])
+            place = int(np.ravel_multi_index(cell, layouts[0].mesh._sizes)) if op._draws else None
+            operands = mapped(lambda v: Value(v.id, v._spec.placed(None)), op.operands)
+        action = partial(_call, record, tuple(attributes.values()), place)
+    lowering.add(op.name, operands, results, action, **attributes)
+
+
+def _write(target: Array, value: Array) -> list[Array]:
+    np.copyto(target, value)
+    return []
+
+
+def _call(op: Op, attributes: Sequence[Any], place: int | None, *arrays: Any) -> list[Any]:
+    call = partial(op.function, *mapped(wrap_array, arrays), *attributes)
+    if place is None:
+        returned = call()
+    else:
+        with random.stream(random.mix(random.generator().draw(), place)):
+            returned = call()
+    return [None if out is None else out._data for out in members(as_results(op, returned))]
+
+
+def _lower_kernel(lowering: Lowering, op: Operation, record: Op) -> None:
+    attributes = op.attributes
+    plan = shard_plan(record, op.operands, list(attributes.values()))
+    at = plan.mesh._coordinates[lowering.rank]
+    shard = plan.plan.shard_info(plan._block(at), plan.inputs, plan.outputs)
+    if record.local_shape is not None:
+        shape = shard.outputs[list(record.outputs).index(record.local_shape)].shape
+        shapes = (name for name in attributes if record.args[name] == "ints")
+        attributes.update({name: shape for name in shapes if name in record.kernel_params})
+    is_idle = _is_idle(plan, at)
+
+    def action(*arrays: Any) -> Sequence[Any]:
+        if is_idle:
+            return plan._identity(shard)
+        named = attributes | dict(zip(record.inputs, arrays, strict=True))
+        args = [
+            named[name] if isinstance(name, str) else name.value for name in record.kernel_params
+        ]
+        return plan.plan.kernel(args, shard, plan.plan.kernel.fresh_keywords())
+
+    needed = zip(members(op.operands), members(plan.inputs), strict=True)
+    flat = [v and Value(v.id, local_spec(lowering.rank, need)) for v, need in needed]
+    operands = (tuple(v) if type(v) is list else v for v in regroup(flat, op.operands))
+    finals = list(members(lowering.local(op.results)))
+    specs = list(members(plan.outputs))
+    waits = [
+        s and any(s.layout.placements[a] == PARTIAL for _, a in plan._finishing) for s in specs
+    ]
+    made = [lowering.new(s) if w else v for v, s, w in zip(finals, specs, waits, strict=True)]
+    results = (tuple(v) if type(v) is list else v for v in regroup(made, op.results))
+    lowering.add(op.name, operands, results, action, **attributes)
+    for value, final, spec in zip(made, finals, specs, strict=True):
+        if value is not final:  # a maximum or a minimum is reduced at once
+            first = len(lowering.ops)
+            for how, axis in plan._finishing:
+                if spec.layout.placements[axis] == PARTIAL:
+                    move = Move(spec, axis, REPLICATE, how)
+                    value, spec = lowering.move(value, move), move.target
+            lowering.name_last(first, value, final)
+
+
+def _is_idle(plan: ShardPlan, at: Dims) -> bool:
+    """Whether the rank's outputs are empty, or the identity of a reduction."""
+    block = plan._block(at)
+    return all(0 in block(spec).shape for spec in members(plan.outputs) if spec) or any(
+        block(spec).shape[placement.dim] == 0
+        for spec in members((*plan.inputs, *plan.outputs))
+        if spec
+        for placement in spec.layout.placements
+        if isinstance(placement, Shard)
+    )

@@ -1,0 +1,136 @@
+"""One rank's part in a change of layout: collectives within a mesh, and sends between meshes."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from gradsmith.runtime.comm import communicator
+from gradsmith.runtime.comm.base import Parcel
+from gradsmith.runtime.meta import Array, DType
+from gradsmith.runtime.sharding.layout import REPLICATE, VARYING, Layout, replicated
+from gradsmith.runtime.sharding.moves import route
+from gradsmith.runtime.sharding.transfer import transfer
+from gradsmith.runtime.spec import Spec, spec_of
+
+from ._ir import Operation, Value
+from ._lowering import Lowering, Meeting, local_spec
+
+_Slices = tuple[slice, ...]
+
+
+def lower_reshard(lowering: Lowering, op: Operation) -> None:
+    spec, goal, first = op.operands[0]._spec, op.results[0]._spec.layout, len(lowering.ops)
+    value = lowering.local(op.operands[0])
+    if spec.layout is None:
+        spec = spec.placed(replicated(goal.mesh))
+    if goal is None:
+        value = _moved(lowering, value, spec, replicated(spec.layout.mesh))
+        value = _broadcast(lowering, value, spec)
+    else:
+        if goal.mesh != spec.layout.mesh:
+            summed, arrival = spec.without_partial(), goal.without_partial
+            value = _moved(lowering, value, spec, summed.layout)
+            value, spec = _transferred(lowering, value, summed, arrival), spec.placed(arrival)
+        value = _moved(lowering, value, spec, goal)
+    if (result := lowering.local(op.results[0])) is not None:
+        lowering.name_last(first, value, result)
+
+
+def lower_relabel(lowering: Lowering, op: Operation) -> None:
+    """Between a local tensor and a DistTensor no data moves, but a claim of replicas is checked."""
+    before, after = op.operands[0]._spec.layout, op.results[0]._spec.layout
+    value, result = lowering.local((op.operands[0], op.results[0]))
+    for axis, pair in enumerate(zip(before.placements, after.placements, strict=True)):
+        if pair == (VARYING, REPLICATE):
+            meeting = _comparison(before, axis, lowering.line(before, axis))
+            lowering.add("check_replicas", [value], [], meeting, ranks=meeting.ranks)
+    lowering.name_last(len(lowering.ops), value, result)
+
+
+def _comparison(layout: Layout, axis: int, ranks: tuple[int, ...]) -> Meeting:
+    def hold(parts: dict[int, Array]) -> dict[int, Array]:
+        rows = [part[None] for part in parts.values()]
+        every = communicator().all_gather(layout.mesh, axis, rows, 0, (1,) * len(ranks))
+        if len({row.tobytes() for row in every}) > 1:
+            raise ValueError(
+                f"ranks {list(ranks)} hold different values, but the placements call them "
+                "replicas; use Shard or Partial on that mesh axis"
+            )
+        return {}
+
+    return Meeting(ranks, ("check_replicas",), hold)
+
+
+def _moved(lowering: Lowering, value: Any, spec: Spec, goal: Layout) -> Any:
+    if lowering.rank in goal.mesh:
+        for move in route(spec, goal).moves:
+            value = lowering.move(value, move)
+    return value
+
+
+def _broadcast(lowering: Lowering, value: Any, spec: Spec) -> Any:
+    assert spec.layout is not None
+    mesh = spec.layout.mesh
+    for receiver in lowering.ranks:
+        if receiver not in mesh:
+            parcel = Parcel(mesh._ranks[0], receiver, spec.shape)
+            value = _post(lowering, value, parcel, spec.dtype, spec.whole.slices) or value
+    return value
+
+
+def _transferred(lowering: Lowering, value: Any, spec: Spec, arrival: Layout) -> Any:
+    plan, pieces, places = transfer(spec, arrival), [], []
+    for parcel, (_, taken, _, put) in zip(plan.parcels, plan._ends, strict=True):
+        if piece := _post(lowering, value, parcel, spec.dtype, taken):
+            pieces.append(piece)
+            places.append(put)
+    if lowering.rank not in arrival.mesh:
+        return None
+    if len(pieces) == 1:
+        return pieces[0]
+    whole = lowering.new(local_spec(lowering.rank, spec.placed(arrival)))
+
+    def assemble(arrays: list[Array]) -> list[Array]:
+        out = np.empty(whole._spec.shape, whole.dtype)
+        for array, place in zip(arrays, places, strict=True):
+            out[place] = array
+        return [out]
+
+    lowering.add(
+        "assemble", [tuple(pieces)], [whole], assemble, offsets=tuple(map(_starts, places))
+    )
+    return whole
+
+
+def _post(
+    lowering: Lowering, value: Any, parcel: Parcel, dtype: DType, taken: _Slices
+) -> Value | None:
+    """Send, receive or keep a parcel, as the rank's part is. Give the piece, if it gets one."""
+    sender, receiver, shape = parcel
+    if lowering.rank not in (sender, receiver):
+        return None
+    if lowering.rank == sender and value.shape != shape:
+        piece = lowering.new(spec_of(shape, dtype))
+        lowering.add("take_block", [value], [piece], lambda a: [a[taken]], offset=_starts(taken))
+        value = piece
+    if sender == receiver:
+        return value
+
+    def hold(parts: dict[int, Array]) -> dict[int, Array]:
+        outgoing = {0: parts[sender]} if sender in parts else {}
+        arrived = communicator().send_recv([parcel], outgoing, dtype)
+        return {receiver: arrived[0].copy()} if receiver in parts else {}
+
+    meeting = Meeting((sender, receiver), ("send_recv", shape, dtype), hold)
+    if lowering.rank == sender:
+        lowering.add("send", [value], [], meeting, peer=receiver)
+        return None
+    piece = lowering.new(spec_of(shape, dtype))
+    lowering.add("recv", [], [piece], meeting, peer=sender)
+    return piece
+
+
+def _starts(slices: _Slices) -> tuple[int, ...]:
+    return tuple(part.start for part in slices)

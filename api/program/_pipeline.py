@@ -1,0 +1,187 @@
+"""Run a program on microbatches under a schedule.
+
+Every process walks the same list of tasks and sends, ordered by when the schedule starts them, and
+computes only on the shards that it holds. Since all agree on that order, no send waits for ever.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+from gradsmith.runtime import Tensor
+from gradsmith.runtime.arguments import show
+from gradsmith.runtime.sharding.mesh import ProcessMesh
+from gradsmith.runtime.state import no_grad
+
+from ._cut import Cut
+from ._ir import Operation
+from ._program import Program, checked_program
+from ._replay import Compiler, Draws, Frame, Step, run
+from ._schedule import Schedule, checked_name, position
+
+# Only the order of sends among tasks rests on this guess, and no result does.
+_BACKWARD_TIME = 2
+
+
+class _Piece(NamedTuple):
+    """The work of one position, or the sends that follow it."""
+
+    steps: list[Step]
+    summed: list[int]  # values that it adds to the step's totals
+    kept: list[int]  # values that are alike in all microbatches, and that the last ops read
+    frees: list[int]
+
+
+class Pipeline:
+    """What `pipeline` gives. Call it with a list that has a tuple of inputs for each microbatch."""
+
+    def __init__(self, program: Program, schedule: str | Schedule) -> None:
+        self.program = checked_program("pipeline", program)
+        self._schedule = schedule if isinstance(schedule, Schedule) else checked_name(schedule)
+        self._cut = Cut(program)
+        if isinstance(schedule, Schedule):
+            self._check_schedule(schedule)
+        self._compile()
+
+    @property
+    def meshes(self) -> list[ProcessMesh]:
+        """The mesh of each stage."""
+        return list(self._cut.meshes)
+
+    @property
+    def chunks(self) -> int:
+        """The number of chunks on each stage."""
+        return self._cut.chunks
+
+    def schedule(self, microbatches: int) -> Schedule:
+        """The schedule of a step with that many microbatches."""
+        if isinstance(self._schedule, str):
+            return Schedule.named(self._schedule, self._cut.stages, microbatches, self.chunks)
+        if self._schedule.microbatches != microbatches:
+            raise ValueError(
+                f"the schedule is for {self._schedule.microbatches} microbatches, "
+                f"not {microbatches}"
+            )
+        return self._schedule
+
+    def __call__(self, microbatches: Iterable[Sequence[Tensor]]) -> Any:
+        """The sums of what the program gives for each microbatch, gradients included."""
+        batches = self._checked(microbatches)
+        order = self._order(self.schedule(len(batches)))
+        program, draws = self.program, Draws(len(batches) * self._draw_count)
+        frames: dict[int, Frame] = {}
+        final = program._frame(self._blank, batches[0])
+        totals: dict[int, Tensor] = {}
+        with no_grad():
+            for index, piece in order:
+                if index not in frames:
+                    frames[index] = program._frame(self._blank, batches[index])
+                    frames[index][self._draws_slot] = draws, index * self._draw_count
+                _run(piece, frames[index], totals, final)
+            for id in self._partial_sums:
+                final[id] = totals[id] if id in self._outputs else totals.pop(id)
+            run(self._last, final)
+        inputs = [tensor for batch in batches for tensor in batch]
+        return program._finish(lambda value: totals.get(value.id, final[value.id]), inputs)
+
+    def _checked(self, microbatches: Any) -> list[Sequence[Tensor]]:
+        if isinstance(microbatches, Tensor) or not isinstance(microbatches, Iterable):
+            raise TypeError(f"a pipeline takes a list of input tuples, not {show(microbatches)}")
+        batches = list(microbatches)
+        for index, batch in enumerate(batches):
+            if not isinstance(batch, (list, tuple)):
+                raise TypeError(f"microbatch {index} must be a tuple of inputs, not {show(batch)}")
+            self.program._check(batch, f"microbatch {index}: ")
+        return batches
+
+    def _check_schedule(self, schedule: Schedule) -> None:
+        cut = self._cut
+        if (schedule.stages, schedule.chunks) != (cut.stages, cut.chunks):
+            raise ValueError(
+                f"the schedule is for {schedule.stages} stages of {schedule.chunks} chunks, but "
+                f"the program has {cut.stages} of {cut.chunks}"
+            )
+        for row in schedule.tasks if cut.writes else ():
+            passes = sorted(row, key=lambda task: (task.phase, task.chunk))
+            if passes != sorted(row, key=lambda task: (task.phase, task.chunk, task.microbatch)):
+                raise ValueError(
+                    "the program writes tensors in place, so each chunk must take the microbatches "
+                    "in their order; sort the schedule's tasks"
+                )
+
+    def _order(self, schedule: Schedule) -> list[tuple[int, _Piece]]:
+        events = []
+        for start, end, stage, task in schedule.spans(1, _BACKWARD_TIME):
+            at = position(task.phase, stage, task.chunk, self._cut.stages, self.chunks)
+            events += [(start, 1, task.microbatch, 2 * at), (end, 0, task.microbatch, 2 * at + 1)]
+        return [(index, self._pieces[piece]) for _, _, index, piece in sorted(events)]
+
+    def _compile(self) -> None:
+        program, cut = self.program, self._cut
+        positions = range(2 * cut.stages * cut.chunks)
+        groups = [side.get(at, []) for at in positions for side in (cut.work, cut.sends)]
+        made_last = {id for op in cut.last for id in op._defines}
+        read_last = {id for op in cut.last for id in op._reads} - made_last
+        self._outputs = {value.id for value in program._results}
+        self._partial_sums = read_last & {
+            i for o in program._ops if o.is_backward for i in o._defines
+        }
+        summed, kept = (
+            self._outputs - made_last
+        ) | self._partial_sums, read_last - self._partial_sums
+
+        compiler = Compiler(program._size)
+        self._blank, self._draws_slot = compiler.blank, compiler.slot(None)
+        self._last = compiler.steps(cut.last, self._outputs)
+        draws = {id(op): index for index, op in enumerate(o for o in program._ops if o._draws)}
+        self._draw_count = len(draws)
+        ops = [op for group in groups for op in group]
+        steps = iter(compiler.steps(ops, summed | kept))
+        last_use = {id: at for at, group in enumerate(groups) for id in _touched(group)}
+        handed: dict[int, list[int]] = defaultdict(list)
+        for value in sorted(summed | kept):
+            handed[last_use.get(value, 0)].append(value)
+        self._pieces = [
+            _Piece(
+                [self._drawing(next(steps), draws.get(id(op))) for op in group],
+                [value for value in handed[at] if value in summed],
+                [value for value in handed[at] if value in kept],
+                handed[at],
+            )
+            for at, group in enumerate(groups)
+        ]
+
+    def _drawing(self, step: Step, index: int | None) -> Step:
+        """Give a random op the key that it would get if the microbatches ran one by one."""
+        if index is None:
+            return step
+        slot = self._draws_slot
+
+        def call(place: tuple[Draws, int], *args: Any) -> Any:
+            return place[0].call(place[1] + index, step.function, *args)
+
+        return step._replace(function=call, arguments=lambda f: (f[slot], *step.arguments(f)))
+
+
+def _touched(ops: Sequence[Operation]) -> list[int]:
+    return [id for op in ops for id in (*op._reads, *op._defines)]
+
+
+def _run(piece: _Piece, frame: Frame, totals: dict[int, Tensor], final: Frame) -> None:
+    run(piece.steps, frame)
+    for id in piece.kept:
+        final[id] = frame[id]
+    for id in piece.summed:
+        totals[id] = totals[id] + frame[id] if id in totals else frame[id]
+    for id in piece.frees:
+        frame[id] = None
+
+
+def pipeline(program: Program, schedule: str | Schedule) -> Pipeline:
+    """Cut a program into stages by mesh and into chunks by chunk id, to run it on microbatches.
+
+    `schedule` is `"FThenB"`, `"1F1B"`, `"VPP"` or a Schedule of your own.
+    """
+    return Pipeline(program, schedule)

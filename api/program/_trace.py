@@ -1,0 +1,165 @@
+"""Run a function without data, and make a program of what it did."""
+
+from __future__ import annotations
+
+import gc
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from gradsmith.runtime import Tensor, random
+from gradsmith.runtime.arguments import show
+from gradsmith.runtime.autograd import engine
+from gradsmith.runtime.autograd.node import Leaf
+from gradsmith.runtime.comm.events import observing
+from gradsmith.runtime.meta import Array
+from gradsmith.runtime.sharding.layout import replicated
+from gradsmith.runtime.state import changed_state, current_state
+
+from ._bindings import Outsider
+from ._ir import Operation, Value, leaves, mapped
+from ._program import Program
+from ._tracer import Origin, Tracer
+
+
+def trace(fn: Callable[..., Any], *examples: Tensor, grad: bool = False) -> Program:
+    """The program of `fn(*examples)`. No kernel runs, and only the examples' types matter.
+
+    With `grad`, `fn` returns a scalar, and the program gives that and a list with the gradient of
+    each input, or None where the example wants none. Captured tensors get theirs in `.grad`.
+    """
+    if not callable(fn):
+        raise TypeError(f"trace takes a function, not {show(fn)}")
+    tracer = Tracer(keeps_constants=not current_state().dry)
+    inputs = [_input(tracer, index, example) for index, example in enumerate(examples)]
+    # Tracing is no part of a step: it draws no number, and no log or outer mode sees it.
+    aside = changed_state(mode=None, dry=True, records=True)
+    try:
+        with aside, observing(lambda _: None, alone=True), random.stream(0), tracer:
+            sources = [(value, _leaf_of(tensor)) for value, tensor in inputs]
+            result = mapped(lambda item: _output(tracer, item), fn(*(t for _, t in inputs)))
+            outputs, gradients = mapped(tracer.value_of, result), {}
+            if grad:
+                wanted = sources + _parameters(tracer)
+                found = _backward(tracer, result, wanted)
+                outputs = (outputs, found[: len(inputs)])
+                pairs = list(zip(wanted, found, strict=True))[len(inputs) :]
+                gradients = {value: gradient for (value, _), gradient in pairs if gradient}
+    finally:
+        for outsider in tracer.bindings.outsiders:  # a recorded write gives its target a history
+            if (tensor := outsider.tensor()) is not None:
+                tensor._node = outsider.node
+    return _assemble(tracer, tuple(value for value, _ in inputs), outputs, gradients, bool(grad))
+
+
+def _input(tracer: Tracer, index: int, example: Any) -> tuple[Value, Tensor]:
+    if not isinstance(example, Tensor):
+        raise TypeError(
+            f"trace: example {index} must be a Tensor, not {show(example)}; "
+            "let the function close over other arguments"
+        )
+    value, tensor = tracer.bindings.external(example._spec)
+    tensor.stop_gradient, tensor.skip_check_mesh = example.stop_gradient, example.skip_check_mesh
+    return value, tensor
+
+
+def _leaf_of(tensor: Tensor) -> Tensor:
+    """A handle on the tensor's node as it is now, which the function may replace."""
+    handle = tensor.detach()
+    handle._node = tensor._node
+    return handle
+
+
+def _output(tracer: Tracer, item: Any) -> Tensor:
+    if not isinstance(item, Tensor):
+        raise TypeError(
+            f"a traced function must return tensors, or lists, tuples and dicts of them, "
+            f"not {show(item)}"
+        )
+    return tracer.bindings.inside(item)
+
+
+def _parameters(tracer: Tracer) -> list[tuple[Value, Tensor]]:
+    """The captured tensors that want gradients."""
+    found = []
+    for outsider in tracer.bindings.outsiders:
+        if outsider.node is None or outsider.tensor() is None:
+            continue
+        if not isinstance(outsider.node, Leaf):
+            raise RuntimeError(
+                f"the function closes over {outsider.value._spec}, which {outsider.node.name} ties "
+                "to ops that ran before the trace; compute it inside the function, or detach() it"
+            )
+        outsider.twin._node = outsider.node
+        found.append((outsider.value, outsider.twin))
+    return found
+
+
+def _backward(
+    tracer: Tracer, loss: Any, wanted: Sequence[tuple[Value, Tensor]]
+) -> list[Value | None]:
+    if not isinstance(loss, Tensor):
+        raise TypeError(f"with grad=True the function must return one scalar, not {show(loss)}")
+    if loss.size != 1 or not loss._spec.differentiable:
+        raise ValueError(
+            f"with grad=True the function must return a floating-point scalar, not {show(loss)}; "
+            "take a sum or a mean"
+        )
+    tracer.seed = tracer.origins.get(tracer.value_of(loss).id, Origin())
+    nodes = {tensor._node: value for value, tensor in wanted if tensor._node is not None}
+    tracer.origins.update({node: Origin(serves=value.id) for node, value in nodes.items()})
+    # A captured tensor's hooks run when a step adds into its `.grad`.
+    captured = {outsider.node for outsider in tracer.bindings.outsiders}
+    hooks = {node: node.hooks for node in nodes if node.hooks and node in captured}
+    try:
+        for node in hooks:
+            node.hooks = None
+        grads = engine.grad(loss, [tensor for _, tensor in wanted], allow_unused=True)
+    finally:
+        for node, own in hooks.items():
+            node.hooks = own
+    return mapped(lambda tensor: tracer.value_of(tracer.bindings.inside(tensor)), grads)
+
+
+def _assemble(
+    tracer: Tracer,
+    inputs: tuple[Value, ...],
+    outputs: Any,
+    gradients: dict[Value, Value],
+    has_grad: bool,
+) -> Program:
+    written = {op.operands[0] for op in tracer.ops if op.name == "write"}
+    if written - set(inputs):
+        gc.collect()  # so that garbage is not taken for state that lasts from call to call
+    captures, constants = {}, {}
+    for outsider in tracer.bindings.outsiders:
+        if (tensor := outsider.tensor()) is not None:
+            captures[outsider.value] = tensor
+        else:
+            constants[outsider.value] = _array_of(outsider, tracer.keeps_constants)
+    ops = [op for op in tracer.ops if not _folded(op, constants)]
+    used = {id for op in ops for id in op._reads}
+    used.update(value.id for value in (*leaves(outputs), *gradients.values()))
+    constants = {value: array for value, array in constants.items() if value.id in used}
+    return Program(inputs, tuple(ops), outputs, captures, constants, gradients, has_grad)
+
+
+def _array_of(outsider: Outsider, is_needed: bool) -> Array | None:
+    if outsider.array is None and is_needed:
+        raise RuntimeError(
+            f"cannot trace {outsider.value._spec}, which the function made without an op and "
+            "without data; make it outside, and let the function close over it"
+        )
+    return None if outsider.array is None else outsider.array.copy()
+
+
+def _folded(op: Operation, constants: dict[Value, Array | None]) -> bool:
+    """Whether the op is needless: it writes a constant, or replicates a number."""
+    if op.name not in ("write", "reshard") or op.operands[0] not in constants:
+        return False
+    if op.name == "reshard":
+        source, result = op.operands[0], op.results[0]
+        layout = result._spec.layout
+        if source.shape or source._spec.layout or layout != replicated(layout.mesh):
+            return False
+        constants[result] = constants[source]
+    return True

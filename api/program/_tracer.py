@@ -1,0 +1,286 @@
+"""The mode that records ops. What an op would do to its inputs first becomes ops of its own."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+from gradsmith._scopes import NO_CHUNK, current_chunk_id, current_struct_name
+from gradsmith.generated import _package
+from gradsmith.runtime import Tensor
+from gradsmith.runtime.autograd.aliasing import BORROWED
+from gradsmith.runtime.autograd.node import Leaf, Node, tick
+from gradsmith.runtime.composite import run_formula
+from gradsmith.runtime.modes import Mode
+from gradsmith.runtime.op import PRIMITIVES, Op
+from gradsmith.runtime.sharding import local
+from gradsmith.runtime.sharding.dispatch import convert_all_inputs_to_dist_tensor, reshard_inputs
+from gradsmith.runtime.sharding.layout import REPLICATE, VARYING, layout_of, replicated
+from gradsmith.runtime.spec import NoData, Spec, each, members, regroup
+from gradsmith.runtime.state import changed_state
+from gradsmith.runtime.tensor import wrap
+
+from ._bindings import Bindings
+from ._ir import META, Operation, Value, as_results
+from ._plans import reads_values, shard_plan
+
+_RESHARD, _WRITE, _REBIND, _DETACH = map(PRIMITIVES.get, ("reshard", "write", "rebind", "detach"))
+_Proceed = Callable[..., Any]
+
+
+class Origin(NamedTuple):
+    """What a backward op inherits from the forward op that made the value `serves`."""
+
+    struct_name: str = "/"
+    chunk_id: int = NO_CHUNK
+    serves: int | None = None
+
+
+class Tracer(Mode):
+    def __init__(self, keeps_constants: bool) -> None:
+        self.keeps_constants = keeps_constants
+        self.bindings = Bindings()
+        self.ops: list[Operation] = []
+        self.origins: dict[Any, Origin] = {}  # by grad node, and by the id of a value
+        self.seed: Origin | None = None  # set for the backward pass: where it starts
+        self._node: Origin | None = None  # of the node that runs
+        self._sum: Origin | None = None  # of the node whose gradients are being added
+
+    def on_node(self, node: Node, proceed: Callable[[], Any]) -> Any:
+        before, self._node = self._node, self.origins.get(node)
+        try:
+            return proceed()
+        finally:
+            self._node = before
+
+    def on_accumulate(self, node: Node, proceed: Callable[[], Any]) -> Any:
+        before, self._sum = self._sum, self.origins.get(node)
+        grad = getattr(node, "grad", None)
+        try:
+            return proceed()
+        finally:
+            self._sum = before
+            if isinstance(node, Leaf) and node.grad is not grad:
+                node.grad = grad
+                raise RuntimeError(
+                    "cannot trace backward(); return the loss and trace with grad=True"
+                )
+
+    def on_change(self, owner: object) -> None:
+        raise RuntimeError(
+            f"cannot trace a change to the state of {type(owner).__name__}; "
+            "trace the loss with grad=True, and update after each call of the program"
+        )
+
+    def on_op(self, op: Op, args: tuple[Any, ...], proceed: _Proceed) -> Any:
+        if op.is_composite:
+            return proceed(*args)
+        count, inside = len(op.inputs), self.bindings.inside
+        inputs, attributes = [each(inside, value) for value in args[:count]], args[count:]
+        if op is _DETACH:
+            self.value_of(inputs[0])
+            out = proceed(*inputs)  # the same token, and so the same value
+            self.bindings.bind(out, self.bindings.find(inputs[0]))
+            return out
+        if op is _WRITE or op is _REBIND:
+            self._write(op, inputs[0], inputs[1], proceed)
+            return args[0]
+        start = tick()
+        returned = self._call(op, inputs, attributes, proceed)
+        for out in members(as_results(op, returned)):
+            if out is not None and out._node is not None:
+                self._stamp(out._node, self.origins[self.bindings.find(out).id], start)
+        return returned
+
+    def value_of(self, tensor: Tensor) -> Value:
+        """The tensor's value. A dense tensor that is one rank's part has the local tensor's."""
+        value, goal = self.bindings.find(tensor), tensor._spec.layout
+        if value._spec is tensor._spec or goal is None:
+            return value
+        if not _is_local(value._spec):
+            value = self._reshard(value, tensor._spec.placed(replicated(goal.mesh)), "reshard")
+        if value._spec is not tensor._spec:
+            result = self.bindings.new(tensor._spec)
+            self._emit(PRIMITIVES["relabel"], (value,), (tensor._spec,), (result,))
+            value = result
+        return self.bindings.bind(tensor, value)
+
+    def _call(self, op: Op, inputs: list[Any], attributes: Sequence[Any], proceed: _Proceed) -> Any:
+        layouts = [t._spec.layout for t in members(inputs) if t is not None and t._spec.layout]
+        if not layouts and (whole := self._local_tensors(op, inputs)):
+            if op is _RESHARD:
+                inner = self._by_ops(op.function, *whole, whole[0]._spec.layout, attributes[1])
+            else:
+                inner = self._by_ops(op.function, *whole, *attributes)
+            return self._same(op, proceed(*inputs, *attributes), inner)
+        if op.kernel is None and op.has_formula:
+            inner = self._by_ops(run_formula, op, *inputs, *attributes)[1]
+            return self._same(op, proceed(*inputs, *attributes), inner)
+        if layouts and op.kernel is not None:
+            inputs = self._moved(op, inputs, convert_all_inputs_to_dist_tensor(op, *inputs))
+            if any(layout.is_local for layout in layouts):
+                return self._on_each_rank(op, inputs, attributes, proceed)
+            plan = shard_plan(op, inputs, attributes)
+            while plan.moves_inputs and not plan.runs_formula:
+                inputs = self._moved(op, inputs, reshard_inputs(plan, *inputs))
+                plan = shard_plan(op, inputs, attributes)
+            if plan.runs_formula:
+                inner = self._by_ops(plan.run_formula, *inputs, *attributes)
+                return self._same(op, proceed(*inputs, *attributes), inner)
+        return self._record(op, inputs, attributes, proceed)
+
+    def _record(
+        self, op: Op, inputs: list[Any], attributes: Sequence[Any], proceed: _Proceed
+    ) -> Any:
+        operands = tuple(
+            _frozen(each(self.value_of if reads else _type_of, value))
+            for value, reads in zip(inputs, reads_values(op), strict=True)
+        )
+        returned = proceed(*inputs, *attributes)
+        results = tuple(_frozen(each(self.bindings.define, v)) for v in as_results(op, returned))
+        if op is _RESHARD and operands[0]._spec.layout is results[0]._spec.layout is None:
+            op, attributes = _package.op("assign"), ()
+        self._emit(op, operands, attributes, results)
+        return returned
+
+    def _emit(
+        self,
+        op: Op,
+        operands: tuple[Any, ...],
+        attributes: Sequence[Any],
+        results: tuple[Any, ...],
+    ) -> None:
+        name, chunk_id, serves = self._origin(operands)
+        named = tuple(zip(op.attributes, attributes, strict=True))
+        is_backward = self.seed is not None
+        made = Operation(op.name, operands, named, results, name, chunk_id, is_backward, op, serves)
+        self.ops.append(made)
+        if op is _RESHARD and chunk_id == NO_CHUNK:
+            chunk_id = self.origins.get(operands[0].id, Origin()).chunk_id
+        for id in made._defines:
+            self.origins[id] = Origin(name, chunk_id, id)
+
+    def _origin(self, operands: tuple[Any, ...]) -> Origin:
+        if self.seed is None:
+            return Origin(current_struct_name(), current_chunk_id())
+        if self._node is not None:
+            return self._node
+        if self._sum is not None and self._sum.chunk_id != NO_CHUNK:
+            return self._sum
+        # Sums for a leaf, casts and hooks go with the op that made their latest operand.
+        latest = max((value.id for value in members(operands) if value is not None), default=META)
+        name, chunk_id, _ = self.origins.get(latest, self.seed)
+        return Origin(name, chunk_id, self._sum.serves if self._sum else None)
+
+    def _stamp(self, node: Node | None, origin: Origin, start: int) -> None:
+        if node is not None and node.order > start and node not in self.origins:
+            self.origins[node] = origin
+            for edge in node.edges:
+                self._stamp(edge, origin, start)
+
+    def _reshard(self, value: Value, spec: Spec, cause: str) -> Value:
+        assert _RESHARD is not None
+        result = self.bindings.new(spec)
+        self._emit(_RESHARD, (value,), (spec.layout, cause), (result,))
+        return result
+
+    def _moved(self, op: Op, before: list[Any], after: Sequence[Any]) -> list[Any]:
+        """Record a reshard for each input that a step of dispatch has replaced."""
+        done: dict[tuple[Value, Spec], Value] = {}
+        for olds, news, reads in zip(before, after, reads_values(op), strict=True):
+            for old, new in zip(members([olds]), members([news]), strict=True):
+                if new is old:
+                    continue
+                new._data = NoData()
+                if reads:
+                    key = self.value_of(old), new._spec
+                    if key not in done:
+                        done[key] = self._reshard(*key, op.name)
+                    self.bindings.bind(new, done[key])
+                elif self.bindings.is_blank(old):
+                    new._alias = BORROWED
+                else:  # it moves only if a formula or a grad node reads it after all
+                    self.bindings.bind(new, self.value_of(old))
+        return list(after)
+
+    def _by_ops(self, function: Callable[..., Any], *args: Any) -> Any:
+        with changed_state(mode=self, records=False):
+            return function(*args)
+
+    def _same(self, op: Op, returned: Any, inner: Any) -> Any:
+        """`returned` has the op's own grad node, and `inner` the recorded values."""
+        pairs = zip(members(as_results(op, returned)), members(as_results(op, inner)), strict=True)
+        for out, recorded in pairs:
+            if out is not None:
+                value = self.bindings.bind(out, self.value_of(self.bindings.inside(recorded)))
+                self.origins.setdefault(value.id, self._origin(()))
+        return returned
+
+    def _on_each_rank(
+        self, op: Op, inputs: list[Any], attributes: Sequence[Any], proceed: _Proceed
+    ) -> Any:
+        tensors = list(members(inputs))
+        layouts = [local.layout_of_tensor(tensor) for tensor in tensors if tensor is not None]
+        columns = zip(*(layout.placements for layout in layouts), strict=True)
+        goal = layout_of(
+            layouts[0].mesh, tuple(VARYING if VARYING in c else REPLICATE for c in columns)
+        )
+
+        def varied(tensor: Tensor) -> Tensor:
+            if self.bindings.is_blank(tensor):
+                return wrap(NoData(), tensor._spec.placed(goal))
+            with changed_state(mode=self):
+                return local.vary(tensor, goal, op.name)
+
+        inputs = list(regroup(each(varied, tensors), inputs))
+        returned = self._record(op, inputs, attributes, proceed)
+        for out in members(as_results(op, returned)):
+            if out is not None and not op.view:  # each rank's own node may have saved its part
+                part = wrap(out._data.base, out._spec.placed(None))
+                self.bindings.bind(part, self.bindings.find(out))
+        return returned
+
+    def _local_tensors(self, op: Op, inputs: list[Any]) -> list[Any] | None:
+        """The backward of a local op calls ops on one rank's parts. Give the whole tensors."""
+        found = {
+            id(tensor): self.bindings.find(tensor)
+            for tensor in members(inputs)
+            if tensor is not None and not self.bindings.is_blank(tensor)
+        }
+        if not any(_is_local(value._spec) for value in found.values()):
+            return None
+
+        def whole(tensor: Tensor) -> Tensor:
+            if id(tensor) not in found:
+                return tensor
+            made = wrap(NoData(), found[id(tensor)]._spec)
+            self.bindings.bind(made, found[id(tensor)])
+            return made
+
+        return [each(whole, value) for value in inputs]
+
+    def _write(self, op: Op, target: Tensor, source: Tensor, proceed: _Proceed) -> None:
+        """The target stands for the new value from now on. Only the caller's storage is written."""
+        value, storage = self.value_of(source), self.bindings.storage_of(target)
+        if storage is not None and (op is _REBIND) == (target._data is storage[1]._data):
+            what = "changes the shape or dtype of" if op is _REBIND else "writes through a view of"
+            raise RuntimeError(
+                f"cannot trace an in-place op that {what} {storage[0]._spec}, which comes from "
+                "outside the function; clone() it first, or use the op that is not in place"
+            )
+        if storage is not None and op is _WRITE:
+            self._emit(op, (storage[0], value), (), ())
+        proceed(target, source)
+        self.bindings.bind(target, value)
+
+
+def _frozen(value: Any) -> Any:
+    return tuple(value) if type(value) is list else value
+
+
+def _type_of(tensor: Tensor) -> Value:
+    return Value(META, tensor._spec)
+
+
+def _is_local(spec: Spec) -> bool:
+    return spec.layout is not None and spec.layout.is_local
