@@ -1,0 +1,292 @@
+"""The mode of a dry run. It only takes notes, and `_costs` adds them up for each rank."""
+
+from __future__ import annotations
+
+import gc
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gradsmith.debug._calls import forward_source, note_source
+from gradsmith.runtime import Tensor
+from gradsmith.runtime.autograd.aliasing import BORROWED
+from gradsmith.runtime.autograd.node import Leaf, Node, tick
+from gradsmith.runtime.comm.events import Event, observing, user_source
+from gradsmith.runtime.modes import Mode
+from gradsmith.runtime.op import PRIMITIVES, Op
+from gradsmith.runtime.sharding.mesh import ProcessMesh
+from gradsmith.runtime.spec import NoData, members
+from gradsmith.runtime.state import changed_state, current_state
+from gradsmith.runtime.tensor import wrap
+
+from ._ledger import (
+    ACTIVATION,
+    GRADIENT,
+    PARAMETER,
+    STATE,
+    Ledger,
+    Storage,
+    mark_gradient,
+    owner_of,
+)
+from ._undo import Undo, containers
+from ._work import Work, reads_of, work_of
+
+_WRITE, _REBIND, _RESHARD = (PRIMITIVES[name] for name in ("write", "rebind", "reshard"))
+
+Call = tuple[Work, ProcessMesh | None, str]  # what, where, and the user's line
+
+
+class Sent(NamedTuple):
+    event: Event
+    call: int
+    mesh: ProcessMesh | None  # whose ranks send
+    ready: int  # the call that made what is sent
+
+
+class Meter(Mode):
+    def __init__(self) -> None:
+        self.calls: list[Call] = []
+        self.sent: list[Sent] = []
+        self.events: list[Event] = []
+        self.ledger, self.undo = Ledger(self.calls), Undo()
+        self._works: dict[tuple[Any, ...], Work] = {}
+        self._start = tick()
+        self._node_source: str | None = None  # set in a backward pass
+        self._changed: list[Leaf] = []
+        self._optimizers: dict[int, object] = {}
+
+    def on_op(self, op: Op, args: tuple[Any, ...], proceed: Callable[..., Any]) -> Any:
+        if op.is_composite:
+            return proceed(*args)
+        if self._changed:
+            self._mark_gradients()
+        if op is _WRITE or op is _REBIND:
+            return self._write(op, proceed, *args)
+        key, inputs = self._read(op, args)
+        since, first_event = tick(), len(self.events)
+        result = proceed(*args)
+        outputs = [result] if isinstance(result, Tensor) else _tensors(result)
+        work = self._works.get(key)
+        if work is None:
+            work = self._works[key] = _measure(op, args, outputs)
+        mesh = work.mesh
+        if mesh is None and not work.senders:  # the backward of local tensors is dense ops
+            mesh = next((storage.mesh for storage in inputs if storage.mesh), None)
+        source = self._node_source or user_source()
+        records = current_state().records
+        if records:
+            note_source(op, result, source, since)
+        self._add_outputs(work, mesh, inputs, outputs, not records and not self._node_source)
+        if len(self.events) > first_event:
+            self._add_events(work, inputs, first_event)
+        self.calls.append((work, mesh, source))
+        return result
+
+    def on_node(self, node: Node, proceed: Callable[[], Any]) -> Any:
+        if node.order < self._start and node.saves_values:
+            self.undo.keep(node, "saved")
+        return self._in_backward(node, proceed)
+
+    def on_accumulate(self, node: Node, proceed: Callable[[], Any]) -> Any:
+        if type(node) is not Leaf:
+            return self._in_backward(node, proceed)
+        before = node.grad
+        self._keep_grad(node)
+        result = self._in_backward(node, proceed)
+        if node.grad is not before:
+            self._drop(before)
+            self._changed.append(node)
+        return result
+
+    def on_change(self, owner: object) -> None:
+        self._mark_gradients()
+        if isinstance(owner, Leaf):
+            self._keep_grad(owner)
+            self._drop(owner.grad)
+            self._changed.append(owner)
+        else:
+            self.undo.keep_object(owner)
+            self._optimizers[id(owner)] = owner
+
+    def restart(self) -> None:
+        for notes in (self.calls, self.sent, self.events):
+            notes.clear()
+        self.ledger.restart()
+
+    def settle_roles(self) -> None:
+        """Some roles show only in who holds a storage, so look at the holders."""
+        self._mark_gradients()
+        alive = self.ledger.alive
+        for holder in gc.get_objects():
+            if issubclass(type(holder), Tensor) and hasattr(holder, "_node"):
+                storage = alive.get(id(owner_of(holder._data)))
+                if storage is not None and _is_parameter(holder):
+                    storage.role = PARAMETER
+        for optimizer in self._optimizers.values():
+            for found in containers(vars(optimizer), set()):
+                for value in found.values() if isinstance(found, dict) else found:
+                    if isinstance(value, Tensor):
+                        _mark_state(self._storage(value))
+        for storage in list(alive.values()):
+            if storage.is_update:
+                _mark_state(storage)
+
+    def close(self) -> None:
+        self.ledger.alive.clear()  # what dies from now on was alive to the end
+        self._optimizers.clear()
+        self.undo.restore()
+
+    def _in_backward(self, node: Node, proceed: Callable[[], Any]) -> Any:
+        before, self._node_source = self._node_source, forward_source(node) or user_source()
+        try:
+            return proceed()
+        finally:
+            self._node_source = before
+
+    def _read(self, op: Op, args: tuple[Any, ...]) -> tuple[tuple[Any, ...], list[Storage]]:
+        """What tells this kind of call from others, and the storages of its inputs."""
+        key: list[Any] = [op]
+        tensors: list[Tensor] = []
+        for value, is_read in zip(args, reads_of(op), strict=True):
+            if isinstance(value, Tensor):
+                key.append(value._spec)
+                if is_read:
+                    tensors.append(value)
+            elif type(value) is list:
+                key.append(tuple([member._spec for member in value]))
+                if is_read:
+                    tensors += value
+            else:
+                key.append(value)
+        if op is _RESHARD and args[2] == "shard_tensor" and type(args[0]._data) is np.ndarray:
+            tensors.clear()  # the caller's array, of which only shards are taken
+        return tuple(key), [s for tensor in tensors if (s := self._storage(tensor)) is not None]
+
+    def _storage(self, tensor: Tensor) -> Storage | None:
+        owner = owner_of(tensor._data)
+        storage = self.ledger.alive.get(id(owner))
+        if storage is None:
+            spec, is_array = tensor._spec, type(owner) is np.ndarray
+            # Neither a Python number nor what a node kept of a shape takes a device's memory.
+            is_number = is_array and not spec.shape and not _is_parameter(tensor)
+            if is_number or tensor._alias is BORROWED:
+                return None
+            size = owner.nbytes if is_array and spec.layout is None else spec.local_bytes
+            storage = self.ledger.add(owner, tensor.process_mesh, size)
+            storage.is_found = True
+            if is_array:
+                storage.born = 0
+        if storage.role != PARAMETER and _is_parameter(tensor):
+            storage.role = PARAMETER
+            if tensor._leaf is not None:
+                self._changed.append(tensor._leaf)
+                if type(owner) is np.ndarray:
+                    self.undo.keep(tensor._leaf, "grad")
+        return storage
+
+    def _add_outputs(
+        self,
+        work: Work,
+        mesh: ProcessMesh | None,
+        inputs: list[Storage],
+        outputs: Sequence[Tensor],
+        may_update: bool,
+    ) -> None:
+        ledger = self.ledger
+        is_update = may_update and any(map(_feeds_update, inputs))
+        for out in outputs:
+            owner = owner_of(out._data)
+            if id(owner) not in ledger.alive and type(owner) is NoData:
+                storage = ledger.add(owner, mesh, out._spec.local_bytes)
+                storage.is_update = is_update
+                if work.only_adds:
+                    storage.terms = inputs
+        if work.implicit and outputs and (node := outputs[0].grad_fn) is not None:
+            # A node may keep an input as it was resharded, which no op has returned.
+            saved = getattr(node, "saved", None) or ()
+            for item in (i for v in saved for i in (v if type(v) is list else [v])):
+                if type(item) is tuple and id(owner := owner_of(item[0])) not in ledger.alive:
+                    storage = ledger.add(owner, mesh, item[1].local_bytes)
+                    storage.born += 1  # until then it is the call's scratch memory
+
+    def _add_events(self, work: Work, inputs: Sequence[Storage], first: int) -> None:
+        """An input from another mesh is reduced there and sent; all else happens on the op's."""
+        senders = list(work.senders)
+        for event in self.events[first:]:
+            mesh = senders[0] if senders else work.mesh
+            if work.mesh is not None and mesh and event.axis not in (None, *mesh._names):
+                mesh = work.mesh
+            ready = max((storage.born for storage in inputs if storage.mesh == mesh), default=0)
+            self.sent.append(Sent(event, len(self.calls), mesh, ready))
+            if event.axis is None:
+                senders = senders[1:]
+
+    def _write(self, op: Op, proceed: Callable[..., Any], target: Tensor, value: Tensor) -> Any:
+        old, new = self._storage(target), self._storage(value)
+        if type(target._data) is not NoData or (old is not None and old.is_found):
+            self.undo.keep_tensor(target)
+        if op is _WRITE:
+            if new is not None and _feeds_update(new):
+                _mark_state(old)
+            value = wrap(NoData(), value._spec)  # real values must not reach real memory
+        return proceed(target, value)
+
+    def _keep_grad(self, leaf: Leaf) -> None:
+        if leaf.order < self._start:
+            self.undo.keep(leaf, "grad")
+
+    def _drop(self, grad: Tensor | None) -> None:
+        """An older gradient is only kept to be put back, so its life ends here."""
+        storage = None if grad is None else self._storage(grad)
+        if storage is not None and storage.is_found:
+            mark_gradient(storage)
+            self.ledger.end(storage)
+
+    def _mark_gradients(self) -> None:
+        while self._changed:
+            grad = self._changed.pop().grad
+            if grad is not None and (storage := self._storage(grad)) is not None:
+                mark_gradient(storage)
+
+
+def _measure(op: Op, args: tuple[Any, ...], outputs: Sequence[Tensor]) -> Work:
+    work = work_of(op, args, [out._spec for out in outputs])
+    if not work.runs_formula:
+        return work
+    # No mode sees the ops inside an op, so run them once more under a meter of their own.
+    inner = Meter()
+    with changed_state(records=False, mode=inner), observing(inner.events.append, alone=True):
+        op.formula(*args)
+    parts = [part for part, _, _ in inner.calls]
+    made = [storage for storage in inner.ledger.storages if not storage.is_found]
+    levels = (
+        part.scratch + sum(s.size for s in made if s.born <= at < (s.died or at + 1))
+        for at, part in enumerate(parts)
+    )
+    work.flops = sum(part.flops for part in parts)
+    work.scratch = max(max(levels, default=0) - sum(out._spec.local_bytes for out in outputs), 0)
+    moving = [part for part in parts if part.implicit]
+    work.implicit = "; ".join(f"{part.name}: {part.implicit}" for part in moving)
+    lacking = (part for part in moving if part.why_replicated)
+    work.why_replicated = "; ".join(f"{part.name}: {part.why_replicated}" for part in lacking)
+    return work
+
+
+def _tensors(result: Any) -> list[Tensor]:
+    return [out for out in members(result or ()) if out is not None]
+
+
+def _is_parameter(tensor: Tensor) -> bool:
+    """A leaf that wants a gradient, or a layer's parameter that is frozen."""
+    return type(tensor._node) is Leaf or type(tensor) is not Tensor
+
+
+def _feeds_update(storage: Storage) -> bool:
+    return storage.role in (GRADIENT, STATE) or (storage.is_update and storage.role != PARAMETER)
+
+
+def _mark_state(storage: Storage | None) -> None:
+    if storage is not None and storage.role == ACTIVATION:
+        storage.role = STATE

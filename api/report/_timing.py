@@ -1,0 +1,108 @@
+"""A model of the step time."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any, NamedTuple
+
+from gradsmith.runtime.sharding.mesh import ProcessMesh
+
+from ._costs import rank_groups
+from ._meter import Meter, Sent
+
+MODEL = (
+    "This is a model, not a measurement: every op runs at the given FLOP/s, collectives run as "
+    "rings, and nothing overlaps."
+)
+
+
+@dataclass(frozen=True)
+class Hardware:
+    """A device's FLOP/s, with bandwidth in bytes a second and latency in seconds.
+
+    Each of the last two is one number for all links, or a dict by mesh axis, in which the key None
+    stands for the links between meshes.
+    """
+
+    flops: float
+    bandwidth: float | Mapping[str | None, float]
+    latency: float | Mapping[str | None, float] = 0.0
+
+    def __post_init__(self) -> None:
+        for name, given in vars(self).items():
+            by_axis = name != "flops" and isinstance(given, Mapping)
+            for value in given.values() if by_axis else [given]:
+                if isinstance(value, bool) or not isinstance(value, Real):
+                    raise TypeError(f"Hardware: {name} must be a number, not {value!r}")
+                if not (float(value) >= 0 if name == "latency" else float(value) > 0):
+                    least = "0 or more" if name == "latency" else "above 0"
+                    raise ValueError(f"Hardware: {name} must be {least}, not {value}")
+
+    def _link(self, name: str, axis: str | None) -> float:
+        given: Any = getattr(self, name)
+        if isinstance(given, Mapping) and axis not in given:
+            link = "between meshes" if axis is None else f"over the mesh axis {axis!r}"
+            raise ValueError(f"the step sends {link}; add the key {axis!r} to Hardware's {name}")
+        return float(given[axis] if isinstance(given, Mapping) else given)
+
+
+class Estimate(NamedTuple):
+    """Modelled seconds: for the step, and how the rank that works the longest spends them."""
+
+    seconds: float
+    compute: float
+    communication: float
+    waiting: float
+
+    def __str__(self) -> str:
+        return (
+            f"{self.seconds:.3g} s a step: {self.compute:.3g} computing, "
+            f"{self.communication:.3g} communicating, {self.waiting:.3g} waiting. {MODEL}"
+        )
+
+
+def _duration(sent: Sent, hardware: Hardware) -> float:
+    event, hops = sent.event, 1
+    if event.axis is not None and sent.mesh is not None:
+        hops = (sent.mesh.get_dim_size(event.axis) - 1) * (2 if event.kind == "all_reduce" else 1)
+    latency, bandwidth = (hardware._link(name, event.axis) for name in ("latency", "bandwidth"))
+    return hops * latency + event.bytes / bandwidth
+
+
+def estimate(meter: Meter, hardware: Hardware) -> Estimate:
+    """Replay the calls with a clock for each group of ranks.
+
+    A collective waits for all its ranks. What comes from another mesh leaves as soon as it has been
+    made and delays only its receivers, which gives a pipeline its bubbles.
+    """
+    groups = list(rank_groups(meter))
+    members: dict[ProcessMesh | None, list[int]] = defaultdict(list)
+    for index, meshes in enumerate(groups):
+        for mesh in meshes:
+            members[mesh].append(index)
+    sent_by_call: dict[int, list[Sent]] = defaultdict(list)
+    for sent in meter.sent:
+        sent_by_call[sent.call].append(sent)
+    clock, compute, communication = ([0.0] * len(groups) for _ in range(3))
+    finished: list[float] = []
+    for index, (work, mesh, _) in enumerate(meter.calls):
+        own, departure = members[mesh], 0.0
+        for sent in sent_by_call.get(index, ()):
+            duration = _duration(sent, hardware)
+            if sent.mesh == mesh:
+                start = max(clock[group] for group in own)
+            else:
+                start = max(departure, finished[sent.ready] if sent.ready < index else 0.0)
+                departure = start + duration
+            for group in own:
+                clock[group] = max(clock[group], start) + duration
+                communication[group] += duration
+        for group in own:
+            clock[group] += work.flops / hardware.flops
+            compute[group] += work.flops / hardware.flops
+        finished.append(max([clock[group] for group in own]))
+    busiest = max(zip(compute, communication, strict=True), key=sum)
+    return Estimate(max(clock), *busiest, max(round(max(clock) - sum(busiest), 12), 0.0))

@@ -1,0 +1,142 @@
+"""What one kind of call costs a rank. It follows the dist branch's steps, on metadata alone."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+from gradsmith.debug._calls import named
+from gradsmith.runtime.arguments import typed
+from gradsmith.runtime.meta import Dims
+from gradsmith.runtime.op import PRIMITIVES, Op
+from gradsmith.runtime.plan import Plan
+from gradsmith.runtime.sharding import dispatch
+from gradsmith.runtime.sharding.layout import Layout, replicated
+from gradsmith.runtime.sharding.mesh import ProcessMesh
+from gradsmith.runtime.sharding.moves import route
+from gradsmith.runtime.sharding.rows import operands_of, rule_of
+from gradsmith.runtime.sharding.shard_plan import ShardPlan
+from gradsmith.runtime.spec import Spec, members
+
+from ._flops import count_flops
+
+_ASKED_FOR = ("reshard", "shard_tensor")  # the causes of moves that the user's code names
+
+
+@dataclass(eq=False, slots=True)
+class Work:
+    name: str
+    mesh: ProcessMesh | None  # where its results live; None is every rank
+    flops: int = 0
+    scratch: int = 0  # bytes that it needs only while it runs
+    senders: tuple[ProcessMesh, ...] = ()  # the other meshes that its inputs come from, in order
+    implicit: str = ""  # the changes of layout that nobody asked for
+    why_replicated: str = ""
+    runs_formula: bool = False
+    only_adds: bool = False  # its result is a sum of its inputs, perhaps scaled or moved
+
+
+@cache
+def reads_of(op: Op) -> tuple[bool, ...]:
+    """For each argument, whether it is an input whose values the op needs."""
+    read = op.inputs if op.kernel is None else {*op.kernel_params} - {*op.no_need_buffer}
+    return tuple(name in op.inputs and name in read for name in op.args)
+
+
+def work_of(op: Op, args: Sequence[Any], outputs: Sequence[Spec]) -> Work:
+    """For a call that has succeeded, and given `outputs`."""
+    inputs = list(named(op.inputs, args))
+    layouts = [layout for _, tensor in inputs if (layout := tensor._spec.layout)]
+    placed = next((spec.layout for spec in outputs if spec.layout), None)
+    work = Work(op.name, placed.mesh if placed else None)
+    work.senders = tuple(layout.mesh for layout in layouts if layout.mesh != work.mesh)
+    if op is PRIMITIVES["reshard"]:
+        _add_reshard(work, args[0]._spec, *args[1:])
+    elif op.kernel is None:
+        work.runs_formula = op.has_formula
+    else:
+        shapes = {spec.shape for spec in (*outputs, *(tensor._spec for _, tensor in inputs))}
+        work.only_adds = len(shapes) == 1 and any({*group} == {*op.inputs} for group in op.linear)
+        _add_kernel(work, op, args)
+    return work
+
+
+def _add_reshard(work: Work, spec: Spec, goal: Layout | None, cause: str) -> None:
+    work.only_adds = True
+    if cause not in _ASKED_FOR:
+        work.implicit = f"{spec} to {goal or 'dense'}"
+    if goal and spec.layout and spec.layout.mesh == goal.mesh:
+        work.scratch = _held(route(spec, goal).moves[:-1])
+
+
+def _held(moves: Sequence[Any]) -> int:
+    return max((move.target.local_bytes for move in moves if not move.only_slices), default=0)
+
+
+def _plan(op: Op, args: Sequence[Any], mesh: ProcessMesh | None) -> Plan:
+    def on_mesh(spec: Spec) -> Spec:
+        if mesh is None or (spec.layout is not None and spec.layout.mesh == mesh):
+            return spec
+        return spec.placed(replicated(mesh))
+
+    key = []
+    for (name, kind), value in zip(op.args.items(), args, strict=True):
+        if kind == "tensors" and value is not None:
+            key.append(tuple(on_mesh(member._spec) for member in value))
+        elif name in op.inputs:
+            key.append(None if value is None else on_mesh(value._spec))
+        elif name in (*op.infer_meta_params, *op.data_type):
+            key.append(typed(value) if kind.startswith("scalar") else value)
+    return op.plans[key[0] if len(key) == 1 else tuple(key)]
+
+
+def _add_kernel(work: Work, op: Op, args: Sequence[Any]) -> None:
+    plan, attributes = _plan(op, args, work.mesh), args[len(op.inputs) :]
+    specs = [operand.spec for operand in operands_of(plan)]
+    if plan.is_dynamic:
+        return
+    if work.mesh is not None and not plan.is_local:
+        is_mirrored = op.spmd_rule is None and any(
+            name.rstrip("_") == "mirror" and name not in op.kernel_params for name in op.attributes
+        )
+        layouts = (
+            dispatch.mirror_forward(plan, attributes[-1])
+            if is_mirrored
+            else dispatch.apply_spmd_rule(plan, *attributes)
+        )
+        if layouts.runs_formula:
+            work.runs_formula = True
+            return
+        _add_moves(work, layouts, args)
+        specs = [spec for spec in members((*layouts.inputs, *layouts.outputs)) if spec]
+    rule = rule_of(plan, dict(zip(op.attributes, attributes, strict=True)))
+    work.flops = count_flops(plan, rule, [_local_shape(spec) for spec in specs])
+
+
+def _local_shape(spec: Spec) -> Dims:
+    return spec.layout.block(spec.shape, spec.layout.origin).shape if spec.layout else spec.shape
+
+
+def _add_moves(work: Work, layouts: ShardPlan, args: Sequence[Any]) -> None:
+    op, changes, copies = layouts.op, [], {}
+    triples = zip(
+        named(op.inputs, args),
+        filter(None, members(layouts.plan.inputs)),
+        filter(None, members(layouts.inputs)),
+        strict=True,
+    )
+    for (name, tensor), have, need in triples:
+        if not layouts.reads[op.inputs.index(name.partition("[")[0])]:
+            continue
+        moves = route(have, need.layout).moves
+        copies[id(tensor), need] = _held(moves)
+        if tensor.is_dist() and tensor._spec is not have:
+            changes.append(f"{name} {tensor._spec} from another mesh")
+            work.scratch += have.local_bytes
+        elif any(move.kind for move in moves):
+            changes.append(f"{name} {have} to {need.layout}")
+    work.why_replicated = layouts.why_replicated or ""
+    work.implicit = "; ".join(changes)
+    work.scratch += 0 if op.view else sum(copies.values())  # a view's result is the copy
