@@ -48,7 +48,7 @@ class Subject:
     notes: dict[str, Check] = field(default_factory=dict)
     compared: list[Check] = field(default_factory=list)
     described: set[str] = field(default_factory=set)  # entries whose rule has fitted some call
-    has_wrong_gradient: bool = False  # later checks then leave it out, so as not to cascade
+    failed: set[Check] = field(default_factory=set)  # later checks leave those parts out
 
     @cached_property
     def op(self) -> Op:
@@ -196,7 +196,7 @@ class Case:
     @cached_property
     def gradients(self) -> list[Array] | None:
         """The dense ones, if there are any that other results can be held against."""
-        if self.subject.has_wrong_gradient or not self.differentiable:
+        if "gradient" in self.subject.failed or not self.differentiable:
             return None
         try:
             return self.dense_gradients()

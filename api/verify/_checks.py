@@ -95,6 +95,8 @@ def _fault(test: _Test, case: Case) -> Fault | None:
         test(case)
     except Fault as fault:
         return fault
+    except Exception as error:
+        return Fault("the op fails", case.describe(), raised(error))
     return None
 
 
@@ -181,7 +183,7 @@ def _errors(
         for case in cases:
             if fault := _fault(test, case):
                 yield _finding(subject, check, _smallest(test, case, fault))
-                subject.has_wrong_gradient |= check == "gradient"
+                subject.failed.add(check)
                 break
 
 

@@ -105,7 +105,7 @@ class _Probe:
             # At a kink the two sides differ, and near a pole or a jump the two steps do.
             doubt = abs(right - left) + 8 * abs(numeric - finer)
             if np.isfinite(doubt) and self.excess(unit) > doubt:
-                return at, float((self.gradient[at].conj() * unit[at]).real), numeric
+                return at, float((self.gradient[at].conj() * unit[at]).real) + 0.0, numeric
             direction = np.asarray(direction - single)
         return None
 

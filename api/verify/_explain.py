@@ -9,7 +9,7 @@ from gradsmith.codegen.diagnostics import printable
 from gradsmith.codegen.emit import render_entry, signature
 from gradsmith.codegen.emit.forward import function_names
 from gradsmith.codegen.emit.node import NodeWriter
-from gradsmith.codegen.emit.scope import Scope
+from gradsmith.codegen.emit.scope import Scope, theirs
 from gradsmith.codegen.model import Entry, Registry, Role
 from gradsmith.codegen.output import format_code
 from gradsmith.runtime.sharding.layout import PARTIAL, REPLICATE, Placement
@@ -31,7 +31,8 @@ def _table(rows: Sequence[Sequence[str]]) -> list[str]:
 
 def _heading(entry: Entry) -> Iterator[str]:
     visible = [output for output in entry.outputs if not output.intermediate]
-    yield f"{entry.name}({signature.parameters(entry, entry.args)}) -> {signature.returns(visible)}"
+    parameters = signature.parameters(entry, entry.args).replace(theirs(""), "")
+    yield f"{entry.name}({parameters}) -> {signature.returns(visible)}"
     if entry.description:
         yield f"  {entry.description}"
     yield f"  Defined at {entry.position.path}:{entry.position.line}."

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import importlib
 import os
+import signal
 import sys
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
@@ -88,6 +89,7 @@ _worker: dict[str, Any] = {}
 
 
 def _start_worker(registry: Registry, folder: Path | None) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent answers Ctrl-C for all
     stack = ExitStack()  # kept open for as long as the process lives
     _worker.update(registry=registry, stack=stack, package=stack.enter_context(_imported(folder)))
 

@@ -125,7 +125,7 @@ def _inline(case: Case, rows: Sequence[Row], leading: int = 0) -> dict[str, Any]
             if row.reduction:
                 keys[row.reduction] += letter
     texts = {(o.name, o.is_input): "".join(t) for o, t in zip(operands, terms, strict=True)}
-    inputs = (texts.get((name, True), "_") for name in op.kernel_params if name in op.inputs)  # type: ignore[arg-type]
+    inputs = (texts.get((name, True), "_") for name in op.kernel_params if name in op.inputs)
     outputs = (texts.get((name, False), "_") for name in op.outputs)
     keys["dims"] = f"{', '.join(inputs)} -> {', '.join(outputs)}".strip()
     if leading:
@@ -166,7 +166,8 @@ def propose_rule(cases: Sequence[Case]) -> str | None:
             rows.append(row)
     if not rows:
         return None
-    options = (_inline(base, rows, leading) for leading in range(len(rows) + 1))
+    # `...` claims ranks that no sample has, so it must gain rows. Then it takes what it can.
+    options = (_inline(base, rows, leading) for leading in (0, *range(len(rows), 0, -1)))
     keys = max(options, key=lambda keys: _score(cases, keys))
     assert keys is not None
     keys["dims"] = f'"{keys["dims"]}"'

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import nullcontext
+from collections.abc import Iterator, Sequence
 from functools import cache
 from itertools import combinations_with_replacement
 from math import prod
@@ -74,17 +73,25 @@ class _Imposed(dict[Any, ShardPlan]):
     """Stands for a plan's cache of layouts, and has the same answer for every key."""
 
     def __init__(self, answer: ShardPlan) -> None:
-        self.answer = answer
+        self.answer, self.was_asked = answer, False
 
-    def get(self, *_: Any) -> ShardPlan:  # type: ignore[override]
+    def get(self, *_: Any) -> ShardPlan:
+        self.was_asked = True
         return self.answer
 
 
-def _imposing(rows: Sequence[Row]) -> Callable[[Plan], None]:
-    def impose(plan: Plan) -> None:
-        plan.rule_plans = _Imposed(ShardPlan(plan, rows))
+def _call_by(case: Case, tensors: Sequence[Tensor], rows: Sequence[Row]) -> list[Tensor]:
+    imposed: list[_Imposed] = []
 
-    return impose
+    def impose(plan: Plan) -> None:
+        imposed.append(_Imposed(ShardPlan(plan, rows)))
+        plan.rule_plans = imposed[-1]
+
+    with planning(case.op, impose):
+        outputs = case.call(tensors)
+    if not any(cache.was_asked for cache in imposed):
+        raise RuntimeError("the call went round the row, which is a fault in gradsmith itself")
+    return outputs
 
 
 def _run(
@@ -96,8 +103,7 @@ def _run(
         tensors[index].stop_gradient = False
     stage = "values"
     try:
-        with planning(case.op, _imposing(rows)) if rows else nullcontext():
-            outputs = case.call(tensors)
+        outputs = _call_by(case, tensors, rows) if rows else case.call(tensors)
         got = [out.numpy() for out in outputs]
         found = case.difference(case.output_names, got, case.outputs, _SIDES)
         if gradients and not found:
@@ -223,7 +229,7 @@ def check_sharding(case: Case) -> None:
         else:
             case.subject.described.add(entry.name)
         check_rows(case, rows, rule)
-    if case.op.has_formula:
+    if case.op.has_formula and "formula" not in case.subject.failed:
         _check_as_planned(case)
 
 
