@@ -142,3 +142,10 @@ def by_elements(function: Callable[..., object], shape: Dims, dtype: DType, *arg
 
     in_blocks(fill, *[a if a.ndim == out.ndim and len(a) == len(out) else None for a in arrays])
     return result
+
+
+def apply(ufunc: np.ufunc, shape: Dims, dtype: DType, *arrays: Array) -> Any:
+    """`ufunc(*arrays)`, whose result is large and has that shape and dtype."""
+    if any(array.ndim > 1 and array.strides[-1] > array.strides[-2] > 0 for array in arrays):
+        return ufunc(*arrays)  # NumPy follows a transposed operand's order, which blocks cannot
+    return by_elements(ufunc, shape, dtype, *arrays)

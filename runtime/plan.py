@@ -13,6 +13,7 @@ from .arguments import show
 from .autograd.node import Slots
 from .kernel_call import KernelCall, explain
 from .meta import UNKNOWN, DType, Meta, ShardInfo
+from .shortcuts import shortcut_of
 from .spec import NoData, Spec, each, members, regroup, spec_of
 from .state import State
 from .tensor import Tensor, wrap, wrap_array
@@ -116,6 +117,8 @@ class Plan:
             return self._run
         if call.is_exact_ufunc:
             return runners.unchecked(call.function, spec, self._run)
+        if (shortcut := shortcut_of(self)) is not None:
+            return runners.direct(shortcut, spec, self._run, is_binary=len(self.inputs) == 2)
         kernel = partial(call.function, shard=call.whole) if call.takes_shard else call.function
 
         def conform(result: Any, args: Sequence[Any]) -> Any:

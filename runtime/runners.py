@@ -8,14 +8,14 @@ function call would cost a tenth of a small op.
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from math import prod
 from typing import Any
 
 import numpy as np
 
-from .blocks import by_elements
+from . import blocks
 from .buffers import LARGE
-from .meta import Array
 from .spec import NoData, Spec
 from .state import State, quiet
 from .tensor import Tensor
@@ -40,19 +40,10 @@ def is_exact_ufunc(kernel: Any, inputs: Sequence[Any], output: Spec) -> bool:
     return (shape, dtype) == (output.shape, output.dtype)
 
 
-def _on_large_arrays(ufunc: np.ufunc, spec: Spec) -> Callable[..., Array]:
-    def compute(*arrays: Array) -> Any:
-        if any(array.ndim > 1 and array.strides[-1] > array.strides[-2] > 0 for array in arrays):
-            return ufunc(*arrays)  # NumPy follows a transposed operand's order, which blocks cannot
-        return by_elements(ufunc, spec.shape, spec.dtype, *arrays)
-
-    return compute
-
-
 def unchecked(compute: Callable[..., Any], spec: Spec, general: Runner) -> Runner:
     """For one or two arguments, whose result needs no check."""
     if isinstance(compute, np.ufunc) and prod(spec.shape) >= LARGE:
-        compute = _on_large_arrays(compute, spec)
+        compute = partial(blocks.apply, compute, spec.shape, spec.dtype)
 
     def run(state: State, x: Any, y: Any = None) -> Tensor:
         if not state.dry:

@@ -13,9 +13,12 @@ from typing import Any
 
 import numpy as np
 
+from .. import blocks
 from ..arguments import show
+from ..buffers import LARGE
 from ..comm.events import caused_by
 from ..kernel_call import explain
+from ..meta import Array
 from ..modes import observed
 from ..sharding.reshard import constant, copy_of, in_layout
 from ..spec import Spec
@@ -130,7 +133,7 @@ class _Pass:
             self.pending[node] = grad if is_settled else Sum(grad, cause)
             heappush(self.queue, (-node.order, node))
         elif type(grad) is _ndarray and type(earlier) is _ndarray:
-            self.pending[node] = np.asarray(quiet().run(np.add, earlier, grad))
+            self.pending[node] = _added(earlier, grad)
         else:
             if type(earlier) is not Sum:
                 earlier = self.pending[node] = Sum(_as_tensor(earlier, node), cause)
@@ -147,7 +150,7 @@ class _Pass:
         elif (total := node.grad) is None:
             node.grad = self.owned(_as_tensor(grad, node))
         elif type(grad) is _ndarray and type(total._data) is _ndarray:
-            node.grad = wrap(np.asarray(quiet().run(np.add, total._data, grad)), node.spec)
+            node.grad = wrap(_added(total._data, grad), node.spec)
         else:
             node.grad = total + _as_tensor(grad, node)
 
@@ -161,6 +164,12 @@ class _Pass:
             return copy_of(grad)
         self.given[id(storage)] = storage
         return grad
+
+
+def _added(total: Array, grad: Array) -> Any:
+    if grad.size < LARGE:
+        return np.asarray(quiet().run(np.add, total, grad))
+    return quiet().run(blocks.apply, np.add, grad.shape, grad.dtype, total, grad)
 
 
 def _storage(tensor: Tensor) -> object:

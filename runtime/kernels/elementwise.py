@@ -199,8 +199,8 @@ def where(condition: Array, x: Array, y: Array) -> Array:
 
 def zero_unless(x: Array, mask: Array) -> Array:
     integer = _SAME_WIDTH_INTEGERS.get(x.itemsize)
-    if integer is None:
-        return np.where(mask, x, 0)
+    if integer is None or x.size < MANY:
+        return np.where(mask, x, np.zeros((), x.dtype))
     # Multiplying the bits clears NaN and infinity too, without the branches that slow np.where.
     bits = x.view(integer)
     if x.size < LARGE:
