@@ -1,0 +1,126 @@
+"""Losses. A mean divides by a count over the whole batch, however that is sharded."""
+
+from __future__ import annotations
+
+import gradsmith.generated as ops
+from gradsmith.runtime import Tensor, dtypes
+from gradsmith.runtime.axes import normalize_axis
+
+
+def _reduced(loss: Tensor, reduction: str, weights: Tensor | None = None) -> Tensor:
+    """A mean divides by the sum of `weights`, if given, and is zero where that is."""
+    if reduction not in ("mean", "sum", "none"):
+        raise ValueError(f"reduction must be 'mean', 'sum' or 'none', not {reduction!r}")
+    if reduction != "mean":
+        return loss if reduction == "none" else ops.sum(loss)
+    if weights is None:
+        return ops.mean(loss)
+    wide = dtypes.float32 if dtypes.is_half(loss.dtype) else loss.dtype
+    total = ops.sum(weights, (), wide) + 0.0  # the addition settles a pending sum once
+    mean = ops.sum(loss, (), wide) / ops.where(total == 0, 1, total)
+    return mean if wide == loss.dtype else ops.cast(mean, loss.dtype)
+
+
+def cross_entropy(
+    input: Tensor,
+    label: Tensor,
+    weight: Tensor | None = None,
+    ignore_index: int = -100,
+    reduction: str = "mean",
+    soft_label: bool = False,
+    axis: int = -1,
+    use_softmax: bool = True,
+    label_smoothing: float = 0.0,
+) -> Tensor:
+    """The cross entropy of logits against class numbers, or against soft labels."""
+    axis = normalize_axis(axis, input.ndim)
+    lacks_class_dim = label.ndim == input.ndim - 1
+    label = ops.unsqueeze(label, axis) if lacks_class_dim else label
+    weights = None
+    if not (soft_label or (label_smoothing and dtypes.is_inexact(label.dtype))):
+        weights = label.astype("int64") != ignore_index
+    if label_smoothing:
+        if weights is not None:
+            label = ops.cast(ops.label_mask(label, input, ignore_index, axis), input.dtype)
+        label = label * (1 - label_smoothing) + label_smoothing / input.shape[axis]
+        label, soft_label = label if weights is None else label * weights, True
+    _, loss = ops.cross_entropy_with_softmax(
+        input, label, soft_label, use_softmax, True, ignore_index, axis
+    )
+    if weight is not None:
+        if weight.shape != (input.shape[axis],):
+            raise ValueError(
+                f"weight {weight._spec} must have a value for each class of {input._spec}"
+            )
+        if soft_label or weights is None:
+            by_class = ops.reshape(weight, (-1, *(1,) * (input.ndim - 1 - axis)))
+            weights = ops.sum(label * by_class, axis, None, True)
+        else:
+            weights = weight[ops.where(weights, label, 0)] * weights
+        loss = loss * weights
+    if lacks_class_dim and reduction == "none":
+        loss = ops.squeeze(loss, axis)
+    return _reduced(loss, reduction, weights)
+
+
+def nll_loss(
+    input: Tensor,
+    label: Tensor,
+    weight: Tensor | None = None,
+    ignore_index: int = -100,
+    reduction: str = "mean",
+) -> Tensor:
+    """The negative log likelihood, from log probabilities with the classes in dim 1."""
+    return ops.nll_loss(input, label, weight, ignore_index, reduction)[0]
+
+
+def square_error_cost(input: Tensor, label: Tensor) -> Tensor:
+    """The squared error of each element."""
+    return ops.square(input - label)
+
+
+def mse_loss(input: Tensor, label: Tensor, reduction: str = "mean") -> Tensor:
+    """The squared error."""
+    return _reduced(square_error_cost(input, label), reduction)
+
+
+def l1_loss(input: Tensor, label: Tensor, reduction: str = "mean") -> Tensor:
+    """The absolute error."""
+    return _reduced(ops.abs(input - label), reduction)
+
+
+def smooth_l1_loss(
+    input: Tensor, label: Tensor, reduction: str = "mean", delta: float = 1.0
+) -> Tensor:
+    """The Huber loss."""
+    return _reduced(ops.huber_loss(input, label, delta), reduction)
+
+
+def binary_cross_entropy(
+    input: Tensor, label: Tensor, weight: Tensor | None = None, reduction: str = "mean"
+) -> Tensor:
+    """The cross entropy of probabilities against labels between 0 and 1."""
+    loss = ops.bce_loss(input, label)
+    return _reduced(loss if weight is None else loss * weight, reduction)
+
+
+def binary_cross_entropy_with_logits(
+    logit: Tensor,
+    label: Tensor,
+    weight: Tensor | None = None,
+    reduction: str = "mean",
+    pos_weight: Tensor | None = None,
+) -> Tensor:
+    """`binary_cross_entropy` of the sigmoid, without overflow."""
+    if pos_weight is None:
+        loss = ops.sigmoid_cross_entropy_with_logits(logit, label, None)
+    else:
+        loss = (label - 1) * ops.logsigmoid(-logit) - pos_weight * label * ops.logsigmoid(logit)
+    return _reduced(loss if weight is None else loss * weight, reduction)
+
+
+def kl_div(
+    input: Tensor, label: Tensor, reduction: str = "mean", log_target: bool = False
+) -> Tensor:
+    """The Kullback-Leibler divergence of log probabilities from the label's probabilities."""
+    return ops.kldiv_loss(input, label, reduction, log_target)

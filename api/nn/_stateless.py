@@ -1,0 +1,208 @@
+"""The layers without parameters. Most only remember the options of one function."""
+
+from __future__ import annotations
+
+import inspect
+from typing import Any, ClassVar
+
+import gradsmith.generated as ops
+from gradsmith.runtime import Tensor
+from gradsmith.runtime.arguments import Ints
+
+from . import functional as F
+from ._layer import Layer
+
+
+class _Applies(Layer):
+    """Takes the arguments that follow the function's `_inputs` tensors."""
+
+    _function: ClassVar[str]
+    _inputs = 1
+
+    def __init__(self, *args: Any, name: str | None = None, **keywords: Any) -> None:
+        super().__init__(name)
+        signature = inspect.signature(getattr(F, self._function))
+        try:
+            bound = signature.bind(*[None] * self._inputs, *args, **keywords)
+        except TypeError as error:
+            raise TypeError(f"{type(self).__name__}: {error}") from None
+        self._options = dict(list(bound.arguments.items())[self._inputs :])
+
+    def forward(self, *inputs: Tensor) -> Tensor:
+        return getattr(F, self._function)(*inputs, **self._options)
+
+    def extra_repr(self) -> str:
+        return ", ".join(f"{name}={value!r}" for name, value in self._options.items())
+
+
+class _Loss(_Applies):
+    _inputs = 2
+
+    def forward(self, input: Tensor, label: Tensor) -> Tensor:  # type: ignore[override]
+        return super().forward(input, label)
+
+
+class Identity(Layer):
+    """Gives its input back."""
+
+    def __init__(self, *args: Any, **keywords: Any) -> None:
+        super().__init__()
+
+    def forward(self, input: Tensor) -> Tensor:
+        return input
+
+
+class Flatten(Layer):
+    """Merges a range of dims, by default all but the batch."""
+
+    def __init__(self, start_axis: int = 1, stop_axis: int = -1) -> None:
+        super().__init__()
+        self.start_axis, self.stop_axis = start_axis, stop_axis
+
+    def forward(self, input: Tensor) -> Tensor:
+        return ops.flatten(input, self.start_axis, self.stop_axis)
+
+
+class Dropout(Layer):
+    """Zeroes elements at random while training."""
+
+    def __init__(
+        self,
+        p: float = 0.5,
+        axis: Ints = None,
+        mode: str = "upscale_in_train",
+        name: str | None = None,
+    ) -> None:
+        super().__init__(name)
+        self.p, self.axis, self.mode = p, axis, mode
+
+    def forward(self, input: Tensor) -> Tensor:
+        return F.dropout(input, self.p, self.axis, self.training, self.mode)
+
+
+class ReLU(_Applies):
+    _function = "relu"
+
+
+class ReLU6(_Applies):
+    _function = "relu6"
+
+
+class LeakyReLU(_Applies):
+    _function = "leaky_relu"
+
+
+class ELU(_Applies):
+    _function = "elu"
+
+
+class CELU(_Applies):
+    _function = "celu"
+
+
+class SELU(_Applies):
+    _function = "selu"
+
+
+class GELU(_Applies):
+    _function = "gelu"
+
+
+class Silu(_Applies):
+    _function = "silu"
+
+
+class Swish(_Applies):
+    _function = "swish"
+
+
+class Mish(_Applies):
+    _function = "mish"
+
+
+class Sigmoid(_Applies):
+    _function = "sigmoid"
+
+
+class LogSigmoid(_Applies):
+    _function = "log_sigmoid"
+
+
+class Tanh(_Applies):
+    _function = "tanh"
+
+
+class Hardtanh(_Applies):
+    _function = "hardtanh"
+
+
+class Hardsigmoid(_Applies):
+    _function = "hardsigmoid"
+
+
+class Hardswish(_Applies):
+    _function = "hardswish"
+
+
+class Softplus(_Applies):
+    _function = "softplus"
+
+
+class Softsign(_Applies):
+    _function = "softsign"
+
+
+class Softmax(_Applies):
+    _function = "softmax"
+
+
+class LogSoftmax(_Applies):
+    _function = "log_softmax"
+
+
+class MaxPool2D(_Applies):
+    _function = "max_pool2d"
+
+
+class AvgPool2D(_Applies):
+    _function = "avg_pool2d"
+
+
+class AdaptiveAvgPool2D(_Applies):
+    _function = "adaptive_avg_pool2d"
+
+
+class AdaptiveMaxPool2D(_Applies):
+    _function = "adaptive_max_pool2d"
+
+
+class CrossEntropyLoss(_Loss):
+    _function = "cross_entropy"
+
+
+class NLLLoss(_Loss):
+    _function = "nll_loss"
+
+
+class MSELoss(_Loss):
+    _function = "mse_loss"
+
+
+class L1Loss(_Loss):
+    _function = "l1_loss"
+
+
+class SmoothL1Loss(_Loss):
+    _function = "smooth_l1_loss"
+
+
+class BCELoss(_Loss):
+    _function = "binary_cross_entropy"
+
+
+class BCEWithLogitsLoss(_Loss):
+    _function = "binary_cross_entropy_with_logits"
+
+
+class KLDivLoss(_Loss):
+    _function = "kl_div"

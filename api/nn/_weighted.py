@@ -1,0 +1,283 @@
+"""The layers that have parameters."""
+
+from __future__ import annotations
+
+from math import prod, sqrt
+from typing import Any
+
+import gradsmith.generated as ops
+from gradsmith.runtime import Tensor
+from gradsmith.runtime.arguments import Ints, as_ints
+
+from . import functional as F
+from ._layer import Layer
+from .initializer import Constant, Normal
+
+
+class Linear(Layer):
+    """x @ weight + bias, where weight is [in_features, out_features]."""
+
+    def __init__(
+        self,
+        in_features: int,
+        out_features: int,
+        weight_attr: Any = None,
+        bias_attr: Any = None,
+        name: str | None = None,
+    ) -> None:
+        super().__init__(name)
+        self.weight = self.create_parameter([in_features, out_features], weight_attr)
+        self.bias = self.create_parameter([out_features], bias_attr, is_bias=True)
+
+    def forward(self, input: Tensor) -> Tensor:
+        return F.linear(input, self.weight, self.bias)
+
+
+class Embedding(Layer):
+    """A table with a row for each id."""
+
+    def __init__(
+        self,
+        num_embeddings: int,
+        embedding_dim: int,
+        padding_idx: int | None = None,
+        *,
+        sparse: bool = False,
+        weight_attr: Any = None,
+        name: str | None = None,
+    ) -> None:
+        super().__init__(name)
+        self._padding_idx = padding_idx
+        self.weight = self.create_parameter([num_embeddings, embedding_dim], weight_attr)
+        if padding_idx is not None:
+            self.weight.detach()[padding_idx] = 0
+
+    def forward(self, x: Tensor) -> Tensor:
+        return F.embedding(x, self.weight, self._padding_idx)
+
+
+class _Norm(Layer):
+    def __init__(
+        self, size: int, epsilon: float, weight_attr: Any, bias_attr: Any, name: str | None
+    ) -> None:
+        super().__init__(name)
+        self._epsilon = epsilon
+        self.weight = self.create_parameter([size], weight_attr, None, False, Constant(1.0))
+        self.bias = self.create_parameter([size], bias_attr, is_bias=True)
+
+
+class LayerNorm(_Norm):
+    """Normalizes over the last dims."""
+
+    def __init__(
+        self,
+        normalized_shape: Ints,
+        epsilon: float = 1e-5,
+        weight_attr: Any = None,
+        bias_attr: Any = None,
+        name: str | None = None,
+    ) -> None:
+        self._shape = as_ints(normalized_shape)
+        super().__init__(prod(self._shape), epsilon, weight_attr, bias_attr, name)
+
+    def forward(self, input: Tensor) -> Tensor:
+        return F.layer_norm(input, self._shape, self.weight, self.bias, self._epsilon)
+
+
+class RMSNorm(_Norm):
+    """Divides by the root mean square of the last dim."""
+
+    def __init__(
+        self,
+        normalized_shape: Ints,
+        epsilon: float = 1e-5,
+        weight_attr: Any = None,
+        name: str | None = None,
+    ) -> None:
+        self._shape = as_ints(normalized_shape)
+        super().__init__(prod(self._shape), epsilon, weight_attr, False, name)
+
+    def forward(self, input: Tensor) -> Tensor:
+        return F.rms_norm(input, self._shape, self.weight, self._epsilon)
+
+
+class GroupNorm(_Norm):
+    """Normalizes each group of channels of each sample."""
+
+    def __init__(
+        self,
+        num_groups: int,
+        num_channels: int,
+        epsilon: float = 1e-5,
+        weight_attr: Any = None,
+        bias_attr: Any = None,
+        data_format: str = "NCHW",
+        name: str | None = None,
+    ) -> None:
+        super().__init__(num_channels, epsilon, weight_attr, bias_attr, name)
+        self._groups, self._format = num_groups, data_format
+
+    def forward(self, input: Tensor) -> Tensor:
+        return F.group_norm(
+            input, self._groups, self._epsilon, self.weight, self.bias, self._format
+        )
+
+
+class _BatchNorm(_Norm):
+    _mean: Tensor
+    _variance: Tensor
+
+    def __init__(
+        self,
+        num_features: int,
+        momentum: float = 0.9,
+        epsilon: float = 1e-5,
+        weight_attr: Any = None,
+        bias_attr: Any = None,
+        data_format: str = "NCHW",
+        use_global_stats: bool | None = None,
+        name: str | None = None,
+    ) -> None:
+        super().__init__(num_features, epsilon, weight_attr, bias_attr, name)
+        self._options = momentum, epsilon, data_format, use_global_stats
+        self.register_buffer("_mean", ops.zeros([num_features], self._dtype))
+        self.register_buffer("_variance", ops.ones([num_features], self._dtype))
+
+    def forward(self, input: Tensor) -> Tensor:
+        return F.batch_norm(
+            input, self._mean, self._variance, self.weight, self.bias, self.training, *self._options
+        )
+
+
+class BatchNorm1D(_BatchNorm):
+    """Normalizes each channel of [N, C] or [N, C, L] over the whole batch, sharded or not."""
+
+
+class BatchNorm2D(_BatchNorm):
+    """Normalizes each channel of images over the whole batch, sharded or not."""
+
+
+class BatchNorm(_BatchNorm):
+    """Batch normalization of any rank, under Paddle's older names for the arguments."""
+
+    def __init__(
+        self,
+        num_channels: int,
+        *,
+        momentum: float = 0.9,
+        epsilon: float = 1e-5,
+        param_attr: Any = None,
+        bias_attr: Any = None,
+        data_layout: str = "NCHW",
+    ) -> None:
+        super().__init__(num_channels, momentum, epsilon, param_attr, bias_attr, data_layout)
+
+
+def _filter_shape(whole: int, grouped: int, kernel_size: Ints, groups: int) -> tuple[int, ...]:
+    if groups < 1 or whole % groups or grouped % groups:
+        raise ValueError(f"groups={groups} must divide the channel counts {whole} and {grouped}")
+    return whole, grouped // groups, *F._pair(kernel_size)
+
+
+class Conv2D(Layer):
+    """A convolution of images."""
+
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        kernel_size: Ints,
+        stride: Ints = 1,
+        padding: Ints | str = 0,
+        dilation: Ints = 1,
+        groups: int = 1,
+        padding_mode: str = "zeros",
+        weight_attr: Any = None,
+        bias_attr: Any = None,
+        data_format: str = "NCHW",
+    ) -> None:
+        super().__init__()
+        shape = _filter_shape(out_channels, in_channels, kernel_size, groups)
+        normal = Normal(0.0, sqrt(2 / (in_channels * prod(shape[2:]))))
+        self.weight = self.create_parameter(shape, weight_attr, default_initializer=normal)
+        self.bias = self.create_parameter([out_channels], bias_attr, is_bias=True)
+        self._border = None
+        if padding_mode != "zeros":
+            if not isinstance(padding, int):
+                raise TypeError(f"padding_mode={padding_mode!r} takes one integer as padding")
+            self._border, padding = ([padding] * 4, padding_mode, 0.0, data_format), 0
+        self._options = stride, padding, dilation, groups, data_format
+
+    def forward(self, x: Tensor) -> Tensor:
+        x = x if self._border is None else F.pad(x, *self._border)
+        return F.conv2d(x, self.weight, self.bias, *self._options)
+
+
+class Conv2DTranspose(Layer):
+    """The adjoint of a convolution."""
+
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        kernel_size: Ints,
+        stride: Ints = 1,
+        padding: Ints | str = 0,
+        output_padding: Ints = 0,
+        dilation: Ints = 1,
+        groups: int = 1,
+        weight_attr: Any = None,
+        bias_attr: Any = None,
+        data_format: str = "NCHW",
+    ) -> None:
+        super().__init__()
+        shape = _filter_shape(in_channels, out_channels, kernel_size, groups)
+        self.weight = self.create_parameter(shape, weight_attr)
+        self.bias = self.create_parameter([out_channels], bias_attr, is_bias=True)
+        self._options = stride, padding, output_padding, dilation, groups
+        self._format = data_format
+
+    def forward(self, x: Tensor, output_size: Ints = None) -> Tensor:
+        return F.conv2d_transpose(
+            x, self.weight, self.bias, *self._options, output_size, self._format
+        )
+
+
+class MultiHeadAttention(Layer):
+    """Projects to heads, attends, and projects back. Inputs are [batch, sequence, features]."""
+
+    def __init__(
+        self,
+        embed_dim: int,
+        num_heads: int,
+        dropout: float = 0.0,
+        kdim: int | None = None,
+        vdim: int | None = None,
+        *,
+        weight_attr: Any = None,
+        bias_attr: Any = None,
+    ) -> None:
+        super().__init__()
+        if num_heads < 1 or embed_dim % num_heads:
+            raise ValueError(f"num_heads={num_heads} must divide embed_dim={embed_dim}")
+        self.num_heads, self.head_dim, self.dropout = num_heads, embed_dim // num_heads, dropout
+        self.q_proj = Linear(embed_dim, embed_dim, weight_attr, bias_attr)
+        self.k_proj = Linear(kdim or embed_dim, embed_dim, weight_attr, bias_attr)
+        self.v_proj = Linear(vdim or embed_dim, embed_dim, weight_attr, bias_attr)
+        self.out_proj = Linear(embed_dim, embed_dim, weight_attr, bias_attr)
+
+    def forward(
+        self,
+        query: Tensor,
+        key: Tensor | None = None,
+        value: Tensor | None = None,
+        attn_mask: Tensor | None = None,
+    ) -> Tensor:
+        heads = (0, 0, self.num_heads, self.head_dim)
+        q = self.q_proj(query).reshape(heads)
+        k = self.k_proj(query if key is None else key).reshape(heads)
+        v = self.v_proj(query if value is None else value).reshape(heads)
+        if attn_mask is not None and attn_mask.dtype.kind in "iu":
+            attn_mask = attn_mask != 0
+        out = F.scaled_dot_product_attention(q, k, v, attn_mask, self.dropout, False, self.training)
+        return self.out_proj(out.flatten(2))

@@ -1,0 +1,384 @@
+"""What the layers compute, as functions with Paddle's signatures."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from math import inf
+from typing import Any
+
+import gradsmith.generated as ops
+from gradsmith._functions.arithmetic import log_softmax, softmax
+from gradsmith.runtime import Tensor
+from gradsmith.runtime.arguments import Ints, as_ints
+from gradsmith.runtime.axes import normalize_axes
+
+from ._losses import (
+    binary_cross_entropy,
+    binary_cross_entropy_with_logits,
+    cross_entropy,
+    kl_div,
+    l1_loss,
+    mse_loss,
+    nll_loss,
+    smooth_l1_loss,
+    square_error_cost,
+)
+
+# These are ops as they stand, and load on first use.
+_SAME = """celu elu gelu hardshrink hardswish pixel_shuffle pixel_unshuffle relu relu6 relu_ selu
+    sigmoid silu softplus softshrink softsign swish tanh thresholded_relu"""
+_OPS = {name: name for name in _SAME.split()}
+_OPS |= {"log_sigmoid": "logsigmoid", "tanhshrink": "tanh_shrink"}
+
+__all__ = [
+    "adaptive_avg_pool2d",
+    "adaptive_max_pool2d",
+    "avg_pool2d",
+    "batch_norm",
+    "binary_cross_entropy",
+    "binary_cross_entropy_with_logits",
+    "conv2d",
+    "conv2d_transpose",
+    "cross_entropy",
+    "dropout",
+    "embedding",
+    "group_norm",
+    "hardsigmoid",
+    "hardtanh",
+    "kl_div",
+    "l1_loss",
+    "layer_norm",
+    "leaky_relu",
+    "linear",
+    "log_softmax",
+    "max_pool2d",
+    "mish",
+    "mse_loss",
+    "nll_loss",
+    "normalize",
+    "one_hot",
+    "pad",
+    "rms_norm",
+    "scaled_dot_product_attention",
+    "smooth_l1_loss",
+    "softmax",
+    "square_error_cost",
+    "swiglu",
+]
+__all__ += list(_OPS)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _OPS:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    function = globals()[name] = getattr(ops, _OPS[name])
+    return function
+
+
+def __dir__() -> list[str]:
+    return __all__
+
+
+def leaky_relu(x: Tensor, negative_slope: float = 0.01) -> Tensor:
+    """x, times the slope where it is negative."""
+    return ops.leaky_relu(x, negative_slope)
+
+
+def hardsigmoid(x: Tensor, slope: float = 0.1666667, offset: float = 0.5) -> Tensor:
+    """slope * x + offset, limited to [0, 1]."""
+    return ops.hardsigmoid(x, slope, offset)
+
+
+def hardtanh(x: Tensor, min: float = -1.0, max: float = 1.0) -> Tensor:
+    """x limited to [min, max]."""
+    return ops.hardtanh(x, min, max)
+
+
+def mish(x: Tensor) -> Tensor:
+    """x * tanh(softplus(x))."""
+    return ops.mish(x, 20.0)
+
+
+def swiglu(x: Tensor, y: Tensor | None = None) -> Tensor:
+    """silu(x) * y. Without y, the two are the halves of the last dim."""
+    return ops.swiglu(x, y)
+
+
+def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    """x @ weight + bias, where weight is [in, out]."""
+    out = ops.matmul(x, weight)
+    return out if bias is None else ops.add(out, bias)
+
+
+def embedding(
+    x: Tensor, weight: Tensor, padding_idx: int | None = None, sparse: bool = False
+) -> Tensor:
+    """The rows of weight that x names, with zeros for padding_idx."""
+    if padding_idx is None:
+        return ops.embedding(x, weight)
+    rows = weight.shape[0]
+    if not -rows <= padding_idx < rows:
+        raise ValueError(f"padding_idx must lie in [{-rows}, {rows}), not {padding_idx}")
+    return ops.embedding(x, weight, padding_idx % rows)
+
+
+def one_hot(x: Tensor, num_classes: int = -1) -> Tensor:
+    """A float32 row for each class number. By default the largest of them sets the width."""
+    return ops.one_hot(x, int(x.max()) + 1 if num_classes == -1 else num_classes)
+
+
+def dropout(
+    x: Tensor,
+    p: float = 0.5,
+    axis: Ints = None,
+    training: bool = True,
+    mode: str = "upscale_in_train",
+) -> Tensor:
+    """Zero each element with probability p; with axis, each slice along those axes."""
+    if p == 0 or (not training and mode == "upscale_in_train" and 0 <= p <= 1):
+        return x
+    if axis is None:
+        return ops.dropout(x, None, p, not training, mode, 0, False)
+    dims = normalize_axes(as_ints(axis), x.ndim)
+    shape = [size if dim in dims else 1 for dim, size in enumerate(x.shape)]
+    return x * dropout(ops.ones(shape, x.dtype), p, None, training, mode)
+
+
+def normalize(x: Tensor, p: float = 2, axis: int = 1, epsilon: float = 1e-12) -> Tensor:
+    """x divided by its p-norm along an axis."""
+    return x / ops.maximum(ops.p_norm(x, p, axis, epsilon, True), epsilon)
+
+
+def layer_norm(
+    x: Tensor,
+    normalized_shape: Ints,
+    weight: Tensor | None = None,
+    bias: Tensor | None = None,
+    epsilon: float = 1e-5,
+) -> Tensor:
+    """x with mean 0 and variance 1 over its last dims, then scaled and shifted."""
+    return ops.layer_norm(x, weight, bias, epsilon, _first_normalized(x, normalized_shape))
+
+
+def rms_norm(
+    input: Tensor, normalized_shape: Ints, weight: Tensor | None = None, eps: float = 1e-5
+) -> Tensor:
+    """input divided by the root mean square of its last dim, then scaled."""
+    if _first_normalized(input, normalized_shape) != input.ndim - 1:
+        raise ValueError(f"rms_norm works on the last dim alone, not on {normalized_shape}")
+    return ops.rms_norm(input, weight, eps)
+
+
+def _first_normalized(x: Tensor, normalized_shape: Ints) -> int:
+    shape = as_ints(normalized_shape)
+    if x._spec.shape[-len(shape) :] != shape:
+        raise ValueError(f"the shape of {x._spec} must end in normalized_shape, {list(shape)}")
+    return x.ndim - len(shape)
+
+
+def _image_format(data_format: str) -> str:
+    if data_format not in ("NC", "NCL", "NCHW", "NCDHW", "NLC", "NHWC", "NDHWC"):
+        raise ValueError(f"data_format must be like 'NCHW' or 'NHWC', not {data_format!r}")
+    return "NCHW" if data_format[1] == "C" else "NHWC"
+
+
+def batch_norm(
+    x: Tensor,
+    running_mean: Tensor,
+    running_var: Tensor,
+    weight: Tensor | None = None,
+    bias: Tensor | None = None,
+    training: bool = False,
+    momentum: float = 0.9,
+    epsilon: float = 1e-5,
+    data_format: str = "NCHW",
+    use_global_stats: bool | None = None,
+) -> Tensor:
+    """x normalized for each channel. Training uses the whole batch and updates the statistics."""
+    frozen = not training if use_global_stats is None else use_global_stats
+    # The grad node may save the statistics, so it gets copies of those that are about to change.
+    old = [s if frozen else ops.assign(s) for s in (running_mean, running_var)]
+    order = _image_format(data_format)
+    out, mean, variance, *_ = ops.batch_norm(
+        x, old[0], old[1], weight, bias, frozen, momentum, epsilon, order, frozen, False
+    )
+    if not frozen:
+        running_mean.set_value(mean)
+        running_var.set_value(variance)
+    return out
+
+
+def group_norm(
+    x: Tensor,
+    num_groups: int,
+    epsilon: float = 1e-5,
+    weight: Tensor | None = None,
+    bias: Tensor | None = None,
+    data_format: str = "NCHW",
+) -> Tensor:
+    """x normalized over each group of channels of each sample."""
+    return ops.group_norm(x, weight, bias, epsilon, num_groups, _image_format(data_format))
+
+
+def _pair(value: Ints) -> tuple[int, ...]:
+    sizes = as_ints(value)
+    return sizes * 2 if len(sizes) == 1 else sizes
+
+
+def _padding(padding: Ints | str) -> tuple[tuple[int, ...], str]:
+    return ((0, 0), padding.upper()) if isinstance(padding, str) else (_pair(padding), "EXPLICIT")
+
+
+def _biased(out: Tensor, bias: Tensor | None, data_format: str) -> Tensor:
+    if bias is None:
+        return out
+    return out + (ops.unsqueeze(bias, (1, 2)) if data_format == "NCHW" else bias)
+
+
+def conv2d(
+    x: Tensor,
+    weight: Tensor,
+    bias: Tensor | None = None,
+    stride: Ints = 1,
+    padding: Ints | str = 0,
+    dilation: Ints = 1,
+    groups: int = 1,
+    data_format: str = "NCHW",
+) -> Tensor:
+    """The cross-correlation of images with filters of shape [out, in / groups, height, width]."""
+    out = ops.conv2d(
+        x, weight, _pair(stride), *_padding(padding), _pair(dilation), groups, data_format
+    )
+    return _biased(out, bias, data_format)
+
+
+def conv2d_transpose(
+    x: Tensor,
+    weight: Tensor,
+    bias: Tensor | None = None,
+    stride: Ints = 1,
+    padding: Ints | str = 0,
+    output_padding: Ints = 0,
+    dilation: Ints = 1,
+    groups: int = 1,
+    output_size: Ints = None,
+    data_format: str = "NCHW",
+) -> Tensor:
+    """The adjoint of `conv2d`, with filters of shape [in, out / groups, height, width]."""
+    pads, algorithm = _padding(padding)
+    sizes = _pair(output_padding or None), _pair(output_size)
+    out = ops.conv2d_transpose(
+        x, weight, _pair(stride), pads, *sizes, algorithm, groups, _pair(dilation), data_format
+    )
+    return _biased(out, bias, data_format)
+
+
+def _pool(
+    x: Tensor,
+    kind: str,
+    size: Ints,
+    stride: Ints,
+    padding: Ints | str,
+    ceil_mode: bool,
+    exclusive: bool,
+    order: str,
+) -> Tensor:
+    (pads, how), steps = _padding(padding), _pair(size if stride is None else stride)
+    return ops.pool2d(
+        x, _pair(size), steps, pads, ceil_mode, exclusive, order, kind, False, False, how
+    )
+
+
+def max_pool2d(
+    x: Tensor,
+    kernel_size: Ints,
+    stride: Ints = None,
+    padding: Ints | str = 0,
+    *,
+    ceil_mode: bool = False,
+    data_format: str = "NCHW",
+) -> Tensor:
+    """The maximum of each window."""
+    return _pool(x, "max", kernel_size, stride, padding, ceil_mode, True, data_format)
+
+
+def avg_pool2d(
+    x: Tensor,
+    kernel_size: Ints,
+    stride: Ints = None,
+    padding: Ints | str = 0,
+    ceil_mode: bool = False,
+    exclusive: bool = True,
+    *,
+    data_format: str = "NCHW",
+) -> Tensor:
+    """The mean of each window. If exclusive, padding does not count."""
+    return _pool(x, "avg", kernel_size, stride, padding, ceil_mode, exclusive, data_format)
+
+
+def _adaptive_pool(x: Tensor, kind: str, size: Ints, order: str) -> Tensor:
+    return ops.pool2d(
+        x, _pair(size), (1, 1), (0, 0), False, True, order, kind, False, True, "EXPLICIT"
+    )
+
+
+def adaptive_avg_pool2d(x: Tensor, output_size: Ints, data_format: str = "NCHW") -> Tensor:
+    """The means of the windows that give an output of that size."""
+    return _adaptive_pool(x, "avg", output_size, data_format)
+
+
+def adaptive_max_pool2d(x: Tensor, output_size: Ints) -> Tensor:
+    """The maxima of the windows that give an output of that size."""
+    return _adaptive_pool(x, "max", output_size, "NCHW")
+
+
+def pad(
+    x: Tensor,
+    pad: Sequence[int],
+    mode: str = "constant",
+    value: float = 0.0,
+    data_format: str = "NCHW",
+) -> Tensor:
+    """Pad every dim, first dim first, with a constant; or the spatial dims, last dim first."""
+    sizes = as_ints(pad)
+    if mode == "constant" and len(sizes) == 2 * x.ndim:
+        return ops.pad(x, sizes, value)
+    if not 3 <= x.ndim <= 5 or len(sizes) != 2 * (x.ndim - 2):
+        raise ValueError(
+            f"pad {list(sizes)} must hold two sizes for each (spatial) dim of {x._spec}"
+        )
+    channels_first = _image_format(data_format) == "NCHW"
+    added = range(1 + channels_first, 1 + channels_first + 5 - x.ndim)
+    volume = ops.unsqueeze(x, added) if added else x
+    order = "NCDHW" if channels_first else "NDHWC"
+    out = ops.pad3d(volume, sizes + (0, 0) * len(added), mode, value, order)
+    return ops.squeeze(out, added) if added else out
+
+
+def scaled_dot_product_attention(
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    attn_mask: Tensor | None = None,
+    dropout_p: float = 0.0,
+    is_causal: bool = False,
+    training: bool = True,
+    *,
+    scale: float | None = None,
+) -> Tensor:
+    """Attention over [batch, sequence, heads, head_dim]. A mask is added, or True where allowed."""
+    if not query.ndim == key.ndim == value.ndim == 4:
+        raise ValueError(
+            f"query {query._spec}, key {key._spec} and value {value._spec} "
+            "must each be [batch, sequence, heads, head_dim]"
+        )
+    query = query * (query.shape[-1] ** -0.5 if scale is None else scale)
+    q, k, v = (ops.transpose(x, (0, 2, 1, 3)) for x in (query, key, value))
+    scores = ops.matmul(q, k, False, True)
+    if is_causal:
+        scores = scores + ops.triu(ops.full(scores.shape[-2:], -inf, scores.dtype), 1)
+    if attn_mask is not None:
+        is_bool = attn_mask.dtype.kind == "b"
+        scores = ops.where(attn_mask, scores, -inf) if is_bool else scores + attn_mask
+    weights = dropout(ops.softmax(scores, -1), dropout_p, None, training)
+    return ops.transpose(ops.matmul(weights, v), (0, 2, 1, 3))

@@ -1,0 +1,172 @@
+"""First values for parameters. Random ones depend on the seed alone, not on any mesh."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from math import erf, prod, sqrt
+from typing import Any
+
+import gradsmith.generated as ops
+from gradsmith.runtime import Tensor
+from gradsmith.runtime.arguments import DTypeLike
+from gradsmith.runtime.meta import Dims
+
+__all__ = [
+    "Assign",
+    "Constant",
+    "Initializer",
+    "KaimingNormal",
+    "KaimingUniform",
+    "Normal",
+    "TruncatedNormal",
+    "Uniform",
+    "XavierNormal",
+    "XavierUniform",
+    "calculate_gain",
+]
+
+_NEWTON_STEPS = 24
+
+
+class Initializer:
+    """Subclass it and override `values`. Calling one fills a parameter in place."""
+
+    def values(self, shape: Dims, dtype: DTypeLike) -> Tensor:
+        raise NotImplementedError(f"{type(self).__name__} must define values(shape, dtype)")
+
+    def __call__(self, param: Tensor, block: object = None) -> None:
+        param.set_value(self.values(tuple(param.shape), param.dtype))
+
+
+@dataclass
+class Constant(Initializer):
+    """One value everywhere."""
+
+    value: float = 0.0
+
+    def values(self, shape: Dims, dtype: DTypeLike) -> Tensor:
+        return ops.full(shape, self.value, dtype)
+
+
+@dataclass
+class Assign(Initializer):
+    """A copy of a tensor, an array or a list."""
+
+    value: Any
+
+    def values(self, shape: Dims, dtype: DTypeLike) -> Tensor:
+        values = Tensor(self.value, dtype)
+        if values.shape != shape:
+            raise ValueError(f"Assign holds {values._spec}, but the parameter is {list(shape)}")
+        return values
+
+
+@dataclass
+class Normal(Initializer):
+    """Normal random numbers."""
+
+    mean: float = 0.0
+    std: float = 1.0
+
+    def values(self, shape: Dims, dtype: DTypeLike) -> Tensor:
+        return ops.gaussian(shape, self.mean, self.std, 0, dtype)
+
+
+@dataclass
+class TruncatedNormal(Normal):
+    """Normal random numbers that lie between a and b."""
+
+    a: float = -2.0
+    b: float = 2.0
+
+    def values(self, shape: Dims, dtype: DTypeLike) -> Tensor:
+        width = self.std * sqrt(2)
+        low, high = (erf((bound - self.mean) / width) for bound in (self.a, self.b))
+        goal = ops.uniform(shape, "float64", low, high, 0)
+        # Newton's method inverts erf. From zero it never overshoots, as erf bends away from it.
+        x = ops.zeros_like(goal)
+        for _ in range(_NEWTON_STEPS):
+            x = x + (goal - ops.erf(x)) * ops.exp(x * x) * 0.886226925452758  # sqrt(pi) / 2
+        return ops.cast(ops.clip(x * width + self.mean, self.a, self.b), dtype)
+
+
+@dataclass
+class Uniform(Initializer):
+    """Uniform random numbers."""
+
+    low: float = -1.0
+    high: float = 1.0
+
+    def values(self, shape: Dims, dtype: DTypeLike) -> Tensor:
+        return ops.uniform(shape, dtype, self.low, self.high, 0)
+
+
+def _fans(shape: Dims) -> tuple[int, int]:
+    """A matrix is [in, out], and a filter [out, in, ...]."""
+    if len(shape) <= 2:
+        return (shape[0], shape[-1]) if shape else (1, 1)
+    return shape[1] * prod(shape[2:]), shape[0] * prod(shape[2:])
+
+
+def _uniform_with(std: float) -> Uniform:
+    return Uniform(-std * sqrt(3), std * sqrt(3))
+
+
+@dataclass
+class _Xavier(Initializer):
+    fan_in: float | None = None
+    fan_out: float | None = None
+    gain: float = 1.0
+
+    def _std(self, shape: Dims) -> float:
+        fan_in, fan_out = _fans(shape)
+        return self.gain * sqrt(2 / ((self.fan_in or fan_in) + (self.fan_out or fan_out) or 1))
+
+
+class XavierNormal(_Xavier):
+    """Normal, with variance 2 / (fan_in + fan_out)."""
+
+    def values(self, shape: Dims, dtype: DTypeLike) -> Tensor:
+        return Normal(0.0, self._std(shape)).values(shape, dtype)
+
+
+class XavierUniform(_Xavier):
+    """Uniform, with variance 2 / (fan_in + fan_out)."""
+
+    def values(self, shape: Dims, dtype: DTypeLike) -> Tensor:
+        return _uniform_with(self._std(shape)).values(shape, dtype)
+
+
+@dataclass
+class _Kaiming(Initializer):
+    fan_in: float | None = None
+    negative_slope: float = 0.0
+    nonlinearity: str = "relu"
+
+    def _std(self, shape: Dims) -> float:
+        gain = calculate_gain(self.nonlinearity, self.negative_slope)
+        return gain / sqrt(self.fan_in or _fans(shape)[0] or 1)
+
+
+class KaimingNormal(_Kaiming):
+    """Normal, with variance gain ** 2 / fan_in."""
+
+    def values(self, shape: Dims, dtype: DTypeLike) -> Tensor:
+        return Normal(0.0, self._std(shape)).values(shape, dtype)
+
+
+class KaimingUniform(_Kaiming):
+    """Uniform, with variance gain ** 2 / fan_in."""
+
+    def values(self, shape: Dims, dtype: DTypeLike) -> Tensor:
+        return _uniform_with(self._std(shape)).values(shape, dtype)
+
+
+def calculate_gain(nonlinearity: str, param: float | None = None) -> float:
+    """The factor that keeps the variance through an activation. `param` is leaky_relu's slope."""
+    slope = 0.01 if param is None else param
+    gains = {"tanh": 5 / 3, "relu": sqrt(2), "leaky_relu": sqrt(2 / (1 + slope**2)), "selu": 0.75}
+    gains |= dict.fromkeys(("linear", "sigmoid", "conv2d", "conv2d_transpose"), 1.0)
+    if nonlinearity not in gains:
+        raise ValueError(f"nonlinearity must be one of {', '.join(gains)}, not {nonlinearity!r}")
+    return gains[nonlinearity]
