@@ -134,7 +134,7 @@ class Totals:
                 for share in (total, by_op[work.name], by_line[source]):
                     share.calls += count
                     share.flops += count * work.flops
-        for event, call, mesh, _ in self._meter.sent:
+        for event, call, mesh in self._meter.sent:
             if mesh in meshes:
                 for share in (total, by_op[event.op], by_line[self._meter.calls[call][2]]):
                     share.collectives[event.axis, event.kind] += 1
@@ -145,7 +145,7 @@ class Totals:
         self, groups: Iterable[Meshes], about: Callable[[Work, str], str | None]
     ) -> list[Finding]:
         sent: dict[tuple[str, str, str], dict[ProcessMesh | None, Counter[int]]] = {}
-        for event, call, mesh, _ in self._meter.sent:
+        for event, call, mesh in self._meter.sent:
             work, _, source = self._meter.calls[call]
             name = event.op if work.name == "reshard" else work.name
             if what := about(work, name):

@@ -42,7 +42,6 @@ class Sent(NamedTuple):
     event: Event
     call: int
     mesh: ProcessMesh | None  # whose ranks send
-    ready: int  # the call that made what is sent
 
 
 class Meter(Mode):
@@ -80,7 +79,7 @@ class Meter(Mode):
             note_source(op, result, source, since)
         self._add_outputs(work, mesh, inputs, outputs, not records and not self._node_source)
         if len(self.events) > first_event:
-            self._add_events(work, inputs, first_event)
+            self._add_events(work, first_event)
         self.calls.append((work, mesh, source))
         return result
 
@@ -199,7 +198,8 @@ class Meter(Mode):
         for out in outputs:
             owner = owner_of(out._data)
             if id(owner) not in ledger.alive and type(owner) is NoData:
-                storage = ledger.add(owner, mesh, out._spec.local_bytes)
+                size = 0 if out._spec in work.overwritten else out._spec.local_bytes
+                storage = ledger.add(owner, mesh, size)
                 storage.is_update = is_update
                 if work.only_adds:
                     storage.terms = inputs
@@ -211,15 +211,14 @@ class Meter(Mode):
                     storage = ledger.add(owner, mesh, item[1].local_bytes)
                     storage.born += 1  # until then it is the call's scratch memory
 
-    def _add_events(self, work: Work, inputs: Sequence[Storage], first: int) -> None:
+    def _add_events(self, work: Work, first: int) -> None:
         """An input from another mesh is reduced there and sent; all else happens on the op's."""
         senders = list(work.senders)
         for event in self.events[first:]:
             mesh = senders[0] if senders else work.mesh
             if work.mesh is not None and mesh and event.axis not in (None, *mesh._names):
                 mesh = work.mesh
-            ready = max((storage.born for storage in inputs if storage.mesh == mesh), default=0)
-            self.sent.append(Sent(event, len(self.calls), mesh, ready))
+            self.sent.append(Sent(event, len(self.calls), mesh))
             if event.axis is None:
                 senders = senders[1:]
 

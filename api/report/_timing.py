@@ -75,8 +75,8 @@ def _duration(sent: Sent, hardware: Hardware) -> float:
 def estimate(meter: Meter, hardware: Hardware) -> Estimate:
     """Replay the calls with a clock for each group of ranks.
 
-    A collective waits for all its ranks. What comes from another mesh leaves as soon as it has been
-    made and delays only its receivers, which gives a pipeline its bubbles.
+    A collective waits for all its ranks. A move between meshes delays only its receivers, which
+    gives a pipeline its bubbles.
     """
     groups = list(rank_groups(meter))
     members: dict[ProcessMesh | None, list[int]] = defaultdict(list)
@@ -87,22 +87,16 @@ def estimate(meter: Meter, hardware: Hardware) -> Estimate:
     for sent in meter.sent:
         sent_by_call[sent.call].append(sent)
     clock, compute, communication = ([0.0] * len(groups) for _ in range(3))
-    finished: list[float] = []
     for index, (work, mesh, _) in enumerate(meter.calls):
-        own, departure = members[mesh], 0.0
+        own = members[mesh]
         for sent in sent_by_call.get(index, ()):
             duration = _duration(sent, hardware)
-            if sent.mesh == mesh:
-                start = max(clock[group] for group in own)
-            else:
-                start = max(departure, finished[sent.ready] if sent.ready < index else 0.0)
-                departure = start + duration
-            for group in own:
+            start = max(clock[group] for group in members[sent.mesh] or own)
+            for group in own if sent.event.axis is None else members[sent.mesh]:
                 clock[group] = max(clock[group], start) + duration
                 communication[group] += duration
         for group in own:
             clock[group] += work.flops / hardware.flops
             compute[group] += work.flops / hardware.flops
-        finished.append(max([clock[group] for group in own]))
     busiest = max(zip(compute, communication, strict=True), key=sum)
     return Estimate(max(clock), *busiest, max(round(max(clock) - sum(busiest), 12), 0.0))

@@ -34,6 +34,7 @@ class Work:
     senders: tuple[ProcessMesh, ...] = ()  # the other meshes that its inputs come from, in order
     implicit: str = ""  # the changes of layout that nobody asked for
     why_replicated: str = ""
+    overwritten: tuple[Spec, ...] = ()  # results like these take the memory of an input
     runs_formula: bool = False
     only_adds: bool = False  # its result is a sum of its inputs, perhaps scaled or moved
 
@@ -59,6 +60,7 @@ def work_of(op: Op, args: Sequence[Any], outputs: Sequence[Spec]) -> Work:
     else:
         shapes = {spec.shape for spec in (*outputs, *(tensor._spec for _, tensor in inputs))}
         work.only_adds = len(shapes) == 1 and any({*group} == {*op.inputs} for group in op.linear)
+        work.overwritten = tuple(tensor._spec for name, tensor in inputs if name in op.writes)
         _add_kernel(work, op, args)
     return work
 
