@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from dataclasses import replace
 from fnmatch import fnmatchcase
-from functools import cache
+from functools import lru_cache
 from numbers import Integral
 
 from ._dist_attr import ranks_of
@@ -38,7 +38,7 @@ def assign_chunks(program: Program, pattern: str, chunks: int) -> Program:
     return replace(program, _ops=tuple(ops))
 
 
-@cache
+@lru_cache(maxsize=4096)
 def _struct(path: str, pattern: str) -> str | None:
     """The outermost struct on `path` that matches."""
     names, globs = path.split("/")[1:-1], pattern.strip("/").split("/")

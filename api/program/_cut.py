@@ -10,6 +10,7 @@ from gradsmith.runtime.sharding.mesh import ProcessMesh
 
 from ._dist_attr import ranks_of
 from ._ir import Operation
+from ._last import once_a_step
 from ._program import Program
 
 _Ranks = frozenset[int]
@@ -29,7 +30,7 @@ class Cut:
         self.sends: dict[int, list[Operation]] = defaultdict(list)
         self._made: dict[int, int] = {}  # by value: the position that makes it
         self._ready: dict[int, int] = {}  # and the first that may read it
-        self.last = _once_a_step(program)
+        self.last = once_a_step(program)
         self._place_forward([op for op in program._ops if not op.is_backward])
         self.chunks = 1 + max([0, *self.work]) // self.stages
         deferred = set(map(id, self.last))
@@ -131,27 +132,3 @@ def _stage_meshes(ops: Sequence[Operation]) -> list[ProcessMesh]:
         paths.update(dict.fromkeys(op._defines, path))
     longest = max(reversed(paths.values()), key=len, default=())
     return [meshes[ranks] for ranks in dict.fromkeys([*longest, *meshes])]
-
-
-def _once_a_step(program: Program) -> list[Operation]:
-    """The backward ops that may wait for the sum of their gradients over all microbatches.
-
-    These add up and reduce a leaf's gradient, or carry it back through ops that are the same for
-    every microbatch, such as a weight's move to another stage. Both are linear.
-    """
-    leaves = {value.id for value in (*program.inputs, *program._captures)}
-    fixed = {value.id for value in (*program._captures, *program._constants)}
-    fixed -= {op.operands[0].id for op in program._ops if op.name == "write"}
-    backward = [op for op in program._ops if op.is_backward]
-    for op in program._ops:
-        if not op.is_backward and not op._draws and fixed.issuperset(op._reads):
-            fixed.update(op._defines)
-    gradients = {id for op in backward for id in op._defines}
-    for served in (leaves | fixed, leaves):  # a hook in between is not linear
-        last = [op for op in backward if op._serves in served]
-        made = {id for op in last for id in op._defines}
-        is_closed = all(made.isdisjoint(op._reads) for op in backward if op._serves not in served)
-        is_fixed = all(id in gradients or id in fixed for op in last for id in op._reads)
-        if is_closed and is_fixed and not any(op._draws for op in last):
-            return last
-    return []

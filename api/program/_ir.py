@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property, reduce
 from typing import Any
 
@@ -57,6 +57,7 @@ class Operation:
     is_backward: bool = False
     _op: Op | None = None  # None for what only lowering makes
     _serves: int | None = None  # the forward value whose gradient a backward op takes or sums
+    source: str | None = field(default=None, compare=False)  # the user's `file:line`; not stored
 
     @property
     def attributes(self) -> dict[str, Any]:

@@ -15,7 +15,6 @@ from gradsmith.runtime.meta import Array
 from gradsmith.runtime.sharding.layout import replicated
 from gradsmith.runtime.state import changed_state, current_state
 
-from ._bindings import Outsider
 from ._ir import Operation, Value, leaves, mapped
 from ._program import Program
 from ._tracer import Origin, Tracer
@@ -130,26 +129,24 @@ def _assemble(
     written = {op.operands[0] for op in tracer.ops if op.name == "write"}
     if written - set(inputs):
         gc.collect()  # so that garbage is not taken for state that lasts from call to call
-    captures, constants = {}, {}
+    captures: dict[Value, Tensor] = {}
+    constants: dict[Value, Array | None] = {}
     for outsider in tracer.bindings.outsiders:
         if (tensor := outsider.tensor()) is not None:
             captures[outsider.value] = tensor
         else:
-            constants[outsider.value] = _array_of(outsider, tracer.keeps_constants)
+            constants[outsider.value] = None if outsider.array is None else outsider.array.copy()
     ops = [op for op in tracer.ops if not _folded(op, constants)]
     used = {id for op in ops for id in op._reads}
     used.update(value.id for value in (*leaves(outputs), *gradients.values()))
     constants = {value: array for value, array in constants.items() if value.id in used}
+    for value, array in constants.items():
+        if array is None and tracer.keeps_constants:
+            raise RuntimeError(
+                f"cannot trace {value._spec}, which the function made without an op and without "
+                "data; make it outside, and let the function close over it"
+            )
     return Program(inputs, tuple(ops), outputs, captures, constants, gradients, has_grad)
-
-
-def _array_of(outsider: Outsider, is_needed: bool) -> Array | None:
-    if outsider.array is None and is_needed:
-        raise RuntimeError(
-            f"cannot trace {outsider.value._spec}, which the function made without an op and "
-            "without data; make it outside, and let the function close over it"
-        )
-    return None if outsider.array is None else outsider.array.copy()
 
 
 def _folded(op: Operation, constants: dict[Value, Array | None]) -> bool:

@@ -10,6 +10,7 @@ from gradsmith.generated import _package
 from gradsmith.runtime import Tensor
 from gradsmith.runtime.autograd.aliasing import BORROWED
 from gradsmith.runtime.autograd.node import Leaf, Node, tick
+from gradsmith.runtime.comm.events import user_source
 from gradsmith.runtime.composite import run_formula
 from gradsmith.runtime.modes import Mode
 from gradsmith.runtime.op import PRIMITIVES, Op
@@ -34,6 +35,7 @@ class Origin(NamedTuple):
     struct_name: str = "/"
     chunk_id: int = NO_CHUNK
     serves: int | None = None
+    source: str | None = None
 
 
 class Tracer(Mode):
@@ -89,7 +91,8 @@ class Tracer(Mode):
         returned = self._call(op, inputs, attributes, proceed)
         for out in members(as_results(op, returned)):
             if out is not None and out._node is not None:
-                self._stamp(out._node, self.origins[self.bindings.find(out).id], start)
+                origin = self.origins.get(self.bindings.find(out).id, Origin())
+                self._stamp(out._node, origin, start)
         return returned
 
     def value_of(self, tensor: Tensor) -> Value:
@@ -150,27 +153,26 @@ class Tracer(Mode):
         attributes: Sequence[Any],
         results: tuple[Any, ...],
     ) -> None:
-        name, chunk_id, serves = self._origin(operands)
-        named = tuple(zip(op.attributes, attributes, strict=True))
-        is_backward = self.seed is not None
-        made = Operation(op.name, operands, named, results, name, chunk_id, is_backward, op, serves)
+        name, chunk_id, serves, source = self._origin(operands)
+        call = op.name, operands, tuple(zip(op.attributes, attributes, strict=True)), results
+        made = Operation(*call, name, chunk_id, self.seed is not None, op, serves, source)
         self.ops.append(made)
         if op is _RESHARD and chunk_id == NO_CHUNK:
             chunk_id = self.origins.get(operands[0].id, Origin()).chunk_id
         for id in made._defines:
-            self.origins[id] = Origin(name, chunk_id, id)
+            self.origins[id] = Origin(name, chunk_id, id, source)
 
     def _origin(self, operands: tuple[Any, ...]) -> Origin:
         if self.seed is None:
-            return Origin(current_struct_name(), current_chunk_id())
+            return Origin(current_struct_name(), current_chunk_id(), None, user_source())
         if self._node is not None:
             return self._node
         if self._sum is not None and self._sum.chunk_id != NO_CHUNK:
             return self._sum
         # Sums for a leaf, casts and hooks go with the op that made their latest operand.
         latest = max((value.id for value in members(operands) if value is not None), default=META)
-        name, chunk_id, _ = self.origins.get(latest, self.seed)
-        return Origin(name, chunk_id, self._sum.serves if self._sum else None)
+        origin = self.origins.get(latest, self.seed)
+        return origin._replace(serves=self._sum.serves if self._sum else None)
 
     def _stamp(self, node: Node | None, origin: Origin, start: int) -> None:
         if node is not None and node.order > start and node not in self.origins:
@@ -212,8 +214,7 @@ class Tracer(Mode):
         pairs = zip(members(as_results(op, returned)), members(as_results(op, inner)), strict=True)
         for out, recorded in pairs:
             if out is not None:
-                value = self.bindings.bind(out, self.value_of(self.bindings.inside(recorded)))
-                self.origins.setdefault(value.id, self._origin(()))
+                self.bindings.bind(out, self.value_of(self.bindings.inside(recorded)))
         return returned
 
     def _on_each_rank(

@@ -1,0 +1,67 @@
+"""Find the backward ops that a step can run once, on the sums over all its microbatches.
+
+They add up and reduce a leaf's gradient, or carry it back through ops that are the same for every
+microbatch, such as a weight's move to another stage. That is right only where they are linear.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence, Set
+
+from gradsmith.runtime.sharding.rows import rule_of
+from gradsmith.runtime.spec import members
+
+from ._ir import Operation
+from ._plans import meta_plan
+from ._program import Program
+
+_COPIES = ("assign", "cast")  # linear up to rounding, so the registry does not call them so
+
+
+def once_a_step(program: Program) -> list[Operation]:
+    fixed = {value.id for value in (*program._captures, *program._constants)}
+    fixed -= {op.operands[0].id for op in program._ops if op.name == "write"}
+    for op in program._ops:
+        if not op.is_backward and not op._draws and fixed.issuperset(op._reads):
+            fixed.update(op._defines)
+    backward = [op for op in program._ops if op.is_backward]
+    served = fixed | {value.id for value in (*program.inputs, *program._captures)}
+    while unfit := set(_unfit(backward, served, fixed)):
+        served -= unfit
+    return [op for op in backward if op._serves in served]
+
+
+def _unfit(backward: Sequence[Operation], served: Set[int], fixed: Set[int]) -> Iterator[int]:
+    """Those of the values `served` whose gradient ops cannot wait."""
+    sums: set[int] = set()  # gradients that would be sums over the microbatches
+    late: dict[int, int] = {}  # what would be made last, and for which value
+    for op in backward:
+        if op._serves is None or op._serves not in served:
+            yield from (late[id] for id in op._reads if id in late)
+            sums.update(op._defines)
+            continue
+        is_known = all(id in sums or id in late or id in fixed for id in op._reads)
+        if not sums.isdisjoint(op._reads):
+            is_known = is_known and _is_linear(op, sums)
+            sums.update(op._defines)
+        if op._draws or not is_known:
+            yield op._serves
+        late.update(dict.fromkeys(op._defines, op._serves))
+
+
+def _is_linear(op: Operation, sums: Set[int]) -> bool:
+    """Whether the registry calls the op linear in just those of its operands that are `sums`."""
+    record = op._op
+    if record is None or record.kernel is None or op.name in _COPIES:
+        return True
+    names = set()
+    for name, operand in zip(record.inputs, op.operands, strict=True):
+        found = {value.id in sums for value in members([operand]) if value is not None}
+        if len(found) > 1:
+            return False
+        if True in found:
+            names.add(name)
+    if names in map(set, record.linear):
+        return True
+    rule = rule_of(meta_plan(record, op.operands, op.attributes), op.attributes)
+    return rule is not None and names in map(set, rule.linear)
