@@ -953,7 +953,7 @@
   floating: x, y
   infer_meta:
     func: SwiGLUInferMeta
-    spmd_rule: SwiGLUInferSpmd
+    spmd_rule: {func: SwiGLUInferSpmd, linear: [y]}
   kernel: {func: swiglu}
   backward: swiglu_grad
   samples:
@@ -2257,7 +2257,7 @@
   floating: x
   infer_meta:
     func: RmsNormInferMeta
-    spmd_rule: {dims: "...k, k -> ...k", whole: k}
+    spmd_rule: {dims: "...k, k -> ...k", whole: k, linear: [scale]}
   kernel: {func: rms_norm}
   formula: |
     wide = cast(x, accumulator(x.dtype))
@@ -3245,7 +3245,9 @@
   description: For each vector, a grid in which it runs along its own dim.
   args: (Tensor[] inputs)
   output: Tensor[](out){inputs.size()}
-  infer_meta: {func: MeshgridInferMeta, spmd_rule: meshgrid_rule}
+  infer_meta:
+    func: MeshgridInferMeta
+    spmd_rule: {func: meshgrid_rule, linear: [inputs]}
   kernel: {func: meshgrid}
   backward: meshgrid_grad
   samples:
@@ -3258,7 +3260,7 @@
   output: Tensor[](out){input.size()}
   infer_meta:
     func: BroadcastTensorsInferMeta
-    spmd_rule: {dims: "... -> ..."}
+    spmd_rule: {dims: "... -> ...", linear: [input]}
   kernel: {func: broadcast_tensors}
   backward: broadcast_tensors_grad
   samples:

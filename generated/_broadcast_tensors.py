@@ -36,6 +36,7 @@ OP = Op(
     kernel=broadcast_tensors_kernel,
     infer_meta=broadcast_tensors_infer_meta,
     spmd_rule=Rule.parse("... -> ..."),
+    linear=(("input",),),
     backward="broadcast_tensors_grad",
 )
 

@@ -36,6 +36,7 @@ OP = Op(
     kernel=meshgrid_kernel,
     infer_meta=meshgrid_infer_meta,
     spmd_rule=meshgrid_rule,
+    linear=(("inputs",),),
     backward="meshgrid_grad",
 )
 

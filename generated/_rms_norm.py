@@ -47,6 +47,7 @@ OP = Op(
     kernel=rms_norm_kernel,
     infer_meta=rms_norm_infer_meta,
     spmd_rule=Rule.parse("...k, k -> ...k", whole="k"),
+    linear=(("scale",),),
     optional=("scale",),
     floating=("x",),
     backward="rms_norm_grad",

@@ -44,6 +44,7 @@ OP = Op(
     kernel=swiglu_kernel,
     infer_meta=swiglu_infer_meta,
     spmd_rule=swiglu_infer_spmd,
+    linear=(("y",),),
     optional=("y",),
     promote=("x", "y"),
     floating=("x", "y"),

@@ -70,14 +70,15 @@ def conv2d_weight_rule(input: Meta, filter: Meta, response: Meta, *attributes: A
     return _convolution("ifrf", groups, data_format)
 
 
-def _pooling(tensors: int, attributes: Sequence[Any]) -> Rule:
+def _pooling(tensors: int, attributes: Sequence[Any], linear: Sequence[int] = ()) -> Rule:
     _kernel_size, _strides, _paddings, _ceil_mode, _exclusive, data_format, *_ = attributes
     term = _image("c", data_format)
-    return Rule([term] * tensors, [term])
+    return Rule([term] * tensors, [term], linear=linear)
 
 
 def pool2d_rule(x: Meta, *attributes: Any) -> Rule:
-    return _pooling(1, attributes)
+    *_, pooling_type, _global_pooling, _adaptive, _padding_algorithm = attributes
+    return _pooling(1, attributes, linear=[0] if pooling_type == "avg" else [])
 
 
 def pool2d_grad_rule(x: Meta, out: Meta, out_grad: Meta, *attributes: Any) -> Rule:

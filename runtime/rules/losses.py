@@ -60,4 +60,4 @@ def nll_loss_grad_rule(
 def label_smooth_rule(label: Meta, prior_dist: Meta | None, epsilon: float) -> Rule:
     term = range(label.ndim)
     prior = () if prior_dist is None else (*[None] * (prior_dist.ndim - 1), term[-1])
-    return Rule([term, prior], [term])
+    return Rule([term, prior], [term], linear=[] if prior_dist is None else [(0, 1)])
