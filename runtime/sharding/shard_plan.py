@@ -124,10 +124,10 @@ class ShardPlan:
         return [(how, axis) for how, axis in reductions if how is not None and how != "sum"]
 
     def _first_run(self, state: State, *args: Any) -> Any:
-        """Dry runs stay here, so they never pay for a look at each shard."""
-        if state.dry:
-            return self._run(state, *args)
-        is_simple = self.plan.kernel.is_simple and not self._finishing and self.mesh._hosted
+        """Dry runs and ranks outside the mesh stay here, and never look at each shard."""
+        is_simple = self.plan.kernel.is_simple and not self._finishing
+        if state.dry or not self.mesh._hosted:
+            return wrap(NoData(), self.outputs[0]) if is_simple else self._run(state, *args)
         self.run = self._simple_run() if is_simple else self._run
         if self.plan.layouts is self:
             self.plan.run = self.run
