@@ -63,9 +63,8 @@ def main(model: str) -> None:
     runs = {"dense": 0, "2 simulated ranks": 2, "3 simulated ranks": 3}
     if processes > 1:
         runs = {f"{processes} processes": processes}
-    if not all(
-        [agrees(k, ours(folder, tokens, n), reference) for k, n in runs.items()]
-    ):  # noqa: C419
+    verdicts = [agrees(name, ours(folder, tokens, n), reference) for name, n in runs.items()]
+    if not all(verdicts):
         raise click.ClickException(f"an error is above {TOLERANCE:g}")
 
 

@@ -23,9 +23,8 @@ from .events import causes, user_source
 _NOTE_BYTES = 1 << 14
 _TEXT_LIMIT = 600  # characters of a field; JSON writes one in 12 bytes at most
 _FINISHED = "finished"
-_EAGER_SECONDS = 0.002  # a wait only yields the processor at first, and then sleeps
-_LONGEST_NAP = 0.002
-_yield = getattr(os, "sched_yield", lambda: time.sleep(0))
+# In seconds. A nap frees the processor as sched_yield does, but does not cost a whole time slice.
+_SPIN, _SHORTEST_NAP, _LONGEST_NAP = 2e-4, 1e-5, 2e-3
 
 
 class _Note(NamedTuple):
@@ -46,7 +45,7 @@ class Job:
                 f"the launcher started {launch.launched_size()} processes, but MPI sees "
                 f"{self.size}; use the mpiexec of the MPI library that mpi4py loads"
             )
-        self._pid = os.getpid()
+        self._pid, self._parent = os.getpid(), os.getppid()
         launch.end_job_on_exception(self.rank, self._abort)
         self._action = "the start of the job"
         self._last_met: dict[int, tuple[_Note, _Note]] = {}
@@ -73,8 +72,7 @@ class Job:
     def wait(self, requests: list[Any]) -> None:
         """Finish the transfers of the action on which the ranks have met."""
         test = self.mpi.Request.Testall
-        # Data moves only while both ends poll, so sleeping would slow it down.
-        self._poll(lambda: test(requests), lambda: "its data", self.timeout, eager=1.0)
+        self._poll(lambda: test(requests), lambda: "its data", self.timeout, moves_data=True)
 
     def _swap_notes(
         self,
@@ -127,20 +125,25 @@ class Job:
         is_done: Callable[[], bool],
         awaited: Callable[[], str],
         timeout: float,
-        eager: float = _EAGER_SECONDS,
+        moves_data: bool = False,
     ) -> None:
         """MPI's own waits have no time limit, and spin on a processor that others may need."""
-        start = time.monotonic()
+        start, spin_until = time.monotonic(), _SPIN
         while not is_done():
             waited = time.monotonic() - start
+            if waited < spin_until:
+                continue
             if waited > timeout:
                 self._fail(
                     f"timed out: rank {self.rank} waited {timeout:g} s for {awaited()} in "
                     f"{self._action}, at {user_source()}; every rank must make this call, and "
                     "if one is only slow, raise GRADSMITH_TIMEOUT"
                 )
-            if waited < eager:
-                _yield()
+            if timeout == inf and os.getppid() != self._parent:
+                os._exit(1)  # the launcher has gone, and nothing else would end this wait
+            if moves_data:  # each poll moves only a little of it, so most of the time goes to polls
+                time.sleep(_SHORTEST_NAP)
+                spin_until = time.monotonic() - start + 4 * _SPIN
             else:
                 time.sleep(min(waited / 50, _LONGEST_NAP))
 

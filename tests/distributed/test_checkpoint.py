@@ -58,7 +58,9 @@ def test_any_layout_loads_into_any_other(tmp_path):
     assert sum(array.size for array in stored) == len(pairs) * DATA.size  # replicas once
 
 
-@pytest.mark.parametrize("dtype", "bool uint16 int64 float16 bfloat16 complex64 complex128".split())
+@pytest.mark.parametrize(
+    "dtype", ["bool", "uint16", "int64", "float16", "bfloat16", "complex64", "complex128"]
+)
 def test_dtypes_and_odd_shapes(tmp_path, dtype):
     data = (DATA * (1 + 2j) if "complex" in dtype else DATA).astype(as_dtype(dtype))
     arrays = {"whole": data, "scalar": np.array(data[1, 1]), "empty": data[:0], "turned": data.T}

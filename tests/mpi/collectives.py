@@ -16,7 +16,18 @@ RANK = dist.get_rank()
 ALL, ODD_ORDER = dist.ProcessMesh([0, 1, 2, 3]), dist.ProcessMesh([3, 0, 2])
 GRID = dist.ProcessMesh([[0, 1], [2, 3]])
 A, B = dist.ProcessMesh([0, 1]), dist.ProcessMesh([2, 3])
-DTYPES = "bool uint8 int16 int64 float16 bfloat16 float32 float64 complex64 complex128".split()
+DTYPES = [
+    "bool",
+    "uint8",
+    "int16",
+    "int64",
+    "float16",
+    "bfloat16",
+    "float32",
+    "float64",
+    "complex64",
+    "complex128",
+]
 
 
 def same_bits(got, expected):

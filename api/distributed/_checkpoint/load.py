@@ -84,7 +84,7 @@ def _check_target(source: Source, key: str, tensor: Tensor) -> None:
         )
     data, alias = tensor._data, tensor._alias
     arrays = [] if type(data) is NoData else data if type(data) is list else [data]
-    is_snapshot = alias is not None and alias.taken_at is not None
+    is_snapshot = alias is not None and alias.is_snapshot
     if is_snapshot or not all(array.flags.writeable for array in arrays):
         raise ValueError(f"{key!r} is a read-only view; load into its base, or into a clone()")
 
