@@ -15,7 +15,7 @@ from ._program import Program, checked_program
 def assign_chunks(program: Program, pattern: str, chunks: int) -> Program:
     """A copy in which each stage's structs that match `pattern` form `chunks` equal chunks.
 
-    `pattern` is a glob for the last names of a path, such as `block*` or `layers/*`. An op outside
+    `pattern` is a glob for the last names of a path, such as `block*` or `blocks.*`. An op outside
     those structs joins the chunk before it, and gradient ops follow their forward ops.
     """
     checked_program("assign_chunks", program)

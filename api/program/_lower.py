@@ -64,7 +64,7 @@ class RankProgram:
 
         inputs = tuple(filter(None, self.inputs))
         given = map(held, (source._captures, source._constants, source._gradients))
-        shown = Program(inputs, self._ops, self.outputs, *given, source.has_grad)  # type: ignore[call-arg, arg-type]
+        shown = Program(inputs, self._ops, self.outputs, *given, source.has_grad)  # type: ignore[call-arg]
         return Printer().program(shown, f"rank {self.rank}")
 
     def __repr__(self) -> str:
@@ -86,7 +86,7 @@ def dist_to_dense(program: Program, rank: int) -> RankProgram:
         elif not op._meshes or rank in op._meshes[0]:
             _lower(lowering, op)
     ops, actions, draws = map(tuple, (lowering.ops, lowering.actions, lowering.draws))
-    return RankProgram(int(rank), program, ops, actions, draws)  # type: ignore[arg-type]
+    return RankProgram(int(rank), program, ops, actions, draws)
 
 
 def _lower(lowering: Lowering, op: Operation) -> None:

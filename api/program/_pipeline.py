@@ -84,7 +84,7 @@ class Pipeline:
                 final[id] = totals[id] if id in self._outputs else totals.pop(id)
             run(self._last, final)
         inputs = [tensor for batch in batches for tensor in batch]
-        return program._finish(lambda value: totals.get(value.id, final[value.id]), inputs)
+        return program._finish(lambda v: totals[v.id] if v.id in totals else final[v.id], inputs)
 
     def _checked(self, microbatches: Any) -> list[Sequence[Tensor]]:
         if isinstance(microbatches, Tensor) or not isinstance(microbatches, Iterable):

@@ -127,13 +127,19 @@ def _assemble(
     has_grad: bool,
 ) -> Program:
     written = {op.operands[0] for op in tracer.ops if op.name == "write"}
-    if written - set(inputs):
+    alive = {o.value for o in tracer.bindings.outsiders if o.tensor() is not None}
+    if not alive.isdisjoint([*written, *tracer.read]):
         gc.collect()  # so that garbage is not taken for state that lasts from call to call
     captures: dict[Value, Tensor] = {}
     constants: dict[Value, Array | None] = {}
     for outsider in tracer.bindings.outsiders:
         if (tensor := outsider.tensor()) is not None:
             captures[outsider.value] = tensor
+            if outsider.value in tracer.read:
+                raise RuntimeError(
+                    f"cannot trace {tracer.read[outsider.value].name}: its shape depends on data "
+                    f"in the captured tensor {tensor._spec}, which may change; pass numbers or an array"
+                )
         else:
             constants[outsider.value] = None if outsider.array is None else outsider.array.copy()
     ops = [op for op in tracer.ops if not _folded(op, constants)]

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from gradsmith._scopes import NO_CHUNK, current_chunk_id, current_struct_name
 from gradsmith.generated import _package
 from gradsmith.runtime import Tensor
@@ -23,7 +25,7 @@ from gradsmith.runtime.tensor import wrap
 
 from ._bindings import Bindings
 from ._ir import META, Operation, Value, as_results
-from ._plans import reads_values, shard_plan
+from ._plans import meta_plan, reads_values, shard_plan
 
 _RESHARD, _WRITE, _REBIND, _DETACH = map(PRIMITIVES.get, ("reshard", "write", "rebind", "detach"))
 _Proceed = Callable[..., Any]
@@ -44,6 +46,7 @@ class Tracer(Mode):
         self.bindings = Bindings()
         self.ops: list[Operation] = []
         self.origins: dict[Any, Origin] = {}  # by grad node, and by the id of a value
+        self.read: dict[Value, Op] = {}  # values that gave an op its shape
         self.seed: Origin | None = None  # set for the backward pass: where it starts
         self._node: Origin | None = None  # of the node that runs
         self._sum: Origin | None = None  # of the node whose gradients are being added
@@ -87,6 +90,8 @@ class Tracer(Mode):
         if op is _WRITE or op is _REBIND:
             self._write(op, inputs[0], inputs[1], proceed)
             return args[0]
+        if self._is_known(op, args, inputs):
+            return proceed(*args)  # it runs on the arrays, and its results become constants
         start = tick()
         returned = self._call(op, inputs, attributes, proceed)
         for out in members(as_results(op, returned)):
@@ -94,6 +99,22 @@ class Tracer(Mode):
                 origin = self.origins.get(self.bindings.find(out).id, Origin())
                 self._stamp(out._node, origin, start)
         return returned
+
+    def _is_known(self, op: Op, args: tuple[Any, ...], inputs: list[Any]) -> bool:
+        """Whether the op's shape depends on data that is at hand, as the bounds of a range are."""
+        count = len(inputs)
+        given = [tensor for tensor in members(args[:count]) if tensor is not None]
+        if op.kernel is None or any(type(t._data) is not np.ndarray or t._node for t in given):
+            return False
+        if not meta_plan(
+            op, inputs, dict(zip(op.attributes, args[count:], strict=True))
+        ).is_dynamic:
+            return False
+        read = {self.value_of(tensor): op for tensor in members(inputs) if tensor is not None}
+        if not read.keys() <= {outsider.value for outsider in self.bindings.outsiders}:
+            return False  # it has been written since
+        self.read.update(read)
+        return True
 
     def value_of(self, tensor: Tensor) -> Value:
         """The tensor's value. A dense tensor that is one rank's part has the local tensor's."""

@@ -250,3 +250,10 @@ def test_op_dist_attr_is_a_value():
         ir.OpDistAttr(line, [(a, ir.TensorDistAttr(wide, [R]))], [])
     with pytest.raises(ValueError, match="chunk id"):
         ir.chunk(-2)
+
+
+def test_a_shape_may_depend_on_constants_only():
+    x, count = leaf(X), gs.to_tensor(4)
+    assert_close(ir.trace(lambda x: x * gs.arange(4), x)(x), X * np.arange(4))
+    with pytest.raises(RuntimeError, match="captured tensor"):
+        ir.trace(lambda x: x * ops.arange(gs.to_tensor(0), count, count, "int64"), x)
