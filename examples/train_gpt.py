@@ -8,10 +8,10 @@ import gradsmith.distributed as dist
 
 TEXT = "a sharded program gives the values and gradients of the dense one, or raises. " * 8
 LETTERS, IDS = np.unique(list(TEXT), return_inverse=True)
-BATCH, CONTEXT, STEPS = 8, 16, 20
+BATCH, CONTEXT = 8, 16
 
 
-def train(mesh=None):
+def train(mesh=None, steps=20):
     gs.seed(0)
     model = GPT(len(LETTERS), CONTEXT, dropout=0.1)
     if mesh is not None:
@@ -20,7 +20,7 @@ def train(mesh=None):
     optimizer = gs.optimizer.AdamW(3e-3, parameters=model.parameters(), grad_clip=clip)
 
     losses, rng = [], np.random.default_rng(0)
-    for _ in range(STEPS):
+    for _ in range(steps):
         starts = rng.integers(len(IDS) - CONTEXT, size=(BATCH, 1))
         rows = gs.to_tensor(IDS[starts + np.arange(CONTEXT + 1)])
         if mesh is not None:

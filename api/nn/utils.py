@@ -15,7 +15,7 @@ __all__ = ["clip_grad_norm_"]
 
 @no_grad
 def clip_grad_norm_(parameters: Iterable[Tensor] | Tensor, max_norm: float) -> Tensor:
-    """Scale `.grad` of the parameters to a joint 2-norm of at most max_norm. Return the old norm."""
+    """Scale `.grad` of the parameters to a joint 2-norm of at most max_norm; give the old norm."""
     given = [parameters] if isinstance(parameters, Tensor) else list(parameters)
     grads = [p.grad for p in given if p.grad is not None]
     norm = global_norm(grads)

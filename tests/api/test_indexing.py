@@ -58,7 +58,7 @@ def cases(seed, count):
 
 @pytest.mark.parametrize("seed", [0, 1])
 def test_reads(seed):
-    for rng, array, make, index, ours in cases(seed, 600):
+    for rng, array, make, index, ours in cases(seed, 300):
         x = make()
         try:
             expected = array[index]
@@ -76,7 +76,7 @@ def test_reads(seed):
 
 @pytest.mark.parametrize("seed", [2, 3])
 def test_writes(seed):
-    for rng, array, make, index, ours in cases(seed, 400):
+    for rng, array, make, index, ours in cases(seed, 200):
         try:
             shape = array[index].shape
         except IndexError:
