@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from . import dtypes, random
+from . import buffers, dtypes, random
 from .meta import UNKNOWN, Array, Dims, DType, ShardInfo
 from .runners import is_exact_ufunc
 from .spec import Spec, each, members
@@ -183,7 +183,7 @@ class KernelCall:
         if self.op.view or array is not result:
             return array
         shared = any(type(a) is np.ndarray and np.may_share_memory(a, array) for a in taken)
-        return array.copy() if shared or not array.flags.writeable else array
+        return buffers.copy(array) if shared or not array.flags.writeable else array
 
 
 def _matches(shape: Dims, expected: Dims) -> bool:

@@ -50,7 +50,10 @@ def shortcut_of(plan: Plan) -> Shortcut | None:
     if shortcut is None:
         return None
     arrays = [np.ones(spec.shape, spec.dtype) for spec in plan.inputs]
-    result = quiet().run(shortcut, *arrays)
+    try:
+        result = quiet().run(shortcut, *arrays)
+    except Exception:  # as for a singular matrix; the kernel will do
+        return None
     fits = type(result) is np.ndarray and (result.shape, result.dtype) == (
         output.shape,
         output.dtype,

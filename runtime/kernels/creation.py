@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from .. import dtypes
+from .. import buffers, dtypes
 from ..meta import Array, Dims, DType
 
 __all__ = ["arange_tensor", "eye", "fill", "full", "full_like", "linspace"]
 
 
 def full(shape: Dims, value: Any, dtype: DType | None) -> Array:
-    out = np.empty(shape, dtypes.float32 if dtype is None else dtype)
+    out = buffers.empty(shape, dtypes.float32 if dtype is None else dtype)
     try:
         out.fill(int(value) if out.dtype.kind in "iu" else value)
     except (OverflowError, TypeError, ValueError):

@@ -35,7 +35,9 @@ def concat(x: list[Array], axis: int) -> Array:
 
 
 def stack(x: list[Array], axis: int) -> Array:
-    return np.stack(x, axis)
+    if x[0].size < buffers.LARGE:
+        return np.stack(x, axis)
+    return concat([np.expand_dims(part, axis) for part in x], axis)
 
 
 def split(x: Array, sections: Dims, axis: int) -> list[Array]:

@@ -61,7 +61,7 @@ def _normalize_grad(
         grad = np.multiply(grad, scale, empty(x.shape, x.dtype))
     x_grad *= np.vecdot(grad, unit)[:, None] / -width
     x_grad += grad
-    x_grad -= np.add.reduce(grad, 1, None, None, True) / width
+    x_grad -= np.add.reduce(grad, 1, keepdims=True) / width
     x_grad *= inverse
     return scale_grad
 

@@ -34,7 +34,7 @@ def _is_last(axis: int, x: Array | Meta) -> bool:
 
 
 def _total(x: Array, axis: int) -> Array:
-    return np.add.reduce(x, axis, None, None, True)
+    return np.add.reduce(x, axis, keepdims=True)
 
 
 def _dot(x: Array, y: Array, axis: int) -> Array:
@@ -43,7 +43,7 @@ def _dot(x: Array, y: Array, axis: int) -> Array:
 
 
 def _shifted(x: Array, axis: int, out: Array | None = None) -> Array:
-    return np.asarray(np.subtract(x, np.maximum.reduce(x, axis, None, None, True, -inf), out))
+    return np.asarray(np.subtract(x, np.maximum.reduce(x, axis, keepdims=True, initial=-inf), out))
 
 
 def _softmax(x: Array, axis: int) -> Array:
@@ -139,7 +139,7 @@ def _surprise(axis: int, scores: Array, index: Array, out: Array) -> Array:
     """Fill `out` with the softmax, and return minus its logarithm at `index`."""
     picked = _shifted(scores, axis, out)[_along(index, axis)]
     total = _total(np.exp(out, out), axis)
-    out /= total
+    out *= np.reciprocal(total)
     return np.log(total) - picked
 
 
