@@ -3,22 +3,18 @@
 from __future__ import annotations
 
 import importlib
-import importlib.util
-import inspect
 import linecache
 import os
-import pkgutil
 import re
 import sys
-import traceback
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
-from enum import Enum
 from functools import cache, cached_property
 from types import ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 
 from .diagnostics import Report, Severity
+from .functions import RUNTIME, Purpose, Signature, signature_of
 from .model import Function, Position
 from .names import counted, loose, misplaced
 from .parse.nodes import Word
@@ -30,67 +26,28 @@ _TENSOR_ANNOTATION = re.compile(r"(\w+\.)*(Array|ndarray|NDArray|Meta)(\[.*\])?(
 _ATTRIBUTE_ANNOTATION = re.compile(r"bool|int|float|str|tuple\[int, \.\.\.\]")
 
 
-class Purpose(Enum):
-    """A kind of function: what messages call it, and where its built-ins are."""
-
-    KERNEL = "kernel", "kernels"
-    INFER_META = "infer_meta function", "infer_meta"
-    RULE = "sharding rule", "rules"
-    COMPOSITE = "tensor function", "composites"
-    HELPER = "helper", "helpers"
-
-    def __init__(self, noun: str, home: str) -> None:
-        self.noun, self.home = noun, f"gradsmith.runtime.{home}"
-
-
-@dataclass(frozen=True)
 class Found:
-    """A Python callable, and where to import it from."""
+    """A Python callable, or just its signature, and where to import it from."""
 
-    module: str
-    attribute: str
-    value: Any
-    is_builtin: bool
-
-    @cached_property
-    def signature(self) -> inspect.Signature | None:
-        if isinstance(inputs := getattr(self.value, "nin", None), int):  # a NumPy ufunc
-            only = inspect.Parameter.POSITIONAL_ONLY
-            return inspect.Signature([inspect.Parameter(f"x{n + 1}", only) for n in range(inputs)])
-        try:
-            return inspect.signature(self.value)
-        except (TypeError, ValueError):
-            return None
+    def __init__(
+        self, module: str, attribute: str, value: Callable[..., Any] | Signature, is_builtin: bool
+    ) -> None:
+        self.module, self.attribute, self.is_builtin = module, attribute, is_builtin
+        self._value = value
 
     @cached_property
-    def positional(self) -> list[inspect.Parameter]:
-        parameters = self.signature.parameters.values() if self.signature else ()
-        return [p for p in parameters if p.kind <= p.POSITIONAL_OR_KEYWORD]
-
-    @cached_property
-    def keywords(self) -> frozenset[str]:
-        parameters = self.signature.parameters.values() if self.signature else ()
-        return frozenset(p.name for p in parameters if p.kind is p.KEYWORD_ONLY)
+    def signature(self) -> Signature:
+        return self._value if isinstance(self._value, Signature) else signature_of(self._value)
 
     def function(self, name: Word) -> Function:
-        return Function(name.text, name.position, self.module, self.attribute, self.keywords)
-
-    def takes(self, count: int, keywords: Iterable[str] = ()) -> bool:
-        try:
-            if self.signature is not None:
-                self.signature.bind(*range(count), **dict.fromkeys(keywords))
-        except TypeError:
-            return False
-        return True
+        keywords = self.signature.keywords
+        return Function(name.text, name.position, self.module, self.attribute, keywords)
 
     def __str__(self) -> str:
-        parameters = self.signature.parameters.values() if self.signature else ()
-        bare = inspect.Signature([p.replace(annotation=p.empty) for p in parameters])
-        return f"{self.module}.{self.attribute}{bare}"
+        return f"{self.module}.{self.attribute}{self.signature.text}"
 
 
-@dataclass(frozen=True, slots=True)
-class Call:
+class Call(NamedTuple):
     """The arguments that an entry passes to a function."""
 
     names: Sequence[str]
@@ -107,28 +64,20 @@ class _Shelf:
 
     def add(self, found: Found) -> None:
         if self.exact.setdefault(found.attribute, found) is found and found.attribute[0] != "_":
-            self.similar.setdefault(loose(found.attribute), []).append(found)
+            similar = self.similar.setdefault(loose(found.attribute), [])
+            similar.append(found)
+            similar.sort(key=lambda each: not each.attribute.islower())
 
     def matches(self, name: str) -> list[Found]:
-        similar = self.similar.get(loose(name), [])
         exact = [self.exact[name]] if name in self.exact else []
-        return exact + sorted(similar, key=lambda found: not found.attribute.islower())
+        return exact + self.similar.get(loose(name), [])
 
 
 @cache
 def _builtins(purpose: Purpose) -> _Shelf:
     shelf = _Shelf()
-    if importlib.util.find_spec(purpose.home) is None:
-        return shelf
-    home = importlib.import_module(purpose.home)
-    modules = [home]
-    if hasattr(home, "__path__"):
-        names = sorted(info.name for info in pkgutil.iter_modules(home.__path__))
-        modules = [importlib.import_module(f"{purpose.home}.{n}") for n in names if n[0] != "_"]
-    for module in modules:
-        for name in getattr(module, "__all__", ()):
-            if callable(value := getattr(module, name)):
-                shelf.add(Found(module.__name__, name, value, True))
+    for module, name, signature in RUNTIME.result().functions[purpose]:
+        shelf.add(Found(module, name, signature, True))
     return shelf
 
 
@@ -226,20 +175,19 @@ class Binder:
 
 
 def _misfit(purpose: Purpose, found: Found, call: Call) -> str | None:
-    passed = f"({', '.join(call.names)})"
-    filled = found.keywords & _FILLED_IN if purpose is Purpose.KERNEL else ()
-    if not found.takes(len(call.names), filled):
+    passed, signature = f"({', '.join(call.names)})", found.signature
+    filled = signature.keywords & _FILLED_IN if purpose is Purpose.KERNEL else ()
+    if not signature.takes(len(call.names), filled):
         return f"cannot be called with {passed}"
-    names = [parameter.name for parameter in found.positional]
+    names = signature.positional
     index = misplaced(call.names, names)
     if index is not None and call.same_order:
         return f"would get '{call.names[index]}' as '{names[index]}', being called with {passed}"
-    for name, is_tensor, parameter in zip(call.names, call.tensors, found.positional, strict=False):
-        annotation = parameter.annotation
-        text = annotation if isinstance(annotation, str) else inspect.formatannotation(annotation)
+    pairs = zip(call.names, call.tensors, names, signature.annotations, strict=False)
+    for name, is_tensor, parameter, text in pairs:
         if (_ATTRIBUTE_ANNOTATION if is_tensor else _TENSOR_ANNOTATION).fullmatch(text):
             what = "tensor" if is_tensor else "attribute"
-            return f"takes '{parameter.name}: {text}' where it would get the {what} '{name}'"
+            return f"takes '{parameter}: {text}' where it would get the {what} '{name}'"
     return None
 
 
@@ -267,6 +215,8 @@ def _import(name: str, report: Report) -> ModuleType | None:
 
 def _place_of(error: BaseException, folder: str, sources: dict[str, list[str]]) -> Position | None:
     """The last line of the user's own code that the error passed through."""
+    import traceback
+
     frames = traceback.extract_tb(error.__traceback__)
     places = [(f.filename, f.lineno, (f.colno or 0) + 1) for f in frames if f.filename != __file__]
     if isinstance(error, SyntaxError):

@@ -1,16 +1,19 @@
-"""The frozen model of a registry: what the front end produces and the emitters read."""
+"""The frozen model of a registry: what the front end produces and the emitters read.
+
+Most values are named tuples, which are made several times as fast as frozen dataclasses.
+"""
 
 from __future__ import annotations
 
 import ast
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from enum import Enum
-from typing import Any
+from types import MappingProxyType
+from typing import Any, NamedTuple
 
 
-@dataclass(frozen=True, slots=True, order=True)
-class Position:
+class Position(NamedTuple):
     """A place in a registry file. Lines and columns count from 1."""
 
     path: str
@@ -36,9 +39,8 @@ class Kind(Enum):
     DTYPE = "dtype"
     PLACE = "place"
 
-    @property
-    def is_tensor(self) -> bool:
-        return self in (Kind.TENSOR, Kind.TENSORS)
+    def __init__(self, value: str) -> None:
+        self.is_tensor = value in ("tensor", "tensors")
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,8 +50,7 @@ class Constant:
     value: Any
 
 
-@dataclass(frozen=True, slots=True)
-class Argument:
+class Argument(NamedTuple):
     name: str
     kind: Kind
     position: Position
@@ -57,8 +58,7 @@ class Argument:
     optional: bool = False
 
 
-@dataclass(frozen=True, slots=True)
-class Output:
+class Output(NamedTuple):
     name: str
     kind: Kind
     position: Position
@@ -66,8 +66,7 @@ class Output:
     intermediate: bool = False
 
 
-@dataclass(frozen=True, slots=True)
-class Function:
+class Function(NamedTuple):
     """A Python function that the registry names. `module` is None when it is missing."""
 
     name: str
@@ -77,16 +76,14 @@ class Function:
     keywords: frozenset[str] = frozenset()  # its keyword-only parameters
 
 
-@dataclass(frozen=True, slots=True)
-class Step:
+class Step(NamedTuple):
     """A kernel or an `infer_meta` function, and what it is called with."""
 
     function: Function
     params: tuple[str | Constant, ...]
 
 
-@dataclass(frozen=True, slots=True)
-class SpmdRule:
+class SpmdRule(NamedTuple):
     """A named rule (`function`) or an inline one (`dims`). Either may list `linear` groups."""
 
     position: Position
@@ -99,8 +96,7 @@ class SpmdRule:
     linear: tuple[tuple[str, ...], ...] = ()
 
 
-@dataclass(frozen=True, slots=True)
-class Callee:
+class Callee(NamedTuple):
     """What a call in a formula reaches: an op, or else a Python function."""
 
     name: str
@@ -108,8 +104,7 @@ class Callee:
     function: Function | None = None  # a helper, an `_impl` function, or a missing target
 
 
-@dataclass(frozen=True, slots=True)
-class Assignment:
+class Assignment(NamedTuple):
     """One line of a formula. `value` holds only whitelisted nodes."""
 
     targets: tuple[str, ...]
@@ -119,8 +114,7 @@ class Assignment:
     reads_values: frozenset[str] = frozenset()  # those read for more than their metadata
 
 
-@dataclass(frozen=True, slots=True)
-class Formula:
+class Formula(NamedTuple):
     """A `formula`, or an `invoke`, which is one assignment to all the outputs."""
 
     assignments: tuple[Assignment, ...]
@@ -143,8 +137,7 @@ class Link:
     index: int
 
 
-@dataclass(frozen=True, slots=True)
-class Gradient:
+class Gradient(NamedTuple):
     """A backward entry laid over the entry that it differentiates."""
 
     entry: Entry
@@ -155,8 +148,7 @@ class Gradient:
     is_builtin: bool = False  # taken from `Registry.builtins`
 
 
-@dataclass(frozen=True, slots=True)
-class Entry:
+class Entry(NamedTuple):
     """An op or a backward op, with its names resolved."""
 
     name: str
@@ -185,23 +177,22 @@ class Entry:
     gradient: Gradient | None = None
     missing_backward: str | None = None  # a `backward` that leads nowhere, where that is allowed
     # The entry as JSON data, as it was written. Packages carry it in `registry.json`.
-    data: Mapping[str, Any] = field(default_factory=dict)
+    data: Mapping[str, Any] = MappingProxyType({})
 
     @property
     def inputs(self) -> tuple[Argument, ...]:
-        return tuple(arg for arg in self.args if arg.kind.is_tensor)
+        return tuple([arg for arg in self.args if arg.kind.is_tensor])
 
     @property
     def attributes(self) -> tuple[Argument, ...]:
-        return tuple(arg for arg in self.args if not arg.kind.is_tensor)
+        return tuple([arg for arg in self.args if not arg.kind.is_tensor])
 
 
-@dataclass(frozen=True, slots=True)
-class Registry:
+class Registry(NamedTuple):
     """Forward and backward entries by name, sorted, and the built-in ones that they reach."""
 
     entries: Mapping[str, Entry]
-    builtins: Mapping[str, Entry] = field(default_factory=dict)
+    builtins: Mapping[str, Entry] = MappingProxyType({})
 
     def target(self, callee: Callee) -> Entry:
         return (self.builtins if callee.is_builtin else self.entries)[callee.name]

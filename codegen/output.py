@@ -6,18 +6,22 @@ import hashlib
 import json
 import os
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import NamedTuple
 
-from .emit import HEADER, TABLE_HEADER, render_package, render_table
+from .emit import HEADER, TABLE_HEADER, package_files, render_table
+from .functions import RUNTIME
 from .model import Registry
+from .parallel import cores, map_on_cores
+from .rendering import load_templates
 
 MANIFEST = "manifest.json"
 _MANIFEST_FORMAT = 1
 _JSON_HEADER = '{"generator": "gradsmith"'
 _FILE_NAME = re.compile(r"\w+\.(py|json)")
-_FILES_WORTH_A_POOL = 12
+_WORTH_A_PROCESS = {True: 12, False: 60}  # files, with and without formatting
 
 Progress = Callable[[int, int], None]
 
@@ -32,25 +36,15 @@ def format_code(text: str) -> str:
     return black.format_str(text, mode=black.Mode(line_length=100))
 
 
-def _format_all(texts: Sequence[str]) -> Iterator[str]:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    if len(texts) < _FILES_WORTH_A_POOL or cores == 1:
-        yield from map(format_code, texts)
-        return
-    from concurrent.futures import ProcessPoolExecutor
-
-    with ProcessPoolExecutor(cores) as pool:
-        yield from pool.map(format_code, texts, chunksize=4)
-
-
 def _digest(text: str) -> str:
     return hashlib.blake2b(text.encode(), digest_size=8).hexdigest()
 
 
-def _read(path: Path) -> str | None:
+def _read(path: str | Path) -> str | None:
     """None if there is no such file. A checkout may have changed its line ends."""
     try:
-        return path.read_text("utf-8", "replace")
+        with open(path, encoding="utf-8", errors="replace") as file:
+            return file.read()
     except (FileNotFoundError, NotADirectoryError):
         return None
 
@@ -76,52 +70,48 @@ def _recorded(out: Path) -> dict[str, str]:
         return {}
 
 
-def _finished(
-    sources: Mapping[str, str],
-    present: Mapping[str, str | None],
-    recorded: Mapping[str, str],
-    format: bool,
-    progress: Progress | None,
-) -> dict[str, str]:
-    """The final text of each file, and the manifest. What was formatted before is reused."""
+class _File(NamedTuple):
+    digests: str  # as in the manifest
+    text: str | None  # None where the folder has it already
 
-    def fingerprint(name: str, text: str) -> str:
-        return f"{_digest(f'{format}{sources[name]}')} {_digest(text)}"
 
-    texts, due = dict(sources), []
-    for name in sources:
-        if format and name.endswith(".py"):
-            text = present[name]
-            if text is not None and recorded.get(name) == fingerprint(name, text):
-                texts[name] = text
-            else:
-                due.append(name)
-    for done, text in enumerate(_format_all([sources[name] for name in due]), 1):
-        texts[due[done - 1]] = text
-        if progress is not None:
-            progress(done, len(due))
-    lines = ",\n".join(f'"{name}": "{fingerprint(name, text)}"' for name, text in texts.items())
-    texts[MANIFEST] = f'{_JSON_HEADER}, "version": {_MANIFEST_FORMAT}, "files": {{\n{lines}\n}}}}\n'
-    return texts
+def _finish(source: str, path: str, recorded: str | None, format: bool) -> _File:
+    """Format a file, unless the manifest shows that the present one came from this source."""
+    before, present, text = _digest(f"{format}{source}"), _read(path), source
+    if format and path.endswith(".py"):
+        if present is not None and recorded == f"{before} {_digest(present)}":
+            return _File(recorded, None)
+        text = format_code(source)
+    return _File(f"{before} {_digest(text)}", None if text == present else text)
+
+
+def _manifest(files: Mapping[str, _File]) -> str:
+    lines = ",\n".join(f'"{name}": "{file.digests}"' for name, file in files.items())
+    return f'{_JSON_HEADER}, "version": {_MANIFEST_FORMAT}, "files": {{\n{lines}\n}}}}\n'
+
+
+def _stage(temporary: str, final: str, text: str) -> None:
+    with open(temporary, "wb") as file:
+        file.write(text.encode())
+    with suppress(FileNotFoundError):
+        # Python trusts cached bytecode while a file's size and second stay the same.
+        later = int(os.stat(final).st_mtime) + 1
+        if os.stat(temporary).st_mtime < later:
+            os.utime(temporary, (later, later))
 
 
 def _replace(out: Path, texts: Mapping[str, str]) -> None:
     """Write every file under a temporary name first, so that a full disk changes nothing."""
     out.mkdir(parents=True, exist_ok=True)
-    staged = {out / f".{name}.{os.getpid()}.tmp": out / name for name in texts}
+    staged = [(f"{out}/.{name}.{os.getpid()}.tmp", f"{out}/{name}") for name in texts]
     try:
-        for temporary, final in staged.items():
-            temporary.write_bytes(texts[final.name].encode())
-            with suppress(FileNotFoundError):
-                # Python trusts cached bytecode while a file's size and second stay the same.
-                later = int(final.stat().st_mtime) + 1
-                if temporary.stat().st_mtime < later:
-                    os.utime(temporary, (later, later))
-        for temporary, final in staged.items():
-            temporary.replace(final)
+        for (temporary, final), text in zip(staged, texts.values(), strict=True):
+            _stage(temporary, final, text)
+        for temporary, final in staged:
+            os.replace(temporary, final)
     except BaseException:
-        for temporary in staged:
-            temporary.unlink(missing_ok=True)
+        for temporary, _ in staged:
+            Path(temporary).unlink(missing_ok=True)
         raise
 
 
@@ -142,20 +132,30 @@ def write_package(
     progress: Progress | None = None,
 ) -> list[str]:
     """Return the names of the files that were written or removed, or with `check`, would be."""
-    sources = render_package(registry)
+    sources = package_files(registry)
+    # The workers inherit these two, and must not each wait for them.
+    RUNTIME.result()
+    load_templates()
     with _reporting(out):
         if out.exists() and not out.is_dir():
             raise OutputError(f"{out} is a file; give --out a folder")
         recorded = _recorded(out)
-        present = {name: _read(out / name) for name in (*sources, *recorded, MANIFEST)}
-        for name in (*sources, MANIFEST):
-            if name not in recorded and not check:
-                _spare(out / name, present[name])
-        texts = _finished(sources, present, recorded, format, progress)
-        changed = {name: text for name, text in texts.items() if present[name] != text}
-        obsolete = [
-            name for name in recorded if name not in texts and _is_ours(present[name] or "")
-        ]
+        if out.exists() and not check:
+            for name in (*sources, MANIFEST):
+                if name not in recorded:
+                    _spare(out / name, _read(out / name))
+
+        def finish(name: str) -> _File:
+            return _finish(sources[name](), f"{out}/{name}", recorded.get(name), format)
+
+        workers = min(cores(), len(sources) // _WORTH_A_PROCESS[format])
+        finished = map_on_cores(finish, list(sources), workers, progress)
+        files = dict(zip(sources, finished, strict=True))
+        changed = {name: file.text for name, file in files.items() if file.text is not None}
+        if (manifest := _manifest(files)) != _read(out / MANIFEST):
+            changed[MANIFEST] = manifest
+        dropped = recorded.keys() - {*files, MANIFEST}
+        obsolete = [name for name in dropped if _is_ours(_read(out / name) or "")]
         if not check:
             _replace(out, changed)
             for name in obsolete:

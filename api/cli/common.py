@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import gc
 import sys
+import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, redirect_stdout
+from contextlib import ExitStack, closing, contextmanager, redirect_stdout
+from functools import cache
 from typing import TYPE_CHECKING
 
 import click
@@ -31,18 +33,26 @@ allow_missing_option = click.option(
 )
 
 _COLOURS = {"error": "red", "warning": "yellow", "note": "cyan"}
+_SECONDS_WITHOUT_A_BAR = 0.6
 
 
 def load(
     files: Sequence[str], bind: Sequence[str], allow_missing: bool = False
 ) -> tuple[Registry | None, list[Diagnostic]]:
-    from gradsmith.codegen.frontend import load_registry
-
     gc.disable()  # loading makes many objects and no garbage
     try:
-        with redirect_stdout(sys.stderr):  # a bound module may print as it is imported
-            return load_registry(files, bind, allow_missing)
+        from gradsmith.codegen.functions import RUNTIME
+
+        with closing(RUNTIME), redirect_stdout(sys.stderr):  # a bound module may print
+            if "gradsmith.runtime" not in sys.modules:
+                RUNTIME.start()
+            from gradsmith.codegen.frontend import load_registry
+
+            loaded = load_registry(files, bind, allow_missing)
+            RUNTIME.result()  # while the child is still there
+            return loaded
     finally:
+        gc.freeze()  # so that neither later collections nor the exit walk through them
         gc.enable()
 
 
@@ -90,10 +100,26 @@ def echo(text: str, err: bool = False) -> None:
 
 @contextmanager
 def progress(description: str) -> Iterator[Callable[[int, int], None] | None]:
-    """A function of (done, total) that moves a bar, or None when there is no terminal."""
+    """A function of (done, total) that moves a bar, or None when there is no terminal.
+
+    Quick work ends before the bar appears, and so does not pay for importing it.
+    """
     if not sys.stderr.isatty():
         yield None
         return
+    due = time.monotonic() + _SECONDS_WITHOUT_A_BAR
+    with ExitStack() as stack:
+        bar = cache(lambda: stack.enter_context(_bar(description)))
+
+        def advance(done: int, total: int) -> None:
+            if time.monotonic() >= due:
+                bar()(done, total)
+
+        yield advance
+
+
+@contextmanager
+def _bar(description: str) -> Iterator[Callable[[int, int], None]]:
     from rich.console import Console
     from rich.progress import MofNCompleteColumn, Progress
 

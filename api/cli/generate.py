@@ -1,6 +1,7 @@
 """`gradsmith generate`."""
 
 import sys
+from contextlib import closing
 from pathlib import Path
 
 import click
@@ -39,7 +40,12 @@ def generate(
     allow_missing: bool,
 ) -> None:
     """Write the Python package for the registry that FILES form."""
-    registry = common.load_or_exit(files, bind, allow_missing)
+    from gradsmith.codegen.rendering import COMPILED
+
+    with closing(COMPILED):
+        COMPILED.start()  # on another core, while this one loads
+        registry = common.load_or_exit(files, bind, allow_missing)
+        COMPILED.result()
 
     from gradsmith.codegen.names import counted
     from gradsmith.codegen.output import OutputError, write_package, write_table

@@ -10,7 +10,7 @@ from ..link.reads import Reads
 from ..model import Argument, Kind
 from ..names import nearest
 from ..parse.draft import Draft
-from ..parse.formula import Script
+from ..parse.formula import Script, Statement
 from ..parse.nodes import Word
 
 _PYTHON_SPELLINGS = {"true": "True", "false": "False", "null": "None", "none": "None"}
@@ -33,7 +33,7 @@ def check_formula(draft: Draft, script: Script, reads: Sequence[Reads], report: 
             if name not in given and name not in assigned:
                 is_sound = False
                 _report_unknown(draft, script.word(node), [*given, *assigned], later, report)
-        _check_uses(script, statement.value, read, given, report)
+        _check_uses(script, statement, read, given, report)
         _check_buffers(draft, script, read, given, report)
         for target in statement.targets:
             if target.text in assigned or target.text in taken:
@@ -61,14 +61,16 @@ def _report_unknown(
 
 
 def _check_uses(
-    script: Script, root: ast.expr, read: Reads, given: Mapping[str, Argument], report: Report
+    script: Script, statement: Statement, read: Reads, given: Mapping[str, Argument], report: Report
 ) -> None:
     def kind_of(node: ast.expr) -> Kind | None:
         is_given = isinstance(node, ast.Name) and node in read.free and node.id in given
         return given[node.id].kind if is_given and isinstance(node, ast.Name) else None
 
-    for node in ast.walk(root):
+    for node in statement.nodes:
         match node:
+            case ast.Name() | ast.Constant():
+                continue
             case ast.Attribute(value=ast.Name() as name) if kind_of(name) not in (
                 None,
                 Kind.TENSOR,

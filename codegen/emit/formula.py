@@ -45,7 +45,7 @@ class Writer:
         """A copy of the tree with names marked and calls bound."""
         if isinstance(node, list):
             return [self._rewrite(item, callees) for item in node]
-        if not isinstance(node, ast.AST):
+        if not isinstance(node, ast.AST) or not node._fields:
             return node
         if isinstance(node, ast.Name):
             return _code(theirs(node.id))

@@ -22,8 +22,10 @@ def infer_meta_params(entry: Entry) -> tuple[str | Constant, ...]:
 
 
 def views(entry: Entry) -> tuple[tuple[str, str], ...]:
+    if not entry.view or not entry.kernel:
+        return ()
     singles = {arg.name for arg in entry.inputs if is_single(arg)}
-    return tuple(pair for pair in entry.view if pair[0] in singles and entry.kernel)
+    return tuple(pair for pair in entry.view if pair[0] in singles)
 
 
 def missing_functions(entry: Entry) -> list[str]:
@@ -64,8 +66,8 @@ def record(entry: Entry, args: Sequence[Argument], saves: bool, scope: Scope) ->
         if entry.kernel.params != names:
             fields["kernel_params"] = _params(entry.kernel.params)
         fields["infer_meta"] = scope.function(step.function) if step else "gradient_metas"
-        if infer_meta_params(entry) != names:
-            fields["infer_meta_params"] = _params(infer_meta_params(entry))
+        if (params := infer_meta_params(entry)) != names:
+            fields["infer_meta_params"] = _params(params)
     rule = entry.spmd_rule if has_rule(entry) else None
     if rule is not None:
         fields["spmd_rule"] = _rule(rule, scope)

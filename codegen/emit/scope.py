@@ -9,20 +9,14 @@ from __future__ import annotations
 import builtins
 import re
 from collections import defaultdict
+from functools import cache
+from operator import itemgetter
 
-from gradsmith.runtime import support
-
+from ..functions import RUNTIME
 from ..model import Function
 
-MARK = "\u01c2"  # a letter, so that a marked name is still an identifier
+MARK = "\x01"  # literals and docstrings escape it, so it stands only before names
 
-_SUPPORT = "gradsmith.runtime.support"
-_KNOWN = {
-    "Any": ("typing", "Any"),
-    "Sequence": ("collections.abc", "Sequence"),
-    "builtin_ops": ("gradsmith", "generated"),
-    **{name: (_SUPPORT, name) for name in support.__all__},
-}
 # What the templates assign, beyond names made from the registry's.
 _LOCALS = {"OP", "ops", "state", "plan", "layouts", "local_shape", "slots", "node"}
 _LOCALS |= {"edges", "self", "grads", "wanted", "became_dist", "base", "mirror"}
@@ -30,11 +24,27 @@ _LOCALS |= {"edges", "self", "grads", "wanted", "became_dist", "base", "mirror"}
 _MEMBERS = {"__slots__", "name", "on_arrays", "on_tensors"}
 _MEMBERS |= {"has_array_body", "has_formula", "is_view", "saves_values"}
 
-# Strings and comments are matched so as to be skipped. `name=` is a keyword argument.
-_NAME = re.compile(
-    r'''"""(?:[^"\\]|\\.)*"""|"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|\#.*'''
-    r"|(?<![\w.])([^\W\d]\w*+)(?!=[^=])"
-)
+# Strings and comments.
+_PROSE = re.compile(r'''"""(?:[^"\\]++|\\.)*+"""|"(?:[^"\\]++|\\.)*+"|'(?:[^'\\]++|\\.)*+'|\#.*''')
+# Prose is matched so as to be skipped. `name=` is a keyword argument.
+_NAME = re.compile(_PROSE.pattern + rf"|(?<![\w.{MARK}])([A-Za-z_{MARK}]\w*+)(?!=[^=])")
+_PUNCTUATION = str.maketrans(dict.fromkeys("()[]{},:+-*/%@&|^~<>!", " "))
+
+
+def _words(body: str) -> set[str]:
+    """All that `_NAME` finds, but faster, among words like `.shape` and `axis=`."""
+    code = _PROSE.sub(" ", body).translate(_PUNCTUATION)
+    return set(code.replace("=", "= ").replace(".", " .").split())
+
+
+@cache
+def _known_imports() -> dict[str, tuple[str, str]]:
+    return {
+        "Any": ("typing", "Any"),
+        "Sequence": ("collections.abc", "Sequence"),
+        "builtin_ops": ("gradsmith", "generated"),
+        **{name: ("gradsmith.runtime.support", name) for name in RUNTIME.result().support},
+    }
 
 
 def theirs(name: str) -> str:
@@ -45,7 +55,7 @@ class Scope:
     """The names of one generated module."""
 
     def __init__(self) -> None:
-        self._imports = dict(_KNOWN)
+        self._imports = dict(_known_imports())
 
     def function(self, function: Function, suffix: str = "") -> str:
         """An expression for a function that the registry names."""
@@ -64,11 +74,11 @@ class Scope:
 
     def close(self, body: str) -> str:
         """`body` with its imports, and without marks."""
-        names = set(_NAME.findall(body))
+        names = _words(body)
         if "ops" in names:
             body = "ops = package_of(__name__)\n" + body
             names.add("package_of")
-        marked = {name[1:] for name in names if name.startswith(MARK)}
+        marked = {name[1:] for name in names if name[:1] == MARK}
         renamed = {}
         for name in sorted(names & marked - _MEMBERS):
             renamed[name] = name + "_"
@@ -85,7 +95,7 @@ class Scope:
 
 def _import_lines(sources: dict[str, tuple[str, str]]) -> str:
     by_module = defaultdict(list)
-    for name, (module, attribute) in sorted(sources.items(), key=lambda item: item[1]):
+    for name, (module, attribute) in sorted(sources.items(), key=itemgetter(1)):
         by_module[module].append(name if name == attribute else f"{attribute} as {name}")
     groups: list[list[str]] = [[], []]
     for module, names in by_module.items():

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
-from .scope import MARK
+_UNSAFE = re.compile(r'["\\]|[^ -~]')
 
 
 class Block(NamedTuple):
@@ -18,6 +19,8 @@ class Block(NamedTuple):
 
 def literal(value: Any) -> str:
     """Source for plain data. It is ASCII, whatever the data holds."""
+    if isinstance(value, str):
+        return ascii(value)
     if isinstance(value, float) and not math.isfinite(value):
         return f'float("{value}")'
     if isinstance(value, (tuple, list)):
@@ -29,15 +32,13 @@ def literal(value: Any) -> str:
 
 def docstring(text: str) -> str:
     """`text` as it may stand between triple quotes."""
+    return _UNSAFE.sub(lambda match: _escaped(match[0]), text)
 
-    def escaped(character: str) -> str:
-        if character in '"\\':
-            return "\\" + character
-        return (
-            character if character.isprintable() and character != MARK else ascii(character)[1:-1]
-        )
 
-    return "".join(map(escaped, text))
+def _escaped(character: str) -> str:
+    if character in '"\\':
+        return "\\" + character
+    return character if character.isprintable() else ascii(character)[1:-1]
 
 
 def commas(items: Iterable[str]) -> str:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import TypeVar
 
 from ..diagnostics import Report, Severity
@@ -46,7 +45,7 @@ def lay_over(draft: Draft, forward: Draft, report: Report) -> None:
     draft.links.update((name, links[name]) for name in used)
     _check_own_attributes(draft, forward, links, report)
     if draft.script and "args" not in draft.keys:
-        draft.args = tuple(replace(scope[name], position=clause.name.position) for name in used)
+        draft.args = tuple(scope[name]._replace(position=clause.name.position) for name in used)
     if draft.formula and "output" not in draft.keys:
         assigned = {name.text: name for s in draft.formula.statements for name in s.targets}
         draft.outputs = tuple(
@@ -59,7 +58,7 @@ def lay_over(draft: Draft, forward: Draft, report: Report) -> None:
 
 def _renamed(real: Sequence[Named], stated: Sequence[Named]) -> tuple[Named, ...]:
     pairs = zip(real, stated, strict=True)
-    return tuple(a if a.name == b.name else replace(a, name=b.name) for a, b in pairs)
+    return tuple(a if a.name == b.name else a._replace(name=b.name) for a, b in pairs)
 
 
 def _rank(link: Link) -> tuple[int, int]:
@@ -139,7 +138,7 @@ def _link_argument(draft: Draft, arg: Argument, links: dict[str, Link], report: 
         if draft.forward.args is not None and link.role is Role.INPUT and not draft.faulty:
             message = f"'{arg.name}' is optional in '{op}', so list it under 'optional' here too"
             report.tolerate(arg.position, message)
-        return replace(arg, optional=True)
+        return arg._replace(optional=True)
     return arg
 
 

@@ -6,8 +6,8 @@ import ast
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
-from ..bind import Purpose
 from ..checks.formulas import check_formula
+from ..functions import Purpose
 from ..model import Argument, Assignment, Callee, Formula, Function, Kind
 from ..names import counted
 from ..parse.draft import Draft
@@ -40,7 +40,7 @@ class FormulaLinker:
         assignments, all_reads = [], []
         for statement in self.script.statements:
             free = Reads(statement.value).free
-            for node in ast.walk(statement.value):
+            for node in statement.nodes:
                 if isinstance(node, ast.Call):
                     self._link_call(node, free)
             reads = Reads(statement.value, self._unread)
@@ -125,7 +125,7 @@ class FormulaLinker:
                 valid = [*self.linker.op_names(), *binder.names(purpose), *PYTHON_FUNCTIONS]
                 message = f"no op or helper named '{name.text}'"
                 self.report.unknown(name.position, message, name.text, valid, tolerable=True)
-        elif is_starred or found.takes(len(call.args), keywords):
+        elif is_starred or found.signature.takes(len(call.args), keywords):
             function = found.function(name)
         else:
             given = ", ".join([counted(len(call.args), "argument"), *(f"{k}=" for k in keywords)])

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Collection, Iterable, Mapping
-from dataclasses import replace
 
 from ..bind import Binder
 from ..checks.entries import check_entry, check_keys, check_links
@@ -172,20 +171,24 @@ class Linker:
             self._entries[draft] = self._with_gradient(draft, body) if body else None
         return self._entries[draft]
 
-    def _with_gradient(self, draft: Draft, body: Entry) -> Entry:
-        if draft.backward is None:
-            return body
-        backward, gradient = self.drafts.get(draft.backward.text), None
+    def _gradient(self, draft: Draft) -> Gradient | None:
+        backward = self.drafts.get(draft.backward.text) if draft.backward else None
         is_linked = (
             backward and self._forward_of(backward) is draft and self.complete(backward).scope
         )
         if backward and is_linked and (entry := self.entry(backward)):
-            gradient = Gradient(entry, backward.links, backward.results, self.is_builtin)
+            return Gradient(entry, backward.links, backward.results, self.is_builtin)
+        return None
+
+    def _with_gradient(self, draft: Draft, body: Entry) -> Entry:
+        if draft.backward is None:
+            return body
+        gradient = self._gradient(draft)
         if self.report.lenient and (gradient is None or self._lacks_functions(gradient.entry)):
             gradient = self._builtin_gradient(body) or gradient
         if gradient is None:
-            return replace(body, missing_backward=draft.backward.text)
-        return replace(body, gradient=gradient)
+            return body._replace(missing_backward=draft.backward.text)
+        return body._replace(gradient=gradient)
 
     def _lacks_functions(self, entry: Entry, depth: int = 0) -> bool:
         functions = [step.function for step in (entry.kernel, entry.infer_meta) if step]
@@ -210,47 +213,49 @@ class Linker:
     def _builtin_gradient(self, body: Entry) -> Gradient | None:
         """The gradient of the built-in entry that has this one's name and signature."""
         ours = self._builtin_like(body, body.name)
-        if ours and ours.gradient is None and (target := _alias_target(ours)):
+        if ours is None or self.builtins is None:
+            return None
+        gradient = self.builtins._gradient(ours)
+        if gradient is None and (target := _alias_target(ours)):
             ours = self._builtin_like(ours, target)
-        return ours.gradient if ours else None
+            return self.builtins._gradient(ours) if ours else None
+        return gradient
 
-    def _builtin_like(self, entry: Entry, name: str) -> Entry | None:
-        draft = self.builtin_draft(name)
-        ours = self.builtins.entry(draft) if self.builtins and draft else None
+    def _builtin_like(self, entry: Entry | Draft, name: str) -> Draft | None:
+        ours = self.builtin_draft(name)
         if ours is None or _kinds(ours) != _kinds(entry):
             return None
-        is_reordered = misplaced([a.name for a in entry.args], [a.name for a in ours.args])
-        return ours if is_reordered is None else None
+        names, our_names = ([arg.name for arg in each.args or ()] for each in (entry, ours))
+        return ours if misplaced(names, our_names) is None else None
 
 
-def _alias_target(entry: Entry) -> str | None:
-    """The op that `entry` is another name for: it passes on its own arguments, in order."""
-    if entry.formula is None or not entry.formula.is_invoke:
+def _alias_target(draft: Draft) -> str | None:
+    """The op that `draft` is another name for: it passes on its own arguments, in order."""
+    if draft.invoke is None:
         return None
-    call = ast.unparse(entry.formula.assignments[0].value)
-    passed = ", ".join(arg.name for arg in entry.args)
-    return next((name for name in entry.formula.callees if call == f"{name}({passed})"), None)
+    name, _, passed = ast.unparse(draft.invoke.statements[0].value).partition("(")
+    return name if passed == ", ".join(arg.name for arg in draft.args or ()) + ")" else None
 
 
-def _kinds(entry: Entry) -> tuple[object, ...]:
-    return [arg.kind for arg in entry.args], [out.kind for out in entry.outputs]
+def _kinds(entry: Entry | Draft) -> tuple[object, ...]:
+    return [arg.kind for arg in entry.args or ()], [out.kind for out in entry.outputs or ()]
 
 
 def _texts(names: Words) -> tuple[str, ...]:
-    return tuple(dict.fromkeys(name.text for name in names))
+    return tuple({name.text: None for name in names}) if names else ()
 
 
 def _apply_flags(draft: Draft) -> None:
     optional, intermediate = _texts(draft.optional), _texts(draft.intermediate)
     if draft.args and optional:
         draft.args = tuple(
-            replace(arg, optional=True) if arg.name in optional and arg.kind.is_tensor else arg
+            arg._replace(optional=True) if arg.name in optional and arg.kind.is_tensor else arg
             for arg in draft.args
         )
     if draft.outputs and (optional or intermediate):
         draft.outputs = tuple(
-            replace(
-                o, optional=o.optional or o.name in optional, intermediate=o.name in intermediate
+            o._replace(
+                optional=o.optional or o.name in optional, intermediate=o.name in intermediate
             )
             for o in draft.outputs
         )

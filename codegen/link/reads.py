@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Callable, Container, Mapping
 
-from ..parse.formula import Script, is_none
+from ..parse.formula import Script, children, is_none
 
 # For a call, the arguments of which the callee reads only the metadata.
 Unread = Callable[[ast.Call], Container[ast.expr]]
@@ -51,7 +51,7 @@ class Reads:
                         self._visit(condition, loops, True)
                 self._visit(element, loops, True)
             case _:
-                for child in ast.iter_child_nodes(node):
+                for child in children(node):
                     self._visit(child, loops, True)
 
     def _members(self, target: ast.expr, items: ast.expr, loops: _Loops) -> _Loops:

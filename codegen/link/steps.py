@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
-from ..bind import Call, Found, Purpose
+from ..bind import Call, Found
+from ..functions import Purpose
 from ..model import Constant, Function, SpmdRule, Step
 from ..names import counted, loose
 from ..parse.draft import Draft, Params, Words
@@ -15,8 +15,7 @@ if TYPE_CHECKING:
     from .linker import Linker
 
 
-@dataclass(frozen=True, slots=True)
-class Steps:
+class Steps(NamedTuple):
     kernel: Step | None
     infer_meta: Step | None
     rule: SpmdRule | None

@@ -64,6 +64,9 @@ class StoredDrafts(Mapping[str, Draft]):
             self._drafts[name] = next(read_entries(node, self._report))
         return self._drafts[name]
 
+    def __contains__(self, name: object) -> bool:
+        return name in self._records
+
     def __iter__(self) -> Iterator[str]:
         return iter(self._records)
 

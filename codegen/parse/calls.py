@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from ..model import Constant
 from .literals import BOOLEANS, BadLiteral, parse_literal
@@ -12,11 +12,11 @@ from .words import parse_names, pieces, split, text_of, trim, word
 
 _KERNEL = re.compile(r"\s*+([^\s,{}]++)\s*+(?:\{([^{}>]*->[^{}>]*)\})?[\s,]*")
 _COMPLEX = re.compile(r"complex\s*\(\s*(\w+)\s*\)")
+_NAME_LIKE = re.compile(r"[^\W\d][\w\s]*|")
 _LAYOUTS = ("dense", "selected_rows", "sparse_coo", "sparse_csr")
 
 
-@dataclass(frozen=True, slots=True)
-class Composite:
+class Composite(NamedTuple):
     name: Word
     mentioned: tuple[Word, ...]  # only checked: the function gets the entry's own arguments
 
@@ -31,7 +31,7 @@ def parse_kernel(node: Node) -> Word:
             if match is None:
                 split(text)
                 raise text.fault(offset, "expected 'name' or 'name {dense, dense -> dense}'")
-            layouts = re.findall(r"\w+", match[2] or "")
+            layouts = re.findall(r"\w+", match[2]) if match[2] else []
             for layout in layouts:
                 if layout not in _LAYOUTS:
                     message = (
@@ -99,8 +99,7 @@ def parse_factors(node: Node) -> tuple[Word, ...]:
     return tuple(factors)
 
 
-@dataclass(frozen=True, slots=True)
-class Dims:
+class Dims(NamedTuple):
     node: Text
     inputs: tuple[tuple[Word, ...], ...]
     outputs: tuple[tuple[Word, ...], ...]
@@ -131,7 +130,7 @@ def parse_dims(node: Node) -> Dims:
 
 def _name_or_constant(text: Text, start: int, end: int) -> Word | Constant:
     piece = text.value[start:end]
-    if piece not in BOOLEANS and re.fullmatch(r"[^\W\d][\w\s]*|", piece):
+    if piece not in BOOLEANS and _NAME_LIKE.fullmatch(piece):
         return word(text, start, end)
     try:
         return Constant(parse_literal(piece))

@@ -66,14 +66,14 @@ def _read_table(draft: Draft, table: Table, parent: str, report: Report) -> dict
     """Stores each value in the draft, and returns them all as JSON data."""
     valid, data = CHILDREN[parent], {}
     given = fields(table, report)
-    for name, (key, value) in sorted(given.items(), key=lambda item: item[0] in valid):
+    for name, (key, value) in given.items():
         if name not in valid:
             guess = _stray_key(draft, key, parent, report)
-            if guess is None or guess in given:
-                continue
-            # The value is read as the key that was meant, but a wrong guess must add no faults.
-            _read_value(draft, key, value, valid[guess], Report())
-        else:
+            if guess is not None and guess not in given:
+                # It is read as the key that was meant, but a wrong guess must add no faults.
+                _read_value(draft, key, value, valid[guess], Report())
+    for name, (key, value) in given.items():
+        if name in valid:
             data[name] = _read_value(draft, key, value, valid[name], report)
     return dict(sorted(data.items()))
 

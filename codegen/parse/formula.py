@@ -8,6 +8,7 @@ import re
 import warnings
 from dataclasses import dataclass, field
 from itertools import accumulate
+from typing import NamedTuple
 
 from ..diagnostics import Fault, Report
 from ..model import Position
@@ -43,10 +44,24 @@ _CPP = re.compile(
 )
 
 
-@dataclass(slots=True)
-class Statement:
+class Statement(NamedTuple):
     targets: tuple[Word, ...]  # empty in an `invoke`, which assigns all the outputs
     value: ast.expr
+
+    @property
+    def nodes(self) -> list[ast.AST]:
+        """Those of `value`, breadth first."""
+        found: list[ast.AST] = [self.value]
+        for node in found:
+            found += children(node)
+        return found
+
+
+def children(node: ast.AST) -> list[ast.AST]:
+    """The nodes just below `node`, without operators and contexts."""
+    if isinstance(node, (ast.Name, ast.Constant)):
+        return []
+    return [child for child in ast.iter_child_nodes(node) if not isinstance(child, _UNPLACED)]
 
 
 @dataclass(slots=True)
@@ -210,15 +225,17 @@ def _check_expression(script: Script, root: ast.expr) -> None:
             raise _too_deep(script.at(root))
         if isinstance(node, ast.comprehension):
             _check_loop(script, node)
+        elif isinstance(node, ast.Name):
+            continue
         elif isinstance(node, (ast.expr, ast.keyword)):
             _check_node(script, node)
-        children = [c for c in ast.iter_child_nodes(node) if not isinstance(c, _UNPLACED)]
-        for child in children:
+        below = children(node)
+        for child in below:
             if isinstance(child, ast.Starred) and not isinstance(
                 node, (ast.List, ast.Tuple, ast.Call)
             ):
                 raise Fault(script.at(child), "'*' unpacks only inside a list or a tuple")
-        pending += [(child, depth + 1) for child in reversed(children)]
+        pending += [(child, depth + 1) for child in reversed(below)]
     if isinstance(root, ast.Starred):
         raise Fault(script.at(root), "'*' unpacks only inside a list or a tuple")
 

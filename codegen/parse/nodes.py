@@ -160,10 +160,15 @@ def to_data(node: Node) -> Any:
 
 def from_data(data: Any, at: Position) -> Node:
     """JSON data as nodes that all stand at one position."""
-    if isinstance(data, dict):
-        return Table(at, [(Text.standing_at(at, k), from_data(v, at)) for k, v in data.items()])
-    if isinstance(data, list):
-        return Items(at, [from_data(item, at) for item in data])
-    if isinstance(data, str):
-        return Text.standing_at(at, data, '"')
-    return Text.standing_at(at, repr(data))
+    source, line, column = Source(at.path, []), at.line - 1, at.column - 1
+
+    def node(data: Any) -> Node:
+        if isinstance(data, str):
+            return Text(source, line, column, data, '"')
+        if isinstance(data, dict):
+            return Table(at, [(Text(source, line, column, k), node(v)) for k, v in data.items()])
+        if isinstance(data, list):
+            return Items(at, list(map(node, data)))
+        return Text(source, line, column, repr(data))
+
+    return node(data)

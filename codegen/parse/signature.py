@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass
+from functools import lru_cache
 from itertools import pairwise
+from typing import NamedTuple
 
 from ..diagnostics import Fault, Report
 from ..model import Argument, Constant, Kind, Output
 from ..names import op_name
 from .literals import BOOLEANS, BadLiteral, parse_default
-from .nodes import Items, Node, Text, Word, quoted
+from .nodes import Items, Node, Source, Text, Word, quoted
 from .source import stray_character
 from .words import pieces, split, text_of, trim, word
 
@@ -32,6 +33,7 @@ TYPES = {
     "DataType": Kind.DTYPE,
     "Place": Kind.PLACE,
 }
+_OUTPUT_TYPES = {"Tensor": Kind.TENSOR, "Tensor[]": Kind.TENSORS}
 TYPE_NAMES = {kind: name for name, kind in reversed(TYPES.items())}
 
 _ARGUMENT = re.compile(
@@ -51,14 +53,12 @@ class Reported(Exception):
     """A value cannot be used, and the reasons are in the report already."""
 
 
-@dataclass(frozen=True, slots=True)
-class Outputs:
+class Outputs(NamedTuple):
     outputs: tuple[Output, ...]
     size_names: tuple[Word, ...] = ()  # the arguments that `{size}` expressions read
 
 
-@dataclass(frozen=True, slots=True)
-class Clause:
+class Clause(NamedTuple):
     """A `forward:` value. The short form has no signature."""
 
     name: Word
@@ -109,7 +109,11 @@ def _arguments(found: list[tuple[Text, int, int]], report: Report) -> tuple[Argu
     args: dict[str, Argument] = {}
     for text, start, end in found:
         try:
-            arg = _argument(text, start, end, report)
+            if known := _sound_argument(text.value[start:end]):
+                name, kind, at, default, _ = known
+                arg = Argument(name, kind, text.at(start + at.column - 1), default)
+            else:
+                arg = _argument(text, start, end, report)
         except Fault as fault:
             report.fault(fault)
         except Reported:
@@ -120,6 +124,17 @@ def _arguments(found: list[tuple[Text, int, int]], report: Report) -> tuple[Argu
     if len(args) < len(found):
         raise Reported
     return tuple(args.values())
+
+
+@lru_cache(maxsize=4096)
+def _sound_argument(piece: str) -> Argument | None:
+    """The argument as if alone on a line, unless it has a fault. Registries repeat most."""
+    report = Report()
+    try:
+        arg = _argument(Text(Source("", [piece]), 0, 0, piece), 0, len(piece), report)
+    except (Fault, Reported):
+        return None
+    return None if report.failed else arg
 
 
 def _argument(text: Text, start: int, end: int, report: Report) -> Argument:
@@ -192,7 +207,7 @@ def _outputs(found: list[tuple[Text, int, int]], report: Report) -> Outputs:
         if match is None:
             piece = quoted(text.value[start:end])
             raise text.fault(start, f"expected 'Tensor(name)' or 'Tensor[](name)', found {piece}")
-        kind = _kind(text, match, {"Tensor": Kind.TENSOR, "Tensor[]": Kind.TENSORS}, report)
+        kind = _kind(text, match, _OUTPUT_TYPES, report)
         name = word(text, *match.span("name")) if match["name"] else Word("out", text, start)
         if name.text in outputs:
             hint = "" if match["name"] else "; an output without a name is called 'out'"

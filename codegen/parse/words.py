@@ -14,8 +14,10 @@ from .source import stray_character
 Span = tuple[int, int]
 
 _MARKS = re.compile(r""""(?:[^"\\]|\\.)*"|'[^']*'|[][(){},"']""")
-_PLAIN = re.compile(r"(?:\s*+\w[\w\s=.-]*+(?:,|\Z))*+")  # most lists have no brackets
-_PLAIN_PIECE = re.compile(r"\w(?:[^,]*[^,\s])?")
+# Most lists have no brackets or quotes inside other ones, and a pattern can split those.
+_FLAT = r"""[^][(){}"']*+"""
+_ATOM = rf"""[^][(){{}}"',\s]++|"[^"\\]*+"|\({_FLAT}\)|\[{_FLAT}\]|\{{{_FLAT}\}}"""
+_PIECE = re.compile(rf"\s*+((?:\s*+(?:{_ATOM}))++)\s*+(?:,|\Z)")
 _CLOSERS = {"(": ")", "[": "]", "{": "}"}
 _PAIR = re.compile(r"(\(\s*)?(\w+)\s*->\s*(\w+)(?(1)\s*\))")
 
@@ -36,9 +38,12 @@ def split(node: Text, start: int = 0, end: int | None = None) -> list[Span]:
     """The pieces between commas that are outside brackets and quotes. A last comma is allowed."""
     text = node.value
     end = len(text) if end is None else end
-    if _PLAIN.fullmatch(text, start, end):
-        return [match.span() for match in _PLAIN_PIECE.finditer(text, start, end)]
     spans: list[Span] = []
+    while start < end and (piece := _PIECE.match(text, start, end)):
+        spans.append(piece.span(1))
+        start = piece.end()
+    if start >= end:
+        return spans
     opened: list[int] = []
     for match in _MARKS.finditer(text, start, end):
         mark, offset = match[0], match.start()
@@ -103,7 +108,7 @@ def parse_function_name(node: Node) -> Word:
 
 
 def parse_names(node: Node) -> tuple[Word, ...]:
-    return tuple(word(*piece) for piece in pieces(node, "a name"))
+    return tuple([word(*piece) for piece in pieces(node, "a name")])
 
 
 def parse_pairs(node: Node) -> tuple[tuple[Word, Word], ...]:

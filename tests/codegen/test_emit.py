@@ -10,6 +10,7 @@ from packages import generate
 
 import gradsmith as gs
 import gradsmith.distributed as dist
+from gradsmith.codegen.emit.scope import MARK
 from gradsmith.runtime import support
 
 PRODUCT = """
@@ -62,7 +63,7 @@ def test_ops_may_have_them_too(tmp_path):
 
 
 def test_a_description_stays_text(tmp_path):
-    text = 'Größe \u01c2x """; raise SystemExit; """ \\N{nothing} {{ 1 }} ends in a quote"'
+    text = 'Größe x """; raise SystemExit; """ \\N{nothing} {{ 1 }} ends in a quote"'
     package = generate(PRODUCT.format(**USUAL | {"description": f"'{text}'"}), tmp_path)
     assert package.mix.__doc__ == text
 
@@ -134,3 +135,8 @@ def test_the_dense_check_names_a_wrong_rule_forward_and_backward(tmp_path):
         assert f"{__file__}:" in str(info.value)
         with pytest.raises(RuntimeError, match=r"in wrong_grad for the call at .*test_emit.py:\d+"):
             out.backward(gs.to_tensor(array))
+
+
+def test_a_description_may_hold_the_mark_of_names(tmp_path):
+    package = generate(PRODUCT.format(**USUAL | {"description": r'"a \x01x"'}), tmp_path)
+    assert package.mix.__doc__ == f"a {MARK}x"

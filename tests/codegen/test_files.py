@@ -1,7 +1,6 @@
 """A file as people save or type it gives the model of the clean one. Too much is refused."""
 
 import ast
-import dataclasses
 import json
 from collections.abc import Mapping
 
@@ -9,13 +8,14 @@ import pytest
 import yaml
 from checking import REGISTRY, edited, messages, sound
 
+from gradsmith.codegen.model import Constant
 from gradsmith.codegen.parse import document, limits
 
 
 def meaning(value):
     """The model without its positions and its record of the spelling."""
-    if dataclasses.is_dataclass(value):
-        names = (f.name for f in dataclasses.fields(value) if f.name not in ("position", "data"))
+    if hasattr(value, "_fields") and isinstance(value, tuple):
+        names = (name for name in value._fields if name not in ("position", "data"))
         return {name: meaning(getattr(value, name)) for name in names}
     if isinstance(value, Mapping):
         return {key: meaning(item) for key, item in value.items()}
@@ -97,7 +97,7 @@ def test_names_that_yaml_reads_as_booleans_stay_names(tmp_path):
       samples: [{y: [1], no: ~, null: [2], off: no}]
     """
     entry = sound(tmp_path, text).entries["on"]
-    assert meaning(entry.infer_meta.params) == ["y", "no", "null", {"value": True}]
+    assert meaning(entry.infer_meta.params) == ["y", "no", "null", Constant(True)]
     assert entry.data["samples"] == [{"y": [1], "no": None, "null": [2], "off": "no"}]
 
 

@@ -75,14 +75,14 @@ def test_a_manifest_cannot_point_outside_the_folder(run, tmp_path):
 
 def test_a_full_disk_leaves_the_old_package_whole(run, tmp_path, monkeypatch):
     run({"a": 1, "b": 2})
-    before, write = snapshot(tmp_path / "out"), Path.write_bytes
+    before, write = snapshot(tmp_path / "out"), output._stage
 
-    def fill_up(path, data):
-        if "_b.py" in path.name:
+    def fill_up(temporary, final, text):
+        write(temporary, final, text)
+        if final.endswith("_b.py"):
             raise OSError(28, "No space left on device")
-        return write(path, data)
 
-    monkeypatch.setattr(Path, "write_bytes", fill_up)
+    monkeypatch.setattr(output, "_stage", fill_up)
     with pytest.raises(OutputError, match="No space left"):
         run({"a": 5, "b": 6})
     assert snapshot(tmp_path / "out") == before
@@ -97,6 +97,16 @@ def test_output_is_the_same_in_every_process(tmp_path):
         subprocess.run(command, check=True, cwd=registry.parents[2], env=environment)
     first, second = ({n: f[0] for n, f in snapshot(tmp_path / seed).items()} for seed in "12")
     assert first == second
+
+
+def test_several_processes_write_what_one_does(run, tmp_path, monkeypatch):
+    factors = {f"op{number}": number for number in range(200)}
+    monkeypatch.setattr(output, "cores", lambda: 1)
+    run(factors, format=False)
+    monkeypatch.setattr(output, "cores", lambda: 3)
+    assert run(factors, format=False) == []
+    changed = run(factors | {"op150": 0.5}, format=False)
+    assert changed == ["_op150.py", "manifest.json", "registry.json"]
 
 
 def test_the_table_of_ops(tmp_path):
