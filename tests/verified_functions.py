@@ -39,6 +39,10 @@ def broken(x):
     raise KeyError("oops")
 
 
+def unrepeatable(x):
+    return x + np.random.default_rng().random(x.shape)
+
+
 def root(x):
     return np.sqrt(x)
 

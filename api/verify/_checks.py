@@ -162,7 +162,8 @@ def _gaps(subject: Subject, cases: Sequence[Case]) -> Iterator[tuple[Check, str]
         return
     if entry.gradient and "gradient" not in compared:
         yield "gradient", "the gradient could not be checked; add a sample with float tensors"
-    if subject.op.spmd_rule and entry.inputs and entry.name not in subject.described:
+    has_rule = entry.kernel and entry.spmd_rule and entry.inputs
+    if has_rule and entry.name not in subject.described:
         yield "sharding", "the sharding rule describes none of the samples"
     if entry.inplace and not entry.is_backward and "inplace" not in compared:
         yield "inplace", "the in-place form could not be checked, as no result fits its target"

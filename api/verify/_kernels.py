@@ -10,7 +10,7 @@ import numpy as np
 
 from gradsmith.codegen.emit.forward import function_names
 from gradsmith.codegen.model import Entry
-from gradsmith.runtime import dtypes
+from gradsmith.runtime import dtypes, random
 from gradsmith.runtime.meta import UNKNOWN, Array, DType
 from gradsmith.runtime.modes import Mode
 from gradsmith.runtime.op import Op
@@ -39,7 +39,8 @@ def _check_results(case: Case, fits: Callable[[DType, DType], bool]) -> None:
     arrays = [array.copy() for array in case.arrays]
     values = dict(zip(op.args, (*case.grouped(arrays), *case.attributes), strict=True))
     args = [values[name] if isinstance(name, str) else name.value for name in op.kernel_params]
-    keywords = kernel.fresh_keywords() | ({"shard": kernel.whole} if kernel.takes_shard else {})
+    with random.stream(0):
+        keywords = kernel.fresh_keywords() | ({"shard": kernel.whole} if kernel.takes_shard else {})
     try:
         result = kernel._compute(args, keywords)
         results = kernel._flatten([result] if len(op.outputs) == 1 else list(result))
@@ -50,6 +51,7 @@ def _check_results(case: Case, fits: Callable[[DType, DType], bool]) -> None:
         results[kernel.reshaped] = np.reshape(results[kernel.reshaped], -1)
     is_rounded = getattr(op.kernel, "computes_in_float32", False)
     pairs = [(r, s) for r, s in zip(results, members(case.plan.outputs), strict=True) if s]
+    bare = []
     for name, (result, spec) in zip(flat_names(op.outputs, case.plan.outputs), pairs, strict=True):
         real = np.asarray(result)
         if name == op.local_shape and kernel.reshaped is not None and real.size == spec.meta.size:
@@ -59,6 +61,10 @@ def _check_results(case: Case, fits: Callable[[DType, DType], bool]) -> None:
             found = "None" if result is None else f"{real.dtype.name}{list(real.shape)}"
             both = f"{name}: infer_meta gives {spec}, the kernel gives {found}"
             raise Fault("infer_meta and the kernel disagree", case.describe(), both, entry=entry)
+        bare.append(real.astype(spec.dtype))
+    # The op may take a faster way than its kernel, and a kernel may not repeat itself.
+    if differs := case.difference(case.output_names, case.outputs, bare, ("the op", "the kernel")):
+        raise Fault("the op and its bare kernel disagree", case.describe(), differs, entry=entry)
     case.subject.compared.append("kernel")
 
 

@@ -75,6 +75,9 @@ def _holds(cases: Sequence[Case], row: Row) -> bool:
         return False
     if row_fault(first, [row], (2,), backward=False):
         return False
+    opposite = {"max": "min", "min": "max"}.get(row.reduction or "")
+    if opposite and not row_fault(first, [row._replace(reduction=opposite)], (2,), backward=False):
+        return False  # every rank has the same values, so nothing is being reduced
     shapes = line_meshes(first, row, None)
     return not any(row_fault(case, [row], shape) for case in cases for shape in shapes)
 

@@ -78,6 +78,7 @@ def unit_rows(**rule):
         ([entry("root")], "samples", "gives NaN in out"),
         ([entry("broken")], "kernel", "KeyError: 'oops'"),
         ([entry("twice_over_its_input")], "kernel", "the kernel changes its input x"),
+        ([entry("unrepeatable")], "kernel", "the op and its bare kernel disagree"),
         ([entry("row_peak")], "kernel", "gives float64[1, 1], the kernel gives float64[1]"),
         ([entry("twice", formula="out = x * 3")], "formula", "the formula and the kernel disagree"),
         ([entry("twice", {"dims": "abc -> abc"})], "sharding", "describes none of the samples"),
