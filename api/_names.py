@@ -33,6 +33,7 @@ _HOMES = _FUNCTIONS_AND_METHODS | _homes(
         "_functions.creation": """arange assign empty empty_like eye full get_default_dtype
             get_device is_tensor linspace normal ones rand randint randn randperm
             set_default_dtype set_device uniform zeros""",
+        "_functions.files": "load save",
         "_functions.shaping": "meshgrid",
         "_methods": "from_dlpack",
         "debug": "check_nan_inf profile",

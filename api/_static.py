@@ -54,6 +54,7 @@ from gradsmith._functions.creation import (
     uniform,
     zeros,
 )
+from gradsmith._functions.files import load, save
 from gradsmith._functions.shaping import (
     broadcast_to,
     chunk,

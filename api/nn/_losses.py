@@ -17,7 +17,7 @@ def _reduced(loss: Tensor, reduction: str, weights: Tensor | None = None) -> Ten
         return ops.mean(loss)
     wide = dtypes.float32 if dtypes.is_half(loss.dtype) else loss.dtype
     total = ops.sum(weights, (), wide) + 0.0  # the addition settles a pending sum once
-    mean = ops.sum(loss, (), wide) / ops.where(total == 0, 1, total)
+    mean = ops.sum(loss, (), wide) / ops.where(ops.equal(total, 0), 1, total)
     return mean if wide == loss.dtype else ops.cast(mean, loss.dtype)
 
 

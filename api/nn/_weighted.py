@@ -278,6 +278,6 @@ class MultiHeadAttention(Layer):
         k = self.k_proj(query if key is None else key).reshape(heads)
         v = self.v_proj(query if value is None else value).reshape(heads)
         if attn_mask is not None and attn_mask.dtype.kind in "iu":
-            attn_mask = attn_mask != 0
+            attn_mask = ops.cast(attn_mask, "bool")
         out = F.scaled_dot_product_attention(q, k, v, attn_mask, self.dropout, False, self.training)
         return self.out_proj(out.flatten(2))

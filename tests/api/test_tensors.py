@@ -145,3 +145,15 @@ def test_set_value_is_noticed_by_a_graph_that_saved_the_old_one():
     x.set_value([3, 4])
     with pytest.raises(RuntimeError):
         y.backward()
+
+
+def test_a_failed_save_keeps_the_old_file(tmp_path):
+    path = tmp_path / "model.pdparams"
+    gs.save({"x": leaf(A), "epoch": 3}, path)
+    with pytest.raises(TypeError):
+        gs.save(iter(leaf(A)), path)
+    assert_close(gs.load(path)["x"], A)
+    assert list(tmp_path.iterdir()) == [path]
+    path.write_bytes(path.read_bytes()[:50])
+    with pytest.raises(ValueError, match="cut short"):
+        gs.load(path)
