@@ -33,6 +33,7 @@ test: setup
 test-mpi: setup
 	for n in 2 3 4; do \
 	    UCX_TLS=self,sm FI_PROVIDER=shm OPENBLAS_NUM_THREADS=1 GRADSMITH_TIMEOUT=120 \
+	    PYTHONIOENCODING=ascii:backslashreplace \
 	    timeout 900 $(BIN)/mpiexec.gforker -n $$n sh -c '"$$@"; exit $$?' sh $(BIN)/python -m pytest \
 	        --quiet --exitfirst --capture=sys -p no:cacheprovider tests/sharding || exit 1; \
 	done

@@ -17,6 +17,7 @@ SETTINGS = {
     "FI_PROVIDER": "shm",
     "OPENBLAS_NUM_THREADS": "1",
     "GRADSMITH_TIMEOUT": "60",
+    "PYTHONIOENCODING": "ascii:backslashreplace",  # this launcher drops output after other bytes
     "PYTHONPATH": str(Path(__file__).parent),
 }
 

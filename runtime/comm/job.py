@@ -24,7 +24,8 @@ _NOTE_BYTES = 1 << 14
 _TEXT_LIMIT = 600  # characters of a field; JSON writes one in 12 bytes at most
 _FINISHED = "finished"
 # In seconds. A nap frees the processor as sched_yield does, but does not cost a whole time slice.
-_SPIN, _SHORTEST_NAP, _LONGEST_NAP = 2e-4, 1e-5, 2e-3
+_SPIN, _BURST, _SHORTEST_NAP, _LONGEST_NAP = 5e-5, 1e-3, 1e-5, 2e-3
+_LONG_BYTES = 1 << 16
 
 
 class _Note(NamedTuple):
@@ -69,10 +70,12 @@ class Job:
         own = _Note(self._action, user_source()[-_TEXT_LIMIT:], generator.seed, generator.count)
         self._swap_notes(ranks, own, self._compare, self.timeout)
 
-    def wait(self, requests: list[Any]) -> None:
-        """Finish the transfers of the action on which the ranks have met."""
+    def wait(self, requests: list[Any], size: int) -> None:
+        """Finish the transfers, of `size` bytes, on which the ranks have met."""
         test = self.mpi.Request.Testall
-        self._poll(lambda: test(requests), lambda: "its data", self.timeout, moves_data=True)
+        self._poll(
+            lambda: test(requests), lambda: "its data", self.timeout, is_long=size > _LONG_BYTES
+        )
 
     def _swap_notes(
         self,
@@ -125,7 +128,7 @@ class Job:
         is_done: Callable[[], bool],
         awaited: Callable[[], str],
         timeout: float,
-        moves_data: bool = False,
+        is_long: bool = False,
     ) -> None:
         """MPI's own waits have no time limit, and spin on a processor that others may need."""
         start, spin_until = time.monotonic(), _SPIN
@@ -141,9 +144,9 @@ class Job:
                 )
             if timeout == inf and os.getppid() != self._parent:
                 os._exit(1)  # the launcher has gone, and nothing else would end this wait
-            if moves_data:  # each poll moves only a little of it, so most of the time goes to polls
+            if is_long:  # each poll moves only a little data, so most of the time goes to polls
                 time.sleep(_SHORTEST_NAP)
-                spin_until = time.monotonic() - start + 4 * _SPIN
+                spin_until = time.monotonic() - start + _BURST
             else:
                 time.sleep(min(waited / 50, _LONGEST_NAP))
 

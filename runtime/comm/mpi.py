@@ -71,7 +71,7 @@ class Mpi:
         self._groups = {self._everyone: self._job.world}
         self._lines: dict[tuple[ProcessMesh, int], _Ranks] = {}
         entropy = np.frombuffer(bytearray(os.urandom(8)), np.uint64)
-        self._job.wait([self._job.world.Ibcast(entropy)])
+        self._job.wait([self._job.world.Ibcast(entropy)], entropy.nbytes)
         self.entropy = int(entropy[0])
 
     def hosted(self, ranks: Sequence[int]) -> Sequence[int]:
@@ -140,7 +140,7 @@ class Mpi:
         if len(group) > 1 and self.rank in group:
             self._job.meet(group, f"broadcast of {_text(shape, dtype)} from rank {group[0]}")
             comm = self._group(group)
-            self._job.wait([comm.Ibcast(chunk) for chunk in _chunks(result)])
+            self._job.wait([comm.Ibcast(chunk) for chunk in _chunks(result)], result.nbytes)
         return result
 
     def gather_objects(self, value: Any) -> list[Any]:
@@ -155,8 +155,9 @@ class Mpi:
         """Meet the ranks that differ from this one only along `axis`, and return them in order."""
         line = self._lines.get((mesh, axis))
         if line is None:
-            at = mesh._coordinates[self.rank]
-            ranks = mesh.mesh[(*at[:axis], slice(None), *at[axis + 1 :])]
+            at: list[Any] = list(mesh._coordinates[self.rank])
+            at[axis] = slice(None)
+            ranks = mesh.mesh[tuple(at)]
             line = self._lines[mesh, axis] = tuple(ranks.tolist())
         self._job.meet(line, f"{action} over ranks {list(line)}")
         return line
@@ -178,7 +179,9 @@ class Mpi:
         if result.flat.nbytes > MESSAGE_LIMIT:
             self._exchange([(rank, own) for rank in ranks], zip(ranks, result.parts, strict=True))
         else:
-            self._job.wait([self._group(ranks).Iallgatherv(own, result.message)])
+            self._job.wait(
+                [self._group(ranks).Iallgatherv(own, result.message)], result.flat.nbytes
+            )
         return result
 
     def _scatter(
@@ -192,7 +195,7 @@ class Mpi:
         packed = _Packed([piece.shape for piece in pieces], pieces[0].dtype)
         for place, piece in zip(packed.parts, pieces, strict=True):
             place[...] = piece
-        self._job.wait([self._group(ranks).Ialltoallv(packed.message, result.message)])
+        self._job.wait([self._group(ranks).Ialltoallv(packed.message, result.message)], bound)
         return result
 
     def _reduced_piece(self, ranks: _Ranks, part: Array, dim: int, how: str) -> Array:
@@ -206,9 +209,10 @@ class Mpi:
     ) -> None:
         """Point to point, into C-ordered arrays. Between two ranks, messages match in order."""
         world = self._job.world
-        requests = [world.Irecv(c, rank) for rank, array in receives for c in _chunks(array)]
-        requests += [world.Isend(c, rank) for rank, array in sends for c in _chunks(array)]
-        self._job.wait(requests)
+        calls = [(world.Irecv, c, rank) for rank, array in receives for c in _chunks(array)]
+        calls += [(world.Isend, c, rank) for rank, array in sends for c in _chunks(array)]
+        size = sum(chunk.size for _, chunk, _ in calls)
+        self._job.wait([start(chunk, rank) for start, chunk, rank in calls], size)
 
 
 def _chunks(array: Array) -> list[Array]:

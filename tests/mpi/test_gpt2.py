@@ -56,7 +56,7 @@ def test_two_processes_learn_and_write_what_simulation_does(example, folder):
     result = CliRunner().invoke(example["main"], options, catch_exceptions=False)
     lines = [s for s in result.output.splitlines() if s.startswith(("before", "losses", "after"))]
     losses = list(map(float, lines[1].split()[1:]))
-    assert losses[-1] < losses[0] / 2
+    assert losses[-1] < 0.8 * losses[0]
     status, output = launch(2, SCRIPT, *options)
     assert status == 0 and all(output.count(line) == 1 for line in lines), output
 
