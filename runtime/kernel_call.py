@@ -64,12 +64,11 @@ class KernelCall:
         has_shape = any(op.args.get(str(name)) == "ints" for name in op.kernel_params)
         is_reshaped = op.local_shape is not None and not has_shape
         self.reshaped = list(op.outputs).index(op.local_shape or "") if is_reshaped else None
-        self.is_simple = (
-            isinstance(plan.outputs[0], Spec)
-            and len(plan.outputs) == 1
-            and not (self.casts or self.takes_draw or plan.is_dynamic or op.writes or is_reshaped)
-            and not op.takes_lists
-        )
+        # Whether the kernel takes the arguments as they are, and each output is one known tensor.
+        is_wrapped = self.casts or self.takes_draw or op.takes_lists or op.writes or is_reshaped
+        is_known = not plan.is_dynamic and all(type(spec) is Spec for spec in plan.outputs)
+        self.is_plain = is_known and not is_wrapped
+        self.is_simple = self.is_plain and len(plan.outputs) == 1
         given = [plan.values[name] if name in op.inputs else None for name in op.kernel_params]
         self.is_exact_ufunc = (
             self.is_simple
@@ -109,6 +108,9 @@ class KernelCall:
             arrays = self._flatten(results)
         except Exception as error:
             raise self.fault(error, args) from error
+        return self.conform_all(arrays, args, shard)
+
+    def conform_all(self, arrays: list[Any], args: Sequence[Any], shard: ShardInfo) -> list[Any]:
         blocks = members(shard.outputs) if self.returns_lists else shard.outputs
         held = set(map(id, members(args) if self.op.takes_lists else args))
         for index, (array, spec, block) in enumerate(zip(arrays, self.specs, blocks, strict=True)):

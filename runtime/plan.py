@@ -113,13 +113,16 @@ class Plan:
 
     def _runner(self) -> Callable[..., Any]:
         call, spec = self.kernel, self.outputs[0]
-        if not call.is_simple:
+        if not call.is_plain:
             return self._run
+        kernel = partial(call.function, shard=call.whole) if call.takes_shard else call.function
+        if not call.is_simple:
+            conform_all = partial(call.conform_all, shard=call.whole)
+            return runners.several(kernel, call.specs, self._run, conform_all)
         if call.is_exact_ufunc:
             return runners.unchecked(call.function, spec, self._run)
         if (shortcut := shortcut_of(self)) is not None:
             return runners.direct(shortcut, spec, self._run, is_binary=len(self.inputs) == 2)
-        kernel = partial(call.function, shard=call.whole) if call.takes_shard else call.function
 
         def conform(result: Any, args: Sequence[Any]) -> Any:
             return call.conform(result, spec.shape, spec.dtype, args, args)

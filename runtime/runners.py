@@ -1,4 +1,4 @@
-"""The hot path: for one plan with one output, a function that runs the kernel and wraps the result.
+"""The hot path: for one plan, a function that runs the kernel and wraps the result.
 
 Each is `run(state, *args)`. It does the least that the plan allows, and leaves whatever is rare,
 from a dry run to a failing kernel, to `general`. Tensors are filled in here because one more
@@ -18,7 +18,7 @@ from . import blocks
 from .buffers import LARGE
 from .spec import NoData, Spec
 from .state import State, quiet
-from .tensor import Tensor
+from .tensor import Tensor, wrap
 
 Runner = Callable[..., Any]
 
@@ -116,5 +116,23 @@ def checked(
         out._node = out._alias = None
         out._stamp = [0]
         return out
+
+    return run
+
+
+def several(
+    kernel: Callable[..., Any], specs: Sequence[Spec], general: Runner, conform: Runner
+) -> Runner:
+    """For a dense kernel with several outputs. `conform(results, args)` mends or refuses them."""
+
+    def run(state: State, *args: Any) -> Any:
+        try:
+            lacks_data = state.dry or NoData in map(type, args)
+            arrays = [] if lacks_data else list(quiet().run(kernel, *args))
+        except Exception:
+            arrays = []
+        if len(arrays) != len(specs):
+            return general(state, *args)
+        return tuple(map(wrap, conform(arrays, args), specs))
 
     return run

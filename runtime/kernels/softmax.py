@@ -135,6 +135,21 @@ def _along(index: Array, axis: int) -> tuple[Any, ...]:
     return tuple(grid)
 
 
+def _classes(label: Array, count: int, ignore_index: int) -> tuple[Array, Array | None]:
+    """The labels as checked indices, and which of them count. None stands for all."""
+    index = label.astype(np.int64, copy=False)
+    # As unsigned, a negative label is too large as well.
+    if not 0 <= ignore_index < count and not np.count_nonzero(index.view(np.uint64) >= count):
+        return index, None
+    counted = label != ignore_index
+    check_indices(label[counted], count, "label", "classes")
+    return index * counted, counted
+
+
+def _only(counted: Array | None, x: Array) -> Array:
+    return x if counted is None else zero_unless(x, counted)
+
+
 def _surprise(axis: int, scores: Array, index: Array, out: Array) -> Array:
     """Fill `out` with the softmax, and return minus its logarithm at `index`."""
     picked = _shifted(scores, axis, out)[_along(index, axis)]
@@ -169,18 +184,16 @@ def cross_entropy_with_softmax(
     if soft_label:
         label = label.astype(scores.dtype, copy=False)
         return _soft_cross_entropy(scores, label, use_softmax, axis)
-    counted = label != ignore_index
-    check_indices(label[counted], scores.shape[axis], "label", "classes")
-    index = label * counted
+    index, counted = _classes(label, scores.shape[axis], ignore_index)
     if not use_softmax:
-        return scores, zero_unless(-np.log(scores[_along(index, axis)]), counted)
+        return scores, _only(counted, -np.log(scores[_along(index, axis)]))
     out = empty(scores.shape, scores.dtype)
     if scores.size >= LARGE and _is_last(axis, scores):
         parts = in_blocks(partial(_surprise, 1), *map(as_rows, (scores, index, out)))
         loss = np.concatenate(parts).reshape(index.shape)
     else:
         loss = _surprise(axis, scores, index, out)
-    return out, zero_unless(loss, counted)
+    return out, _only(counted, loss)
 
 
 @computes_in_float32
@@ -201,14 +214,14 @@ def cross_entropy_with_softmax_grad(
         else:
             grad = zero_unless(-pull / softmax, label != 0)
     else:
-        counted = label != ignore_index
-        at, pull = _along(label * counted, axis), zero_unless(loss_grad, counted)
+        index, counted = _classes(label, softmax.shape[axis], ignore_index)
+        at, pull = _along(index, axis), _only(counted, loss_grad)
         if use_softmax:
             grad = by_elements(np.multiply, softmax.shape, softmax.dtype, softmax, pull)
         else:
             grad = np.zeros_like(softmax)
         at_label = pull * (softmax[at] - 1) if use_softmax else -pull / softmax[at]
-        grad[at] = zero_unless(at_label, counted)
+        grad[at] = _only(counted, at_label)
     if softmax_out_grad is not None:
         grad += softmax_grad(softmax, softmax_out_grad, axis) if use_softmax else softmax_out_grad
     return grad
