@@ -3486,20 +3486,19 @@
     - {param: [5, 7], grad: [5, 7], rate: [], velocity: [5, 7], nesterov: true}
 
 - op: adam_update_
-  description: One step of Adam; with decay it is AdamW, and with moment2_max it is AMSGrad.
+  description: Adam's step after `steps` earlier ones; AdamW with decay, AMSGrad with moment2_max.
   args: (Tensor param, Tensor grad, Tensor rate, Tensor steps, Tensor moment1, Tensor moment2,
     Tensor moment2_max, float rate_ratio = 1.0, float l2 = 0.0, float decay = 0.0,
     float beta1 = 0.9, float beta2 = 0.999, float epsilon = 1e-8)
-  output: Tensor(param_out), Tensor(steps_out), Tensor(moment1_out), Tensor(moment2_out),
-    Tensor(moment2_max_out)
+  output: Tensor(param_out), Tensor(moment1_out), Tensor(moment2_out), Tensor(moment2_max_out)
   optional: moment2_max, moment2_max_out
   infer_meta:
     func: AdamUpdateInferMeta
     param: [param, grad, rate, steps, moment1, moment2, moment2_max]
-    spmd_rule: {dims: "..., ..., , , ..., ..., ... -> ..., , ..., ..., ..."}
+    spmd_rule: {dims: "..., ..., , , ..., ..., ... -> ..., ..., ..., ..."}
   kernel: {func: adam_update}
-  inplace: (param -> param_out), (steps -> steps_out), (moment1 -> moment1_out),
-    (moment2 -> moment2_out), (moment2_max -> moment2_max_out)
+  inplace: (param -> param_out), (moment1 -> moment1_out), (moment2 -> moment2_out),
+    (moment2_max -> moment2_max_out)
   samples:
     - param: [5, 7]
       grad: [5, 7]

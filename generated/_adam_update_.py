@@ -38,7 +38,6 @@ OP = Op(
     },
     outputs={
         "param_out": "tensor",
-        "steps_out": "tensor",
         "moment1_out": "tensor",
         "moment2_out": "tensor",
         "moment2_max_out": "tensor",
@@ -46,9 +45,9 @@ OP = Op(
     kernel=adam_update_kernel,
     infer_meta=adam_update_infer_meta,
     infer_meta_params=("param", "grad", "rate", "steps", "moment1", "moment2", "moment2_max"),
-    spmd_rule=Rule.parse("..., ..., , , ..., ..., ... -> ..., , ..., ..., ..."),
+    spmd_rule=Rule.parse("..., ..., , , ..., ..., ... -> ..., ..., ..., ..."),
     optional=("moment2_max",),
-    writes=("param", "steps", "moment1", "moment2", "moment2_max"),
+    writes=("param", "moment1", "moment2", "moment2_max"),
 )
 
 
@@ -67,7 +66,7 @@ def _adam_update_(
     beta1: float = 0.9,
     beta2: float = 0.999,
     epsilon: float = 1e-08,
-) -> tuple[Tensor, Tensor, Tensor, Tensor, Tensor | None]:
+) -> tuple[Tensor, Tensor, Tensor, Tensor | None]:
     param, grad, rate, steps, moment1, moment2, moment2_max = OP.tensors(
         param, grad, rate, steps, moment1, moment2, moment2_max
     )
@@ -148,7 +147,7 @@ def _adam_update_(
         param_in, grad_in, rate_in, steps_in, moment1_in, moment2_in, moment2_max_in = (
             reshard_inputs(layouts, param, grad, rate, steps, moment1, moment2, moment2_max)
         )
-        param_out, steps_out, moment1_out, moment2_out, moment2_max_out = run_on_shards(
+        param_out, moment1_out, moment2_out, moment2_max_out = run_on_shards(
             state,
             layouts,
             param_in,
@@ -166,7 +165,7 @@ def _adam_update_(
             epsilon,
         )
     else:
-        param_out, steps_out, moment1_out, moment2_out, moment2_max_out = plan.run(
+        param_out, moment1_out, moment2_out, moment2_max_out = plan.run(
             state,
             param._data,
             grad._data,
@@ -182,7 +181,7 @@ def _adam_update_(
             beta2,
             epsilon,
         )
-    return param_out, steps_out, moment1_out, moment2_out, moment2_max_out
+    return param_out, moment1_out, moment2_out, moment2_max_out
 
 
 def adam_update_(
@@ -199,14 +198,14 @@ def adam_update_(
     beta1: float = 0.9,
     beta2: float = 0.999,
     epsilon: float = 1e-08,
-) -> tuple[Tensor, Tensor, Tensor, Tensor, Tensor | None]:
-    """One step of Adam; with decay it is AdamW, and with moment2_max it is AMSGrad.
+) -> tuple[Tensor, Tensor, Tensor, Tensor | None]:
+    """Adam's step after `steps` earlier ones; AdamW with decay, AMSGrad with moment2_max.
 
-    In place: the result is written into `param` and `steps` and `moment1` and `moment2` and `moment2_max`.
+    In place: the result is written into `param` and `moment1` and `moment2` and `moment2_max`.
     """
-    param_old, grad, rate, steps_old, moment1_old, moment2_old, moment2_max_old = prepare_write(
+    param_old, grad, rate, steps, moment1_old, moment2_old, moment2_max_old = prepare_write(
         OP,
-        [param, steps, moment1, moment2, moment2_max],
+        [param, moment1, moment2, moment2_max],
         param,
         grad,
         rate,
@@ -215,11 +214,11 @@ def adam_update_(
         moment2,
         moment2_max,
     )
-    param_out, steps_out, moment1_out, moment2_out, moment2_max_out = _adam_update_(
+    param_out, moment1_out, moment2_out, moment2_max_out = _adam_update_(
         param_old,
         grad,
         rate,
-        steps_old,
+        steps,
         moment1_old,
         moment2_old,
         moment2_max_old,
@@ -231,8 +230,7 @@ def adam_update_(
         epsilon,
     )
     param_out = write_back(OP, param, param_out)
-    steps_out = write_back(OP, steps, steps_out)
     moment1_out = write_back(OP, moment1, moment1_out)
     moment2_out = write_back(OP, moment2, moment2_out)
     moment2_max_out = write_back(OP, moment2_max, moment2_max_out)
-    return param_out, steps_out, moment1_out, moment2_out, moment2_max_out
+    return param_out, moment1_out, moment2_out, moment2_max_out

@@ -1,4 +1,4 @@
-"""The optimizers. Each updates a parameter with one op."""
+"""The optimizers. Each updates a parameter with one fused op."""
 
 from __future__ import annotations
 
@@ -111,6 +111,7 @@ class Adam(Optimizer):
         betas = options["beta1"], options["beta2"], options["epsilon"]
         target = state.get("master", param)
         ops.adam_update_(target, grad, rate, *kept, *self._factors(param, options), *betas)
+        ops.add_(state["steps"], 1)
 
 
 class AdamW(Adam):

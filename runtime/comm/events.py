@@ -30,6 +30,8 @@ Observer = Callable[[Event], Callable[[], object] | None]
 _observers: ContextVar[tuple[Observer, ...]] = ContextVar("observers", default=())
 _causes: ContextVar[tuple[object, ...]] = ContextVar("causes", default=())
 causes = _causes.get
+traced_source: ContextVar[str | None] = ContextVar("traced_source", default=None)
+"""While a program runs: the user's line at which its current op was traced."""
 
 
 class caused_by:
@@ -49,6 +51,8 @@ class caused_by:
 
 def user_source() -> str:
     """The innermost `file:line` on the stack that is not gradsmith's or generated."""
+    if (source := traced_source.get()) is not None:
+        return source
     frame: FrameType | None = sys._getframe(1)
     while frame is not None:
         module = frame.f_globals.get("__name__", "")

@@ -37,9 +37,9 @@ def adam_update_infer_meta(
     moment1: Meta,
     moment2: Meta,
     moment2_max: Meta | None,
-) -> tuple[Meta, Meta, Meta, Meta, Meta | None]:
+) -> tuple[Meta, Meta, Meta, Meta | None]:
     moments = {"moment1": moment1, "moment2": moment2, "moment2_max": moment2_max}
     _require_floats(param, rate, grad=grad, **moments)
     require_integer(steps, "steps")
     require_shape(steps, "steps", ())
-    return param, steps, moment1, moment2, moment2_max
+    return param, moment1, moment2, moment2_max

@@ -80,7 +80,7 @@ def adam_update(
     beta1: float,
     beta2: float,
     epsilon: float,
-) -> tuple[Array, Array, Array, Array, Array | None]:
+) -> tuple[Array, Array, Array, Array | None]:
     step, count = rate.item() * rate_ratio, int(steps) + 1
     root = sqrt(1 - beta2**count)
     blocks = _blocks(param, grad, l2, moment1, moment2, moment2_max)
@@ -96,5 +96,4 @@ def adam_update(
         if decay:
             value *= 1 - step * decay
         value -= scratch
-    # The shards of one process share `steps`, so it is not advanced in place.
-    return param, np.array(count, steps.dtype), moment1, moment2, moment2_max
+    return param, moment1, moment2, moment2_max

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 from functools import lru_cache
+from itertools import product
 from math import prod
 from typing import Any
 
@@ -51,10 +52,18 @@ class Transfer:
         self._ends: list[tuple[Dims, _Slices, Dims, _Slices]] = []
         holders = _ranks_by_cell(self.before)
         blocks = {cell: self.before.block(source.shape, cell) for cell in holders}
+        # Blocks form a grid, so those that meet another are found dim by dim, not pair by pair.
+        grid = {tuple(zip(b.offset, b.shape, strict=True)): cell for cell, b in blocks.items()}
+        cuts = [sorted(set(spans)) for spans in zip(*grid, strict=True)]
         sent: Counter[int] = Counter()
         for cell, receivers in _ranks_by_cell(after).items():
             want = after.block(source.shape, cell)
-            for origin, senders in holders.items():
+            near = (
+                [(at, n) for at, n in cut if at < start + size and start < at + n]
+                for cut, start, size in zip(cuts, want.offset, want.shape, strict=True)
+            )
+            for origin in map(grid.__getitem__, product(*near)):
+                senders = holders[origin]
                 if (overlap := _overlap(blocks[origin], want)) is None:
                     continue
                 taken, put, shape = overlap
