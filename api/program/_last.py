@@ -64,4 +64,6 @@ def _is_linear(op: Operation, sums: Set[int]) -> bool:
     if names in map(set, record.linear):
         return True
     rule = rule_of(meta_plan(record, op.operands, op.attributes), op.attributes)
-    return rule is not None and names in map(set, rule.linear)
+    taken = [name for name in record.kernel_params if name in record.inputs]
+    groups = rule.linear if rule is not None else ()
+    return any(names == {n if isinstance(n, str) else taken[n] for n in group} for group in groups)

@@ -81,7 +81,7 @@ class Program:
 
         Ops of your own come from `packages`, or from a generated package that is imported already.
         """
-        from ._json import loads
+        from ._load import loads
 
         return loads(text, captures, packages)
 

@@ -138,7 +138,8 @@ def _assemble(
             if outsider.value in tracer.read:
                 raise RuntimeError(
                     f"cannot trace {tracer.read[outsider.value].name}: its shape depends on data "
-                    f"in the captured tensor {tensor._spec}, which may change; pass numbers or an array"
+                    f"in the captured tensor {tensor._spec}, which may change; "
+                    "pass numbers or an array"
                 )
         else:
             constants[outsider.value] = None if outsider.array is None else outsider.array.copy()
