@@ -83,6 +83,7 @@ class Totals:
     def __init__(self, meter: Meter) -> None:
         self._meter = meter
         self._calls = Counter(meter.calls)
+        self._sent = Counter((s.event, s.mesh, meter.calls[s.call][2]) for s in meter.sent)
         self._changes = self._memory_changes()
         groups = rank_groups(meter)
         self.ranks = [self._costs(meshes, ranks) for meshes, ranks in groups.items()]
@@ -97,10 +98,10 @@ class Totals:
         """For each mesh, rows of a time, a role and a number of bytes."""
         changes: dict[ProcessMesh | None, list[int]] = defaultdict(list)
         for storage in self._meter.ledger.storages:
-            rows = changes[storage.mesh]
-            rows += (start_of(storage), storage.role, storage.size)
+            rows, start = changes[storage.mesh], start_of(storage)
+            rows += (start, storage.role, storage.size)
             if storage.died is not None:
-                rows += (max(storage.died, start_of(storage)), storage.role, -storage.size)
+                rows += (max(storage.died, start), storage.role, -storage.size)
         for at, (work, mesh, _) in enumerate(self._meter.calls):
             if work.scratch:
                 changes[mesh] += (at, ACTIVATION, work.scratch, at + 1, ACTIVATION, -work.scratch)
@@ -134,11 +135,11 @@ class Totals:
                 for share in (total, by_op[work.name], by_line[source]):
                     share.calls += count
                     share.flops += count * work.flops
-        for event, call, mesh in self._meter.sent:
+        for (event, mesh, source), count in self._sent.items():
             if mesh in meshes:
-                for share in (total, by_op[event.op], by_line[self._meter.calls[call][2]]):
-                    share.collectives[event.axis, event.kind] += 1
-                    share.sent[event.axis, event.kind] += event.bytes
+                for share in (total, by_op[event.op], by_line[source]):
+                    share.collectives[event.axis, event.kind] += count
+                    share.sent[event.axis, event.kind] += count * event.bytes
         return total, dict(by_op), dict(by_line)
 
     def _findings(

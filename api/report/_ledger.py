@@ -37,7 +37,7 @@ class Storage(ref[Any]):
     died: int | None
     role: int
     is_found: bool  # no call of the run made it
-    is_update: bool  # it was computed from gradients, outside autograd
+    is_update: bool  # it is a gradient, or was computed from one outside autograd
     terms: Sequence[Storage]  # the storages that it is the sum of
 
 
@@ -76,7 +76,7 @@ def mark_gradient(storage: Storage) -> None:
     while stack:
         storage = stack.pop()
         if storage.role >= STATE:
-            storage.role = GRADIENT
+            storage.role, storage.is_update = GRADIENT, True
             stack += storage.terms
 
 

@@ -10,9 +10,10 @@ import numpy as np
 
 from gradsmith.debug._calls import forward_source, note_source
 from gradsmith.runtime import Tensor
-from gradsmith.runtime.autograd.aliasing import BORROWED
+from gradsmith.runtime.arguments import typed
+from gradsmith.runtime.autograd.aliasing import BORROWED, mark_view, prepare_view
 from gradsmith.runtime.autograd.node import Leaf, Node, tick
-from gradsmith.runtime.comm.events import Event, observing, user_source
+from gradsmith.runtime.comm.events import Event, communicate, observing, user_source
 from gradsmith.runtime.modes import Mode
 from gradsmith.runtime.op import PRIMITIVES, Op
 from gradsmith.runtime.sharding.mesh import ProcessMesh
@@ -22,7 +23,6 @@ from gradsmith.runtime.tensor import wrap
 
 from ._ledger import (
     ACTIVATION,
-    GRADIENT,
     PARAMETER,
     STATE,
     Ledger,
@@ -31,7 +31,7 @@ from ._ledger import (
     owner_of,
 )
 from ._undo import Undo, containers
-from ._work import Work, reads_of, work_of
+from ._work import Work, learn_outcome, reads_of, work_of
 
 _WRITE, _REBIND, _RESHARD = (PRIMITIVES[name] for name in ("write", "rebind", "reshard"))
 
@@ -56,8 +56,27 @@ class Meter(Mode):
         self._changed: list[Leaf] = []
         self._optimizers: dict[int, object] = {}
 
+    def call(self, op: Op, *args: Any) -> Any:
+        """A kind of call that has been seen, and that records nothing, need not be run again."""
+        state = current_state()
+        if state.records or self.outer is not None or self._changed or not state.dry:
+            return super().call(op, *args)
+        key, inputs = self._read(op, args)
+        work = self._works.get(key)
+        if work is None or work.result is None:
+            return super().call(op, *args)
+        first_event = len(self.events)
+        for kind, size, cause, axis, _ in work.events:
+            communicate(kind, size, cause, axis, _nothing)
+        out = wrap(NoData(), work.result)
+        if work.viewed is not None:
+            mark_view(out, prepare_view(args[work.viewed]))
+        self._note(work, inputs, (out,), first_event, may_update=not self._node_source)
+        return out
+
     def on_op(self, op: Op, args: tuple[Any, ...], proceed: Callable[..., Any]) -> Any:
-        if op.is_composite:
+        state = current_state()
+        if op.is_composite or not state.dry:
             return proceed(*args)
         if self._changed:
             self._mark_gradients()
@@ -70,17 +89,11 @@ class Meter(Mode):
         work = self._works.get(key)
         if work is None:
             work = self._works[key] = _measure(op, args, outputs)
-        mesh = work.mesh
-        if mesh is None and not work.senders:  # the backward of local tensors is dense ops
-            mesh = next((storage.mesh for storage in inputs if storage.mesh), None)
-        source = self._node_source or user_source()
-        records = current_state().records
-        if records:
+            learn_outcome(work, op, args, result, self.events[first_event:])
+        may_update = not (state.records or self._node_source)
+        source = self._note(work, inputs, outputs, first_event, may_update)
+        if state.records:
             note_source(op, result, source, since)
-        self._add_outputs(work, mesh, inputs, outputs, not records and not self._node_source)
-        if len(self.events) > first_event:
-            self._add_events(work, first_event)
-        self.calls.append((work, mesh, source))
         return result
 
     def on_node(self, node: Node, proceed: Callable[[], Any]) -> Any:
@@ -122,7 +135,7 @@ class Meter(Mode):
             if issubclass(type(holder), Tensor) and hasattr(holder, "_node"):
                 storage = alive.get(id(owner_of(holder._data)))
                 if storage is not None and _is_parameter(holder):
-                    storage.role = PARAMETER
+                    storage.role, storage.is_update = PARAMETER, False
         for optimizer in self._optimizers.values():
             for found in containers(vars(optimizer), set()):
                 for value in found.values() if isinstance(found, dict) else found:
@@ -147,21 +160,25 @@ class Meter(Mode):
     def _read(self, op: Op, args: tuple[Any, ...]) -> tuple[tuple[Any, ...], list[Storage]]:
         """What tells this kind of call from others, and the storages of its inputs."""
         key: list[Any] = [op]
-        tensors: list[Tensor] = []
+        inputs: list[Storage] = []
+        alive = self.ledger.alive
+        # Of an array that is being sharded, ranks hold only the shards.
+        is_lent = op is _RESHARD and args[2] == "shard_tensor" and type(args[0]._data) is np.ndarray
         for value, is_read in zip(args, reads_of(op), strict=True):
             if isinstance(value, Tensor):
                 key.append(value._spec)
-                if is_read:
-                    tensors.append(value)
+                if is_read and not is_lent:
+                    storage = alive.get(id(value._data))
+                    if storage is None or (storage.role != PARAMETER and _is_parameter(value)):
+                        storage = self._storage(value)
+                    if storage is not None:
+                        inputs.append(storage)
             elif type(value) is list:
                 key.append(tuple([member._spec for member in value]))
-                if is_read:
-                    tensors += value
+                inputs += filter(None, map(self._storage, value if is_read else ()))
             else:
-                key.append(value)
-        if op is _RESHARD and args[2] == "shard_tensor" and type(args[0]._data) is np.ndarray:
-            tensors.clear()  # the caller's array, of which only shards are taken
-        return tuple(key), [s for tensor in tensors if (s := self._storage(tensor)) is not None]
+                key.append(typed(value))
+        return tuple(key), inputs
 
     def _storage(self, tensor: Tensor) -> Storage | None:
         owner = owner_of(tensor._data)
@@ -178,23 +195,27 @@ class Meter(Mode):
             if is_array:
                 storage.born = 0
         if storage.role != PARAMETER and _is_parameter(tensor):
-            storage.role = PARAMETER
+            storage.role, storage.is_update = PARAMETER, False
             if tensor._leaf is not None:
                 self._changed.append(tensor._leaf)
                 if type(owner) is np.ndarray:
                     self.undo.keep(tensor._leaf, "grad")
         return storage
 
-    def _add_outputs(
+    def _note(
         self,
         work: Work,
-        mesh: ProcessMesh | None,
         inputs: list[Storage],
         outputs: Sequence[Tensor],
+        first_event: int,
         may_update: bool,
-    ) -> None:
-        ledger = self.ledger
-        is_update = may_update and any(map(_feeds_update, inputs))
+    ) -> str:
+        """Take down a call that has ended, and give its line."""
+        mesh, ledger, is_update = work.mesh, self.ledger, False
+        if mesh is None and not work.senders:  # the backward of local tensors is dense ops
+            mesh = next((storage.mesh for storage in inputs if storage.mesh), None)
+        for storage in inputs if may_update else ():
+            is_update = is_update or storage.is_update
         for out in outputs:
             owner = owner_of(out._data)
             if id(owner) not in ledger.alive and type(owner) is NoData:
@@ -204,12 +225,21 @@ class Meter(Mode):
                 if work.only_adds:
                     storage.terms = inputs
         if work.implicit and outputs and (node := outputs[0].grad_fn) is not None:
-            # A node may keep an input as it was resharded, which no op has returned.
-            saved = getattr(node, "saved", None) or ()
-            for item in (i for v in saved for i in (v if type(v) is list else [v])):
-                if type(item) is tuple and id(owner := owner_of(item[0])) not in ledger.alive:
-                    storage = ledger.add(owner, mesh, item[1].local_bytes)
-                    storage.born += 1  # until then it is the call's scratch memory
+            self._add_saved(getattr(node, "saved", None) or (), mesh)
+        if len(self.events) > first_event:
+            self._add_events(work, first_event)
+        source = self._node_source or user_source()
+        self.calls.append((work, mesh, source))
+        return source
+
+    def _add_saved(self, saved: Sequence[Any], mesh: ProcessMesh | None) -> None:
+        """A node may keep an input as it was resharded, which no op has returned."""
+        for item in saved:
+            if type(item) is list:
+                self._add_saved(item, mesh)
+            elif type(item) is tuple and id(owner := owner_of(item[0])) not in self.ledger.alive:
+                storage = self.ledger.add(owner, mesh, item[1].local_bytes)
+                storage.born += 1  # until then it is the call's scratch memory
 
     def _add_events(self, work: Work, first: int) -> None:
         """An input from another mesh is reduced there and sent; all else happens on the op's."""
@@ -227,7 +257,7 @@ class Meter(Mode):
         if type(target._data) is not NoData or (old is not None and old.is_found):
             self.undo.keep_tensor(target)
         if op is _WRITE:
-            if new is not None and _feeds_update(new):
+            if new is not None and new.is_update:
                 _mark_state(old)
             value = wrap(NoData(), value._spec)  # real values must not reach real memory
         return proceed(target, value)
@@ -282,10 +312,10 @@ def _is_parameter(tensor: Tensor) -> bool:
     return type(tensor._node) is Leaf or type(tensor) is not Tensor
 
 
-def _feeds_update(storage: Storage) -> bool:
-    return storage.role in (GRADIENT, STATE) or (storage.is_update and storage.role != PARAMETER)
+def _nothing() -> None:
+    pass
 
 
 def _mark_state(storage: Storage | None) -> None:
     if storage is not None and storage.role == ACTIVATION:
-        storage.role = STATE
+        storage.role, storage.is_update = STATE, True

@@ -8,7 +8,9 @@ from functools import cache
 from typing import Any
 
 from gradsmith.debug._calls import named
+from gradsmith.runtime import Tensor
 from gradsmith.runtime.arguments import typed
+from gradsmith.runtime.comm.events import Event
 from gradsmith.runtime.meta import Dims
 from gradsmith.runtime.op import PRIMITIVES, Op
 from gradsmith.runtime.plan import Plan
@@ -18,7 +20,7 @@ from gradsmith.runtime.sharding.mesh import ProcessMesh
 from gradsmith.runtime.sharding.moves import route
 from gradsmith.runtime.sharding.rows import operands_of, rule_of
 from gradsmith.runtime.sharding.shard_plan import ShardPlan
-from gradsmith.runtime.spec import Spec, members
+from gradsmith.runtime.spec import NoData, Spec, members
 
 from ._flops import count_flops
 
@@ -35,6 +37,9 @@ class Work:
     implicit: str = ""  # the changes of layout that nobody asked for
     why_replicated: str = ""
     overwritten: tuple[Spec, ...] = ()  # results like these take the memory of an input
+    result: Spec | None = None  # set if that and `events` are all that comes of the call
+    events: Sequence[Event] = ()
+    viewed: int | None = None  # the argument that `result` is a view of
     runs_formula: bool = False
     only_adds: bool = False  # its result is a sum of its inputs, perhaps scaled or moved
 
@@ -63,6 +68,24 @@ def work_of(op: Op, args: Sequence[Any], outputs: Sequence[Spec]) -> Work:
         work.overwritten = tuple(tensor._spec for name, tensor in inputs if name in op.writes)
         _add_kernel(work, op, args)
     return work
+
+
+def learn_outcome(
+    work: Work, op: Op, args: Sequence[Any], result: Any, events: Sequence[Event]
+) -> None:
+    """Keep what a call gave, if any other of its kind must give just the same."""
+    if not isinstance(result, Tensor) or type(result._data) is not NoData:
+        return
+    layout, base = result._spec.layout, result._data.base
+    if (layout and layout.is_local) or (work.senders and op is not PRIMITIVES["reshard"]):
+        return
+    if op.view and op.kernel is not None:
+        position = op.inputs.index(op.view[0][0])
+        if base is args[position]._data:
+            work.result, work.viewed = result._spec, position
+    elif base is None and result._alias is None and not op.view:
+        work.result = result._spec
+    work.events = events
 
 
 def _add_reshard(work: Work, spec: Spec, goal: Layout | None, cause: str) -> None:

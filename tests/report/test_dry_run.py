@@ -99,3 +99,47 @@ def test_an_empty_run_has_an_empty_report(tmp_path):
     report.export_html(tmp_path / "empty.html")
     assert (report.peak_bytes, report.flops, report.sent) == (0, 0, {})
     assert "0 B" in str(report)
+
+
+@pytest.mark.parametrize("warm_steps", [0, 1])
+def test_a_dry_step_changes_no_later_step(warm_steps):
+    def train(interrupted):
+        gs.seed(0)
+        model = gs.nn.Sequential(gs.nn.Linear(4, 6), gs.nn.Dropout(), gs.nn.Linear(6, 2))
+        rate = gs.optimizer.lr.StepDecay(0.1, 1)
+        optimizer = gs.optimizer.AdamW(rate, parameters=model.parameters())
+
+        def step():
+            optimizer.clear_grad()
+            model(gs.randn([3, 4])).sum().backward()
+            optimizer.step()
+            rate.step()
+
+        for _ in range(warm_steps):
+            step()
+        if interrupted:
+            with dist.dry_run() as report:
+                step()
+                step()
+            assert report.memory["parameters"] == 4 * 44
+            assert report.memory["optimizer state"] == pytest.approx(2 * 4 * 44, abs=48)
+        step()
+        return [parameter.tolist() for parameter in model.parameters()]
+
+    assert train(interrupted=True) == train(interrupted=False)
+
+
+def test_initialisers_make_parameters():
+    with dist.dry_run() as report:
+        layer = gs.nn.Linear(1000, 1000)
+        layer.bias.trainable = False
+        gs.zeros([10**7])
+    assert report.memory["parameters"] == 4 * 1001 * 1000
+
+
+def test_repeated_calls_keep_their_types_apart():
+    with dist.dry_run(), gs.no_grad():
+        x = gs.zeros([2], "int64")
+        found = [ops.pow(x, power).dtype for power in (2, 2.0, 2, 2.0)]
+    x = gs.zeros([2], "int64")
+    assert found == [ops.pow(x, power).dtype for power in (2, 2.0, 2, 2.0)]

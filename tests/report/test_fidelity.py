@@ -1,8 +1,10 @@
 """A dry run against the real run of the same step."""
 
 import gc
+import runpy
 import tracemalloc
 import weakref
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -85,8 +87,22 @@ def pipelined(schedule, microbatches=6):
     ir.pipeline(ir.trace(loss, *batches[0], grad=True), schedule)(batches)
 
 
+def gpt():
+    example = runpy.run_path(str(Path(__file__).parents[2] / "examples/gpt.py"))
+    grid = mesh(GRID, ["dp", "mp"])
+    model = dist.shard_layer(example["GPT"](dropout=0.1), grid, example["megatron"])
+    clip = gs.nn.ClipGradByGlobalNorm(1.0)
+    optimizer = gs.optimizer.AdamW(parameters=model.parameters(), grad_clip=clip)
+    for _ in range(2):
+        ids = dist.shard_tensor(gs.randint(0, 64, [4, 32]), grid, [S0, R])
+        model.loss(ids, ids).backward()
+        optimizer.step()
+        optimizer.clear_grad()
+
+
 STEPS = {name: (train, name) for name in LAYOUTS}
-STEPS |= {"local": (experts,), "1F1B": (pipelined, "1F1B"), "FThenB": (pipelined, "FThenB")}
+STEPS |= {"local": (experts,), "gpt": (gpt,)}
+STEPS |= {"1F1B": (pipelined, "1F1B"), "FThenB": (pipelined, "FThenB")}
 
 
 class Census(Mode):
