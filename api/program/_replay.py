@@ -10,6 +10,7 @@ from operator import itemgetter
 from typing import Any, NamedTuple
 
 from gradsmith.runtime import Tensor, random
+from gradsmith.runtime.comm.events import traced_source
 from gradsmith.runtime.spec import NoData, members
 from gradsmith.runtime.tensor import wrap
 
@@ -23,6 +24,7 @@ class Step(NamedTuple):
     arguments: Callable[[Frame], Sequence[Any]]
     result: int | Operation  # a slot, or the op if it has several results
     frees: tuple[int, ...]
+    source: str | None
 
 
 class Compiler:
@@ -45,7 +47,7 @@ class Compiler:
             assert op._op is not None
             is_single = len(op.results) == 1 and isinstance(op.results[0], Value)
             result = op.results[0].id if is_single else op
-            steps.append(Step(op._op.function, self._arguments(op), result, frees))
+            steps.append(Step(op._op.function, self._arguments(op), result, frees, op.source))
         return steps[::-1]
 
     def _arguments(self, op: Operation) -> Callable[[Frame], Sequence[Any]]:
@@ -72,13 +74,18 @@ def _stand_in(op: Operation, value: Value) -> Tensor:
 
 
 def run(steps: Iterable[Step], frame: Frame) -> None:
-    for function, arguments, result, frees in steps:
-        if isinstance(result, int):
-            frame[result] = function(*arguments(frame))
-        else:
-            _store(result, function(*arguments(frame)), frame)
-        for slot in frees:
-            frame[slot] = None
+    token = traced_source.set(None)
+    try:
+        for function, arguments, result, frees, source in steps:
+            traced_source.set(source)
+            if isinstance(result, int):
+                frame[result] = function(*arguments(frame))
+            else:
+                _store(result, function(*arguments(frame)), frame)
+            for slot in frees:
+                frame[slot] = None
+    finally:
+        traced_source.reset(token)
 
 
 def _store(op: Operation, returned: Any, frame: Frame) -> None:

@@ -49,6 +49,7 @@ def test_only_reshard_ops_communicate_and_tracing_is_not_logged():
         assert log.events == []
         program(x)
     assert kinds(log) == ["all_reduce"] and names(program).count("reshard") == 1
+    assert log.events[0].source == program.ops[-1].source
 
 
 @pytest.mark.parametrize("read", [bool, float, gs.Tensor.item, gs.Tensor.numpy, np.asarray])
