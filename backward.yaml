@@ -531,6 +531,7 @@
     spmd_rule: {func: ReshapeGradInferSpmd, linear: [out_grad]}
     local_shape: x_grad
   kernel: {func: reshape_grad}
+  view: (out_grad -> x_grad)
   backward: reshape_double_grad
 
 - backward_op: reshape_double_grad
@@ -675,6 +676,13 @@
         right_grad if right_grad.shape == y.shape
         else reduce_as(sum(right_grad, [-1]) if y.ndim == 1 else right_grad, y)
     )
+
+- backward_op: affine_grad
+  forward: affine
+  formula: |
+    x_grad = matmul(out_grad, weight, False, True)
+    weight_grad = sum_outer(x, out_grad)
+    bias_grad = reduce_as(out_grad, bias)
 
 - backward_op: bmm_grad
   forward: bmm

@@ -2093,6 +2093,20 @@
   samples:
     - {x: [3, 2, 5], y: [3, 5, 4]}
 
+- op: affine
+  description: x @ weight + bias, without an array for the product alone.
+  args: (Tensor x, Tensor weight, Tensor bias)
+  output: Tensor(out)
+  promote: x, weight, bias
+  infer_meta:
+    func: AffineInferMeta
+    spmd_rule: {dims: "...k, kn, n -> ...n", whole: k, linear: [[x, bias], [weight, bias]]}
+  kernel: {func: affine}
+  backward: affine_grad
+  samples:
+    - {x: [3, 2, 5], weight: [5, 4], bias: [4]}
+    - {x: [5], weight: [5, 3], bias: [3]}
+
 - op: sum_outer
   description: The sum of the outer products of matching rows of x and y, as one matrix product.
   args: (Tensor x, Tensor y)

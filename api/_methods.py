@@ -14,7 +14,7 @@ from gradsmith.runtime.autograd.writes import write
 from gradsmith.runtime.sharding.layout import checked_layout
 from gradsmith.runtime.sharding.mesh import ProcessMesh
 from gradsmith.runtime.sharding.reshard import in_layout
-from gradsmith.runtime.state import no_grad
+from gradsmith.runtime.state import current_state, no_grad
 from gradsmith.runtime.tensor import wrap_array
 
 _PICKLE_FORMAT = 1
@@ -54,8 +54,14 @@ def reshape(x: Tensor, shape: Any, *more: int) -> Tensor:
 
 def clear_grad(x: Tensor, set_to_zero: bool = True) -> None:
     """Replace the gradient, if there is one, with zeros or with None."""
-    if x.grad is not None:
-        x.grad = ops.zeros_like(x.grad) if set_to_zero else None
+    leaf, state = x._leaf, current_state()
+    if leaf is None or (leaf.total is None and not leaf.is_zeroed):
+        return
+    is_dense = leaf.total is None or type(leaf.total._data) is np.ndarray
+    if set_to_zero and is_dense and state.mode is None and not state.dry:
+        leaf.zero()
+    else:
+        x.grad = ops.zeros_like(x.grad) if set_to_zero and x.grad is not None else None
 
 
 def retain_grads(x: Tensor) -> None:

@@ -18,6 +18,7 @@ __all__ = [
     "add_n",
     "addmm",
     "addmm_",
+    "affine",
     "all",
     "allclose",
     "amax",
@@ -340,6 +341,7 @@ _package = _Package(
         "add_n": "add_n",
         "addmm": "addmm",
         "addmm_": "addmm",
+        "affine": "affine",
         "all": "all",
         "allclose": "allclose",
         "amax": "amax",
@@ -690,6 +692,7 @@ if _typing.TYPE_CHECKING:
     from ._add_n import add_n
     from ._addmm import addmm
     from ._addmm import addmm_
+    from ._affine import affine
     from ._all import all
     from ._allclose import allclose
     from ._amax import amax

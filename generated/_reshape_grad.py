@@ -16,7 +16,9 @@ from gradsmith.runtime.support import (
     convert_all_inputs_to_dist_tensor,
     current_state,
     infer_meta,
+    mark_view,
     package_of,
+    prepare_view,
     reshard_inputs,
     run_on_each_rank,
     run_on_shards,
@@ -35,6 +37,7 @@ OP = Op(
     linear=(("out_grad",),),
     local_shape="x_grad",
     no_need_buffer=("x",),
+    view=(("out_grad", "x_grad"),),
     backward="reshape_double_grad",
 )
 
@@ -48,6 +51,7 @@ def reshape_grad(x: Tensor, out_grad: Tensor) -> Tensor:
     if state.mode is not None:
         return state.mode.call(OP, x, out_grad)
 
+    base = prepare_view(out_grad)
     plan = OP.plans[x._spec, out_grad._spec]  # infer_meta runs once for each kind of call
     if plan.inputs_contain_dist_tensor and not plan.inputs_fit:
         x, out_grad = convert_all_inputs_to_dist_tensor(OP, x, out_grad)
@@ -58,8 +62,10 @@ def reshape_grad(x: Tensor, out_grad: Tensor) -> Tensor:
         x_in, out_grad_in = reshard_inputs(layouts, x, out_grad)
         # Each rank's result is given the local_shape of x_grad.
         x_grad = run_on_shards(state, layouts, x_in, out_grad_in)
+        mark_view(x_grad, base, moved=out_grad_in is not base)
     else:
         x_grad = plan.run(state, x._data, out_grad._data)
+        mark_view(x_grad, base)
 
     if state.records and out_grad._node:
         node = ReshapeDoubleGrad().attach(x_grad, (None, out_grad._node))
@@ -75,6 +81,7 @@ class ReshapeDoubleGrad(GradNode):
     __slots__ = ()
     name = "reshape_double_grad"
     has_array_body = True
+    is_view = True
 
     def on_arrays(self, grad_x_grad: Array, wanted: Edges) -> Sequence[Any]:
         [grad_out] = self.saved_arrays()

@@ -16,6 +16,7 @@ METHODS: dict[str, str] = {
     "add_": "add_",
     "addmm": "addmm",
     "addmm_": "addmm_",
+    "affine": "affine",
     "all": "all",
     "allclose": "allclose",
     "amax": "amax",

@@ -16,8 +16,13 @@ def _reduced(loss: Tensor, reduction: str, weights: Tensor | None = None) -> Ten
     if weights is None:
         return ops.mean(loss)
     wide = dtypes.float32 if dtypes.is_half(loss.dtype) else loss.dtype
-    total = ops.sum(weights, (), wide) + 0.0  # the addition settles a pending sum once
-    mean = ops.sum(loss, (), wide) / ops.where(ops.equal(total, 0), 1, total)
+    total = ops.sum(weights, (), wide)
+    if weights.dtype.kind == "b":
+        total = ops.maximum(total, 1)
+    else:
+        total = total + 0.0  # the addition settles a pending sum once
+        total = ops.where(ops.equal(total, 0), 1, total)
+    mean = ops.sum(loss, (), None if wide == loss.dtype else wide) / total
     return mean if wide == loss.dtype else ops.cast(mean, loss.dtype)
 
 
@@ -38,7 +43,7 @@ def cross_entropy(
     label = ops.unsqueeze(label, axis) if lacks_class_dim else label
     weights = None
     if not (soft_label or (label_smoothing and dtypes.is_inexact(label.dtype))):
-        weights = label.astype("int64") != ignore_index
+        weights = (label if label.dtype == dtypes.int64 else label.astype("int64")) != ignore_index
     if label_smoothing:
         if weights is not None:
             label = ops.cast(ops.label_mask(label, input, ignore_index, axis), input.dtype)

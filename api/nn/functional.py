@@ -11,6 +11,7 @@ from gradsmith._functions.arithmetic import log_softmax, softmax
 from gradsmith.runtime import Tensor
 from gradsmith.runtime.arguments import Ints, as_ints
 from gradsmith.runtime.axes import normalize_axes
+from gradsmith.runtime.state import current_state
 
 from ._losses import (
     binary_cross_entropy,
@@ -104,8 +105,18 @@ def swiglu(x: Tensor, y: Tensor | None = None) -> Tensor:
     return ops.swiglu(x, y)
 
 
+def _is_plain_layer(x: Any, weight: Any, bias: Any) -> bool:
+    """Sharding and tracing need two ops, so that a pending sum can be reduced between them."""
+    for tensor in (weight, x, bias):
+        if not isinstance(tensor, Tensor) or tensor.is_dist() or tensor.dtype != weight.dtype:
+            return False
+    return current_state().mode is None and weight.ndim == 2 and bias.shape == weight.shape[1:]
+
+
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """x @ weight + bias, where weight is [in, out]."""
+    if _is_plain_layer(x, weight, bias):
+        return ops.affine(x, weight, bias)
     out = ops.matmul(x, weight)
     return out if bias is None else ops.add(out, bias)
 

@@ -141,7 +141,7 @@ class Optimizer:
         self.step()
 
     def clear_grad(self, set_to_zero: bool = True) -> None:
-        """Replace the gradients with zeros, or, which is faster, with None."""
+        """Replace the gradients with zeros or with None."""
         for param in self._parameter_list:
             param.clear_grad(set_to_zero)
 

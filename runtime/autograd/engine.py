@@ -147,7 +147,7 @@ class _Pass:
     def keep(self, node: Any, grad: Any) -> None:
         if self.targets is not None:
             self.results[node] = self.owned(_as_tensor(grad, node))
-        elif (total := node.grad) is None:
+        elif (total := node.total) is None:
             node.grad = self.owned(_as_tensor(grad, node))
         elif type(grad) is _ndarray and type(total._data) is _ndarray:
             node.grad = wrap(_added(total._data, grad), node.spec)

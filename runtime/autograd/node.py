@@ -11,7 +11,7 @@ from itertools import count
 from typing import TYPE_CHECKING, Any, Self
 from weakref import ref
 
-from .. import dtypes
+from .. import buffers, dtypes
 from ..modes import about_to_change
 from ..spec import Spec, each, members
 from ..state import current_state
@@ -148,16 +148,33 @@ class Port(Node):
 class Leaf(Node):
     """Holds the `.grad` of a tensor that no op made."""
 
-    __slots__ = ("grad", "number")
+    __slots__ = ("total", "is_zeroed", "number")
     name = "accumulate"
 
     def __init__(self, spec: Spec) -> None:
         self.order, self.spec, self.edges = tick(), spec, ()
-        self.grad: Tensor | None = None
+        self.total: Tensor | None = None
+        self.is_zeroed = False
         # Tells leaves of one layout apart, alike on every rank, so that no ranks mix them up.
         self.number, layout = 0, spec.layout
         if layout is not None and not layout.is_local and not current_state().dry:
             self.number = _sharded_leaves[layout] = _sharded_leaves[layout] + 1
+
+    @property
+    def grad(self) -> Tensor | None:
+        if self.is_zeroed:
+            from ..tensor import wrap
+
+            self.grad = wrap(buffers.zeros(self.spec.shape, self.spec.dtype), self.spec)
+        return self.total
+
+    @grad.setter
+    def grad(self, grad: Tensor | None) -> None:
+        self.total, self.is_zeroed = grad, False
+
+    def zero(self) -> None:
+        """Give a dense leaf zeros that are made only if read. The next gradient replaces them."""
+        self.total, self.is_zeroed = None, True
 
     def assign(self, grad: Tensor | None) -> None:
         from .engine import fitted

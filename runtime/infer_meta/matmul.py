@@ -7,7 +7,7 @@ from ..axes import broadcast_shapes
 from ..meta import Dims, Meta
 from .elementwise import require_numbers
 
-__all__ = ["bmm_infer_meta", "matmul_infer_meta", "sum_outer_infer_meta"]
+__all__ = ["affine_infer_meta", "bmm_infer_meta", "matmul_infer_meta", "sum_outer_infer_meta"]
 
 
 def _product(shape: Dims, x: Meta, y: Meta) -> Meta:
@@ -27,6 +27,15 @@ def matmul_infer_meta(x: Meta, y: Meta, transpose_x: bool, transpose_y: bool) ->
             f"the contracted dims have sizes {inner} and {other}"
         )
     return _product((*broadcast_shapes(x.shape[:-2], y.shape[:-2]), *rows, *columns), x, y)
+
+
+def affine_infer_meta(x: Meta, weight: Meta, bias: Meta) -> Meta:
+    if weight.ndim != 2 or bias.shape != weight.shape[1:]:
+        raise ValueError(
+            f"expected a weight [in, out] and a bias [out], not {list(weight.shape)} and "
+            f"{list(bias.shape)}; matmul and add broadcast"
+        )
+    return matmul_infer_meta(x, weight, False, False)
 
 
 def bmm_infer_meta(x: Meta, y: Meta) -> Meta:

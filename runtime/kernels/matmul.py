@@ -5,12 +5,12 @@ from __future__ import annotations
 import numpy as np
 
 from ..axes import broadcast_shapes
-from ..blocks import as_rows
-from ..buffers import empty
+from ..blocks import as_rows, in_blocks
+from ..buffers import LARGE, empty
 from ..meta import Array, Meta, computes_in_float32
 from ..shortcuts import SMALL, Shortcut, with_shortcut
 
-__all__ = ["bmm", "matmul", "sum_outer"]
+__all__ = ["affine", "bmm", "matmul", "sum_outer"]
 
 
 def _rows(x: Array) -> Array:
@@ -43,6 +43,16 @@ def matmul(x: Array, y: Array, transpose_x: bool, transpose_y: bool) -> Array:
     if batch != y.shape[:-2]:
         batch = broadcast_shapes(batch, y.shape[:-2])
     return np.matmul(x, y, empty((*batch, x.shape[-2], y.shape[-1]), np.result_type(x, y)))
+
+
+@computes_in_float32
+def affine(x: Array, weight: Array, bias: Array) -> Array:
+    out = matmul(x, weight, False, False)
+    if out.size < LARGE:
+        out += bias
+    else:
+        in_blocks(lambda rows: np.add(rows, bias, rows), as_rows(out))
+    return out
 
 
 @computes_in_float32

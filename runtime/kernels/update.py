@@ -2,47 +2,47 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable
 from math import sqrt
-from typing import Any
 
 import numpy as np
 
 from .. import dtypes
+from ..blocks import in_blocks
+from ..buffers import LARGE, empty
 from ..meta import Array
 
 __all__ = ["adam_update", "momentum_update", "sgd_update"]
 
-_BLOCK_BYTES = 1 << 17
 
-
-def _blocks(param: Array, grad: Array, l2: float, *state: Array | None) -> Iterator[list[Any]]:
-    """Pieces of the parameter, its gradient with L2 decay, a scratch array, and its state.
+def _run(
+    update: Callable[..., None], param: Array, grad: Array, l2: float, *state: Array | None
+) -> None:
+    """Call `update` with blocks of the parameter, its gradient with L2 decay, scratch and state.
 
     Those of a half-precision parameter are float32, and are rounded back after their turn.
     """
     dtype = dtypes.float32 if dtypes.is_half(param.dtype) else param.dtype
-    arrays, size = [param, grad, *state], _BLOCK_BYTES // dtype.itemsize
-    pieces = [arrays]
-    if param.size > size and all(a is None or a.flags.c_contiguous for a in (param, *state)):
-        flat = [None if a is None else a.reshape(-1) for a in arrays]
-        starts = range(0, param.size, size)
-        pieces = [[None if a is None else a[at : at + size] for a in flat] for at in starts]
-    scratch = None
-    for stored, slope, *rest in pieces:
-        assert stored is not None and slope is not None
-        if scratch is None or scratch.shape != stored.shape:
-            scratch = np.empty(stored.shape, dtype)
+
+    def block(stored: Array, slope: Array, *rest: Array | None) -> None:
         value, slope = stored.astype(dtype, copy=False), slope.astype(dtype, copy=False)
-        yield [value, slope + l2 * value if l2 else slope, scratch, *rest]
+        update(value, slope + l2 * value if l2 else slope, empty(stored.shape, dtype), *rest)
         if value is not stored:
             stored[...] = value
+
+    if param.size < LARGE:
+        block(param, grad, *state)
+    else:
+        in_blocks(block, param, grad, *state)
 
 
 def sgd_update(param: Array, grad: Array, rate: Array, rate_ratio: float, l2: float) -> Array:
     step = rate.item() * rate_ratio
-    for value, slope, scratch in _blocks(param, grad, l2):
+
+    def update(value: Array, slope: Array, scratch: Array) -> None:
         value -= np.multiply(slope, step, scratch)
+
+    _run(update, param, grad, l2)
     return param
 
 
@@ -57,12 +57,15 @@ def momentum_update(
     nesterov: bool,
 ) -> tuple[Array, Array]:
     step = rate.item() * rate_ratio
-    for value, slope, scratch, speed in _blocks(param, grad, l2, velocity):
+
+    def update(value: Array, slope: Array, scratch: Array, speed: Array) -> None:
         speed *= momentum
         speed += slope
         if nesterov:
             speed = np.add(np.multiply(speed, momentum, scratch), slope, scratch)
         value -= np.multiply(speed, step, scratch)
+
+    _run(update, param, grad, l2, velocity)
     return param, velocity
 
 
@@ -83,8 +86,10 @@ def adam_update(
 ) -> tuple[Array, Array, Array, Array | None]:
     step, count = rate.item() * rate_ratio, int(steps) + 1
     root = sqrt(1 - beta2**count)
-    blocks = _blocks(param, grad, l2, moment1, moment2, moment2_max)
-    for value, slope, scratch, mean, square, peak in blocks:
+
+    def update(
+        value: Array, slope: Array, scratch: Array, mean: Array, square: Array, peak: Array | None
+    ) -> None:
         mean *= beta1
         mean += np.multiply(slope, 1 - beta1, scratch)
         square *= beta2
@@ -96,4 +101,6 @@ def adam_update(
         if decay:
             value *= 1 - step * decay
         value -= scratch
+
+    _run(update, param, grad, l2, moment1, moment2, moment2_max)
     return param, moment1, moment2, moment2_max
