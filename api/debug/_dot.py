@@ -23,7 +23,7 @@ def _label(*lines: str | None) -> str:
 
 def _edge(start: str, end: str, spec: Spec, names_mesh: bool) -> str:
     layout = spec.layout
-    where = layout and f"{layout} over {', '.join(layout.mesh._names)}"
+    where = None if layout is None else f"{layout} over {', '.join(layout.mesh._names)}"
     if layout is not None and names_mesh:
         where = repr(layout)
     return f"  {start} -> {end} [{_label(repr(spec.placed(None)), where)}];"

@@ -63,10 +63,10 @@ class RankCosts:
         return sum(self.memory.values())
 
 
-def rank_groups(meter: Meter) -> dict[Meshes, list[int]]:
+def _rank_groups(meter: Meter) -> dict[Meshes, list[int]]:
     """The ranks by the meshes that they belong to. None stands for dense work, which all do."""
-    used = {id(mesh): mesh for _, mesh, _ in meter.calls}
-    used |= {id(storage.mesh): storage.mesh for storage in meter.ledger.storages}
+    used = {id(mesh): mesh for _, mesh, _ in meter.distinct.values()}
+    used |= {id(s.mesh): s.mesh for s in meter.ledger.storages if s.born == 0 or s.is_found}
     memberships: dict[int, list[ProcessMesh]] = defaultdict(list)
     for mesh in filter(None, set(used.values())):
         for rank in mesh._ranks:
@@ -82,13 +82,14 @@ class Totals:
 
     def __init__(self, meter: Meter) -> None:
         self._meter = meter
-        self._calls = Counter(meter.calls)
+        counts = Counter(map(id, meter.calls))
+        self._calls = [(*call, counts[id(call)]) for call in meter.distinct.values()]
         self._sent = Counter((s.event, s.mesh, meter.calls[s.call][2]) for s in meter.sent)
         self._changes = self._memory_changes()
-        groups = rank_groups(meter)
+        self.groups = groups = _rank_groups(meter)
         self.ranks = [self._costs(meshes, ranks) for meshes, ranks in groups.items()]
         # A traced program has made an op's gathers ops of their own, logged under its name.
-        reasons = {w.name: w.why_replicated for w, _, _ in self._calls if w.why_replicated}
+        reasons = {w.name: w.why_replicated for w, *_ in self._calls if w.why_replicated}
         self.replicated = self._findings(
             groups, lambda work, op: reasons.get(op) if work.name != op else work.why_replicated
         )
@@ -130,7 +131,7 @@ class Totals:
         total = Share()
         by_op: dict[str, Share] = defaultdict(Share)
         by_line: dict[str, Share] = defaultdict(Share)
-        for (work, mesh, source), count in self._calls.items():
+        for work, mesh, source, count in self._calls:
             if mesh in meshes:
                 for share in (total, by_op[work.name], by_line[source]):
                     share.calls += count

@@ -10,7 +10,6 @@ import numpy as np
 
 from gradsmith.debug._calls import forward_source, note_source
 from gradsmith.runtime import Tensor
-from gradsmith.runtime.arguments import typed
 from gradsmith.runtime.autograd.aliasing import BORROWED, mark_view, prepare_view
 from gradsmith.runtime.autograd.node import Leaf, Node, tick
 from gradsmith.runtime.comm.events import Event, communicate, observing, user_source
@@ -47,6 +46,7 @@ class Sent(NamedTuple):
 class Meter(Mode):
     def __init__(self) -> None:
         self.calls: list[Call] = []
+        self.distinct: dict[object, Call] = {}  # equal calls are one object
         self.sent: list[Sent] = []
         self.events: list[Event] = []
         self.ledger, self.undo = Ledger(self.calls), Undo()
@@ -123,7 +123,7 @@ class Meter(Mode):
             self._optimizers[id(owner)] = owner
 
     def restart(self) -> None:
-        for notes in (self.calls, self.sent, self.events):
+        for notes in (self.calls, self.distinct, self.sent, self.events):
             notes.clear()
         self.ledger.restart()
 
@@ -177,7 +177,7 @@ class Meter(Mode):
                 key.append(tuple([member._spec for member in value]))
                 inputs += filter(None, map(self._storage, value if is_read else ()))
             else:
-                key.append(typed(value))
+                key += value, type(value)
         return tuple(key), inputs
 
     def _storage(self, tensor: Tensor) -> Storage | None:
@@ -229,7 +229,8 @@ class Meter(Mode):
         if len(self.events) > first_event:
             self._add_events(work, first_event)
         source = self._node_source or user_source()
-        self.calls.append((work, mesh, source))
+        call = work, mesh, source
+        self.calls.append(self.distinct.setdefault((work, id(mesh), source), call))
         return source
 
     def _add_saved(self, saved: Sequence[Any], mesh: ProcessMesh | None) -> None:

@@ -90,7 +90,8 @@ class Report:
 
     def estimate(self, hardware: Hardware | None = None) -> Estimate:
         """The step time that a simple model gives for that hardware, or for the report's own."""
-        return estimate(self._meter, _checked(self.hardware if hardware is None else hardware))
+        hardware = _checked(self.hardware if hardware is None else hardware)
+        return estimate(self._meter, self._totals.groups, hardware)
 
     def _estimate(self) -> Estimate | None:
         return None if self.hardware is None else self.estimate()

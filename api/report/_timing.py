@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from numbers import Real
 from typing import Any, NamedTuple
 
 from gradsmith.runtime.sharding.mesh import ProcessMesh
 
-from ._costs import rank_groups
+from ._costs import Meshes
 from ._meter import Meter, Sent
 
 MODEL = (
@@ -72,13 +72,12 @@ def _duration(sent: Sent, hardware: Hardware) -> float:
     return hops * latency + event.bytes / bandwidth
 
 
-def estimate(meter: Meter, hardware: Hardware) -> Estimate:
+def estimate(meter: Meter, groups: Collection[Meshes], hardware: Hardware) -> Estimate:
     """Replay the calls with a clock for each group of ranks.
 
     A collective waits for all its ranks. A move between meshes delays only its receivers, which
     gives a pipeline its bubbles.
     """
-    groups = list(rank_groups(meter))
     members: dict[ProcessMesh | None, list[int]] = defaultdict(list)
     for index, meshes in enumerate(groups):
         for mesh in meshes:

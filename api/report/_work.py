@@ -76,6 +76,8 @@ def learn_outcome(
     """Keep what a call gave, if any other of its kind must give just the same."""
     if not isinstance(result, Tensor) or type(result._data) is not NoData:
         return
+    if "scalars" in op.args.values():  # [2] and [2.0] are one kind, but may give other dtypes
+        return
     layout, base = result._spec.layout, result._data.base
     if (layout and layout.is_local) or (work.senders and op is not PRIMITIVES["reshard"]):
         return
@@ -106,7 +108,7 @@ def _plan(op: Op, args: Sequence[Any], mesh: ProcessMesh | None) -> Plan:
             return spec
         return spec.placed(replicated(mesh))
 
-    key = []
+    key: list[Any] = []
     for (name, kind), value in zip(op.args.items(), args, strict=True):
         if kind == "tensors" and value is not None:
             key.append(tuple(on_mesh(member._spec) for member in value))

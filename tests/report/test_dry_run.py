@@ -137,6 +137,15 @@ def test_initialisers_make_parameters():
     assert report.memory["parameters"] == 4 * 1001 * 1000
 
 
+def test_repeated_views_still_share_memory():
+    with dist.dry_run() as report, gs.no_grad():
+        x = dist.shard_tensor(np.ones((4, 6)), mesh([0, 1]), [S0])
+        views = [x.reshape([4, 2, 3]) for _ in range(3)]
+        with pytest.raises(RuntimeError, match="could not share"):
+            views[-1].reshape([4, 6]).scale_(2.0)
+    assert report.peak_bytes == 96
+
+
 def test_repeated_calls_keep_their_types_apart():
     with dist.dry_run(), gs.no_grad():
         x = gs.zeros([2], "int64")

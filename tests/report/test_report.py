@@ -86,6 +86,19 @@ def test_costs_go_to_the_op_and_to_the_forward_line():
     assert report.replicated == []
 
 
+def test_a_program_keeps_the_lines_of_its_ops():
+    x, lines = leaf(np.ones((4, 4))), []
+
+    def loss(x):
+        lines.append(next_line())
+        square = x @ x
+        return square.sum()
+
+    with dist.dry_run() as report:
+        ir.trace(loss, x, grad=True)(x)
+    assert report.ranks[0].by_line[lines[0]].flops >= 3 * 2 * 4**3
+
+
 @pytest.mark.parametrize("traced", [False, True])
 def test_an_op_without_a_rule_is_flagged(traced):
     line = mesh([0, 1])
