@@ -8,9 +8,9 @@ from collections.abc import Iterator, Sequence
 from gradsmith.codegen.diagnostics import printable
 from gradsmith.codegen.emit import render_entry, signature
 from gradsmith.codegen.emit.forward import function_names
-from gradsmith.codegen.emit.node import NodeWriter
-from gradsmith.codegen.emit.scope import Scope, theirs
-from gradsmith.codegen.model import Entry, Registry, Role
+from gradsmith.codegen.emit.needs import Needs
+from gradsmith.codegen.emit.scope import theirs
+from gradsmith.codegen.model import Entry, Registry
 from gradsmith.codegen.output import format_code
 from gradsmith.runtime.sharding.layout import PARTIAL, REPLICATE, Placement
 from gradsmith.runtime.sharding.rows import Row
@@ -40,8 +40,8 @@ def _heading(entry: Entry) -> Iterator[str]:
         yield f"  In place: {names[1]}, which writes {', '.join(dict(entry.inplace))}."
 
 
-def _saved(entry: Entry, registry: Registry) -> Iterator[str]:
-    node = NodeWriter.of(entry, registry, Scope(), {o.name: o.name for o in entry.outputs})
+def _saved(entry: Entry) -> Iterator[str]:
+    node = Needs.of(entry)
     if node is None:
         is_composite = entry.kernel is None and entry.gradient is None
         yield (
@@ -52,10 +52,10 @@ def _saved(entry: Entry, registry: Registry) -> Iterator[str]:
     ways = {"a kernel": backward.kernel, "a formula": backward.formula}
     by = " and ".join(k for k, v in (ways | {"a composite": backward.composite}).items() if v)
     yield f"{backward.name} ({backward.position.path}:{backward.position.line}) has {by}."
-    for name, link in node.saved.items():
-        users = [result for result in node.gradient.results if result in node._users(name)]
+    for name, needing in node.saved.items():
+        users = [result for result in node.results if result in needing]
         kept = f"values, for {', '.join(users)}" if users else "shape and dtype only"
-        rows.append((name, "input" if link.role is Role.INPUT else "output", kept))
+        rows.append((name, "input" if node.is_input(name) else "output", kept))
     rows += [(name, "attribute", "") for name in node.attributes]
     yield from _table(rows) if rows else ["It needs nothing of the forward call."]
 
@@ -124,7 +124,7 @@ def explain(registry: Registry, is_builtin: bool, name: str) -> tuple[str, str]:
         sharding = list(_sharding(Subject(entry, registry, package)))
     lines = list(_heading(entry))
     sections = {
-        "Saved for backward": _saved(entry, registry),
+        "Saved for backward": _saved(entry),
         "Sharding, forward | backward": sharding,
     }
     for title, body in sections.items():
