@@ -63,7 +63,7 @@ class Alias:
     def outdate_snapshots(self) -> None:
         """Called by a write. Taking their data away spares every read a check."""
         for snapshot in self._alive(self.family.snapshots):
-            snapshot._data = _Outdated(snapshot._spec)
+            snapshot._data = Outdated(snapshot._spec)
         self.family.snapshots.clear()
 
 
@@ -74,7 +74,7 @@ def _append(references: list[ref[Tensor]], tensor: Tensor) -> None:
     references.append(ref(tensor))
 
 
-class _Outdated:
+class Outdated:
     """In place of a snapshot's shards. Any way of getting at them raises."""
 
     def __init__(self, spec: Spec) -> None:
@@ -148,5 +148,5 @@ def detach(x: Tensor) -> Tensor:
 
 def check_readable(tensor: Tensor) -> None:
     """For code that passes a tensor's data on without looking at it."""
-    if type(tensor._data) is _Outdated:
+    if type(tensor._data) is Outdated:
         tensor._data.refuse()

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from .. import dtypes, runners
+from ..autograd.aliasing import Outdated
 from ..comm import communicator
 from ..meta import Array, Block, Dims, DType, ShardInfo
 from ..plan import pack
@@ -127,7 +128,9 @@ class ShardPlan:
         """Dry runs and ranks outside the mesh stay here, and never look at each shard."""
         is_simple = self.plan.kernel.is_simple and not self._finishing
         if state.dry or not self.mesh._hosted:
-            return wrap(NoData(), self.outputs[0]) if is_simple else self._run(state, *args)
+            if is_simple and Outdated not in map(type, args):
+                return wrap(NoData(), self.outputs[0])
+            return self._run(state, *args)
         self.run = self._simple_run() if is_simple else self._run
         if self.plan.layouts is self:
             self.plan.run = self.run
@@ -160,7 +163,7 @@ class ShardPlan:
         kernel = self.plan.kernel
         keywords = kernel.fresh_keywords()
         specs = list(members(self.outputs))
-        if state.dry or not self.mesh._hosted or self._lacks_data(args):
+        if self._lacks_data(args) or state.dry or not self.mesh._hosted:
             if self.plan.is_dynamic and (state.dry or self.mesh._hosted):
                 return self.plan.without_data(State(dry=True), self.outputs)
             datas: list[Any] = [spec and NoData() for spec in specs]
@@ -182,7 +185,10 @@ class ShardPlan:
     def _lacks_data(self, args: Sequence[Any]) -> bool:
         named = zip(self.op.kernel_params, args, strict=True)
         read = members(value for name, value in named if name not in self.op.no_need_buffer)
-        return any(type(value) is NoData for value in read)
+        found = {type(value): value for value in read}
+        if Outdated in found:  # ranks without shards must refuse it as the others do
+            found[Outdated].refuse()
+        return NoData in found
 
     def _identity(self, shard: ShardInfo) -> list[Any]:
         how = self._finishing[0][0] if self._finishing else "sum"
