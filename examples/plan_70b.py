@@ -36,7 +36,7 @@ class Layout(NamedTuple):
     splits_sequences: bool = False  # between the tensor-parallel parts of a layer
 
 
-LAYOUTS = [Layout(32, 8, 4), Layout(16, 8, 8, splits_sequences=True), Layout(16, 4, 16)]
+LAYOUTS = [Layout(32, 8, 4), Layout(16, 8, 8, splits_sequences=True), Layout(32, 4, 8)]
 
 
 def parameter(shape, mesh, placement):

@@ -223,7 +223,7 @@ class Meter(Mode):
                 storage = ledger.add(owner, mesh, size)
                 storage.is_update = is_update
                 if work.only_adds:
-                    storage.terms = inputs
+                    storage.terms = tuple(inputs)
         if work.implicit and outputs and (node := outputs[0].grad_fn) is not None:
             self._add_saved(getattr(node, "saved", None) or (), mesh)
         if len(self.events) > first_event:

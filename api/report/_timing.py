@@ -5,9 +5,11 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
+from functools import cache
 from numbers import Real
 from typing import Any, NamedTuple
 
+from gradsmith.runtime.comm.events import Event
 from gradsmith.runtime.sharding.mesh import ProcessMesh
 
 from ._costs import Meshes
@@ -64,10 +66,10 @@ class Estimate(NamedTuple):
         )
 
 
-def _duration(sent: Sent, hardware: Hardware) -> float:
-    event, hops = sent.event, 1
-    if event.axis is not None and sent.mesh is not None:
-        hops = (sent.mesh.get_dim_size(event.axis) - 1) * (2 if event.kind == "all_reduce" else 1)
+def _duration(event: Event, mesh: ProcessMesh | None, hardware: Hardware) -> float:
+    hops = 1
+    if event.axis is not None and mesh is not None:
+        hops = (mesh.get_dim_size(event.axis) - 1) * (2 if event.kind == "all_reduce" else 1)
     latency, bandwidth = (hardware._link(name, event.axis) for name in ("latency", "bandwidth"))
     return hops * latency + event.bytes / bandwidth
 
@@ -82,6 +84,7 @@ def estimate(meter: Meter, groups: Collection[Meshes], hardware: Hardware) -> Es
     for index, meshes in enumerate(groups):
         for mesh in meshes:
             members[mesh].append(index)
+    duration_of = cache(lambda event, mesh: _duration(event, mesh, hardware))
     sent_by_call: dict[int, list[Sent]] = defaultdict(list)
     for sent in meter.sent:
         sent_by_call[sent.call].append(sent)
@@ -89,12 +92,12 @@ def estimate(meter: Meter, groups: Collection[Meshes], hardware: Hardware) -> Es
     for index, (work, mesh, _) in enumerate(meter.calls):
         own = members[mesh]
         for sent in sent_by_call.get(index, ()):
-            duration = _duration(sent, hardware)
+            duration = duration_of(sent.event, sent.mesh)
             start = max(clock[group] for group in members[sent.mesh] or own)
             for group in own if sent.event.axis is None else members[sent.mesh]:
                 clock[group] = max(clock[group], start) + duration
                 communication[group] += duration
-        for group in own:
+        for group in own if work.flops else ():
             clock[group] += work.flops / hardware.flops
             compute[group] += work.flops / hardware.flops
     busiest = max(zip(compute, communication, strict=True), key=sum)
