@@ -33,10 +33,10 @@ SETTINGS = {
 
 
 def matrices(blocks: int) -> Iterator[tuple[np.ndarray, int]]:
-    """Each weight, with the dim that is cut."""
-    generator = np.random.default_rng(0)
+    """Each weight, with the dim that is cut. They share one buffer, so copy each in turn."""
+    generator, buffer = np.random.default_rng(0), np.empty(WIDTH * INNER, "float32")
     for shape, dim in [((WIDTH, INNER), 1), ((INNER, WIDTH), 0)] * blocks:
-        matrix = generator.standard_normal(shape, "float32")
+        matrix = generator.standard_normal(dtype="float32", out=buffer).reshape(shape)
         matrix *= shape[0] ** -0.5
         yield matrix, dim
 
@@ -85,7 +85,7 @@ def their_step(rank: int, folder: str) -> Callable[[], float]:
     torch.distributed.init_process_group("gloo", f"file://{folder}/store", world_size=2, rank=rank)
     mesh = init_device_mesh("cpu", (2,))
     weights = [
-        distribute_tensor(torch.from_numpy(w), mesh, [Shard(dim)]).requires_grad_()
+        distribute_tensor(torch.tensor(w), mesh, [Shard(dim)]).requires_grad_()
         for w, dim in matrices(BLOCKS)
     ]
     x = distribute_tensor(torch.from_numpy(inputs()), mesh, [Replicate()])
