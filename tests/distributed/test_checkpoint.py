@@ -215,3 +215,13 @@ def test_a_failed_save_leaves_the_previous_one_whole(saved, fault, status, words
     assert_holds_example(saved, 1)
     dist.save_state_dict(example(2), saved)
     assert len(list(saved.iterdir())) == 3
+
+
+def test_tied_tensors_load_only_from_equal_values(tmp_path):
+    ones, tied = gs.ones([3]), gs.zeros([3])
+    dist.save_state_dict({"a": ones, "b": ones, "c": ones * 2}, tmp_path, None, 0)
+    with pytest.raises(ValueError, match="'a' and 'c' are one tensor in the state"):
+        dist.load_state_dict({"a": tied, "c": tied}, tmp_path)
+    assert tied.tolist() == [0, 0, 0]
+    dist.load_state_dict({"a": tied, "b": tied}, tmp_path, process_group=None)
+    assert tied.tolist() == [1, 1, 1]

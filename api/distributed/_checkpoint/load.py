@@ -13,24 +13,30 @@ import numpy as np
 from gradsmith.runtime import Tensor, dtypes
 from gradsmith.runtime.autograd.writes import write
 from gradsmith.runtime.random import set_rng_state
-from gradsmith.runtime.spec import NoData
+from gradsmith.runtime.spec import NoData, members
 from gradsmith.runtime.state import quiet
 from gradsmith.runtime.tensor import wrap
 
 from .source import Source
-from .state import Flat, flatten, together
+from .state import Flat, check_group, flatten, together
 
 _KEYS_SHOWN = 8
 
 
 def load_state_dict(
-    state_dict: Mapping[Any, Any], path: str | os.PathLike[str], *, restore_random: bool = True
+    state_dict: Mapping[Any, Any],
+    path: str | os.PathLike[str],
+    process_group: None = None,
+    coordinator_rank: int = 0,
+    *,
+    restore_random: bool = True,
 ) -> None:
     """Fill `state_dict` from a checkpoint's folder or a `.safetensors` file.
 
     Tensors keep their layouts, and each rank reads just its own slices. Every rank must call it.
     The random numbers go on from where the saving program was, unless `restore_random` is off.
     """
+    check_group(process_group, coordinator_rank)
     flat = together(lambda: flatten(state_dict))
     source = together(lambda: _checked(Source(Path(path)), flat))
     together(lambda: _fill(source, flat))
@@ -47,6 +53,7 @@ def _checked(source: Source, flat: Flat) -> Source:
     for key, tensor in flat.tensors.items():
         _check_target(source, key, tensor)
         source.check(key)
+    _check_tied(source, flat.tensors)
     for key, slot in flat.values.items():
         if not isinstance(slot.owner, (MutableMapping, list)):
             kind = type(slot.owner).__name__
@@ -87,6 +94,21 @@ def _check_target(source: Source, key: str, tensor: Tensor) -> None:
     is_snapshot = alias is not None and alias.is_snapshot
     if is_snapshot or not all(array.flags.writeable for array in arrays):
         raise ValueError(f"{key!r} is a read-only view; load into its base, or into a clone()")
+
+
+def _check_tied(source: Source, tensors: Mapping[str, Tensor]) -> None:
+    """One tensor under two keys cannot take two values."""
+    first_keys: dict[int, str] = {}
+    for key, tensor in tensors.items():
+        first = first_keys.setdefault(id(tensor), key)
+        if first != key:
+            one, other = (members([quiet().run(_data, source, k, tensor)]) for k in (first, key))
+            pairs = zip(one, other, strict=True)
+            if any(type(a) is not NoData and a.tobytes() != b.tobytes() for a, b in pairs):
+                raise ValueError(
+                    f"{first!r} and {key!r} are one tensor in the state, but differ in "
+                    f"{source.path}; untie them, or leave one key out"
+                )
 
 
 def _fill(source: Source, flat: Flat) -> None:

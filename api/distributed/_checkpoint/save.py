@@ -27,19 +27,25 @@ from gradsmith.runtime.state import no_grad
 
 from . import index
 from .index import Entry, Index, Piece
-from .state import flatten, together
+from .state import check_group, flatten, together
 
 # The only names that a save ever deletes.
 _OURS = re.compile(r"rank\d+-[0-9a-f]{12}\.safetensors|\.saving-[0-9a-f]{12}")
 _Files = dict[str, dict[str, Array]]
 
 
-def save_state_dict(state_dict: Mapping[Any, Any], path: str | os.PathLike[str]) -> None:
+def save_state_dict(
+    state_dict: Mapping[Any, Any],
+    path: str | os.PathLike[str],
+    process_group: None = None,
+    coordinator_rank: int = 0,
+) -> None:
     """Save a nested dict of tensors and plain values, and the random state, in the folder `path`.
 
     Every rank must call it. Until it has succeeded, an earlier checkpoint there stays whole.
     """
-    folder, is_first = Path(path), communicator().rank == 0
+    check_group(process_group, coordinator_rank)
+    folder, is_first = Path(path), communicator().rank == coordinator_rank
     flat = together(lambda: flatten(state_dict))
     token = _agreed_token(flat.tensors, folder)
     entries, files = _divided({key: _summed(t) for key, t in flat.tensors.items()}, token)

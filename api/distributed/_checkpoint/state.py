@@ -104,3 +104,13 @@ def together(step: Callable[[], _Result]) -> _Result:
         if fault is not None:
             raise _KINDS[fault[0]](f"{fault[1]} (on rank {rank})")
     return result
+
+
+def check_group(process_group: object, coordinator_rank: int) -> None:
+    """Paddle's two arguments. The group is always the whole job."""
+    if process_group is not None:
+        raise ValueError(
+            "every rank of the job takes part in a checkpoint; leave process_group out"
+        )
+    if coordinator_rank not in range(communicator().world_size):
+        raise ValueError(f"coordinator_rank {coordinator_rank!r} is no process of this job; use 0")
