@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any, Self
 
 from .state import changed_state, current_state
@@ -10,6 +10,7 @@ from .state import changed_state, current_state
 if TYPE_CHECKING:
     from .autograd.node import Node
     from .op import Op
+    from .tensor import Tensor
 
 
 class Mode:
@@ -41,6 +42,9 @@ class Mode:
     def on_change(self, owner: object) -> None:
         """Attributes of `owner`, such as an optimizer, are about to be replaced outside any op."""
 
+    def on_read(self, tensor: Tensor) -> None:
+        """Python is about to read the values of a dense tensor while the state is dry."""
+
     def __enter__(self) -> Self:
         if self._scope is not None:
             raise RuntimeError(f"this {type(self).__name__} is active already; make another one")
@@ -71,11 +75,16 @@ class Mode:
             return self.on_op(op, args, proceed)
 
 
-def about_to_change(owner: object) -> None:
+def active_modes() -> Iterator[Mode]:
     mode = current_state().mode
     while mode is not None:
-        mode.on_change(owner)
+        yield mode
         mode = mode.outer
+
+
+def about_to_change(owner: object) -> None:
+    for mode in active_modes():
+        mode.on_change(owner)
 
 
 def observed(mode: Mode | None, hook: str, node: Node, work: Callable[[], Any]) -> Any:

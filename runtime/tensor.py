@@ -143,8 +143,7 @@ class Tensor:
 
     def numpy(self) -> Array:
         """A copy of the whole, global value. On a DistTensor, every rank must call it."""
-        # A trace or a dry run may read constants, but must not branch on a parameter.
-        if type(self._data) is np.ndarray and (self._node is None or not current_state().dry):
+        if type(self._data) is np.ndarray and not current_state().dry:
             return self._data.copy()
         return _reading.global_value(self)
 

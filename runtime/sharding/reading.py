@@ -9,6 +9,7 @@ import numpy as np
 from ..autograd.aliasing import check_readable
 from ..comm import communicator
 from ..meta import Array
+from ..modes import active_modes
 from ..spec import NoData
 from ..state import current_state
 from ..tensor import Tensor
@@ -19,6 +20,11 @@ _SHAPES_SHOWN = 8
 
 def global_value(tensor: Tensor) -> Array:
     check_readable(tensor)
+    if type(tensor._data) is np.ndarray and tensor._node is None:
+        # In a trace or a dry run, a constant may be read unless a mode knows that it is none.
+        for mode in active_modes():
+            mode.on_read(tensor)
+        return tensor._data.copy()
     layout = tensor._spec.layout
     is_elsewhere = layout is not None and not layout.mesh._hosted
     if current_state().dry or (type(tensor._data) is NoData and not is_elsewhere):
