@@ -6,6 +6,7 @@ It dry-runs one training step in each of three layouts and prints them side by s
 it also writes a page for each.
 """
 
+import gc
 import sys
 import time
 from pathlib import Path
@@ -161,4 +162,5 @@ def main(folder=None):
 
 
 if __name__ == "__main__":
+    gc.set_threshold(100_000)  # a plan keeps many small notes, and none of them is garbage
     main(*sys.argv[1:2])
