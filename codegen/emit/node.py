@@ -5,7 +5,7 @@ from __future__ import annotations
 from itertools import groupby
 from types import SimpleNamespace as Values
 
-from ..model import Entry, Formula, Kind, Registry
+from ..model import Formula, Kind, Registry
 from .formula import Writer, canonical, op_reference
 from .needs import Needs
 from .record import views
@@ -19,19 +19,6 @@ class NodeWriter:
         self.forward, self.entry = needs.forward, needs.entry
         self.arguments = [theirs(arg.name) for arg in self.entry.args]
         self.hides_outputs = any(output.intermediate for output in self.entry.outputs)
-
-    @staticmethod
-    def of(forward: Entry, *_: object) -> Values | None:
-        """`Needs` in the form that `gradsmith explain` reads."""
-        if (needs := Needs.of(forward)) is None:
-            return None
-        return Values(
-            entry=needs.entry,
-            gradient=needs.gradient,
-            attributes=needs.attributes,
-            saved={name: needs.gradient.names[name] for name in needs.saved},
-            _users=needs.saved.get,
-        )
 
     def values(self) -> Values:
         needs, name = self.needs, self.entry.name
