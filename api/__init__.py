@@ -6,7 +6,10 @@ from typing import Any as _Any
 
 __version__ = "0.1.0"
 
-_SUBMODULES = ("debug", "distributed", "linalg", "nn", "ops", "optimizer", "program", "verify")
+_SUBMODULES = (
+    *("debug", "distributed", "io", "linalg", "metric", "nn"),
+    *("ops", "optimizer", "program", "report", "verify"),
+)
 
 if _TYPE_CHECKING:
     from ._static import *  # noqa: F403

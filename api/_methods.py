@@ -29,7 +29,7 @@ def contains(x: Tensor, value: Any) -> bool:
     return bool(ops.any(ops.equal(x, value)))
 
 
-def positive(x: Tensor) -> Tensor:
+def itself(x: Tensor) -> Tensor:
     return x
 
 
@@ -75,6 +75,18 @@ def retain_grads(x: Tensor) -> None:
 
     x.register_hook(keep)
     vars(x)["_retained"] = x._node
+
+
+def uniform_(x: Tensor, min: float = -1.0, max: float = 1.0, seed: int = 0) -> Tensor:
+    """Overwrite the values with uniform random numbers, unseen by autograd."""
+    set_value(x, ops.uniform(x.shape, x.dtype, min, max, seed))
+    return x
+
+
+def normal_(x: Tensor, mean: float = 0.0, std: float = 1.0) -> Tensor:
+    """Overwrite the values with normal random numbers, unseen by autograd."""
+    set_value(x, ops.gaussian(x.shape, mean, std, 0, x.dtype))
+    return x
 
 
 def set_value(x: Tensor, value: Any) -> None:

@@ -40,10 +40,11 @@ _HOMES = _FUNCTIONS_AND_METHODS | _homes(
         "nn._parameter": "ParamAttr create_parameter",
         "runtime.autograd.engine": "grad",
         "runtime.random": "get_rng_state seed set_rng_state",
-        "runtime.state": "enable_grad is_grad_enabled no_grad",
+        "runtime.state": "enable_grad is_grad_enabled no_grad set_grad_enabled",
         "runtime.tensor": "Tensor to_tensor",
     }
 )
+_ALIASES = {"clone": "assign"}
 _DTYPES = (
     *("bool", "uint8", "int8", "int16", "int32", "int64"),
     *("float16", "bfloat16", "float32", "float64", "complex64", "complex128"),
@@ -56,16 +57,19 @@ _METHODS = {
     "__dlpack_device__": "_methods.dlpack_device",
     "__getitem__": "_indexing.getitem",
     "__iter__": "_methods.iterate",
-    "__pos__": "_methods.positive",
+    "__pos__": "_methods.itself",
     "__reduce__": "_methods.reduce",
     "__setitem__": "_indexing.setitem",
     "clear_grad": "_methods.clear_grad",
     "clear_gradient": "_methods.clear_grad",
     "copy_": "_methods.copy_",
+    "cpu": "_methods.itself",
     "dim": "_methods.dim",
+    "normal_": "_methods.normal_",
     "reshape": "_methods.reshape",
     "retain_grads": "_methods.retain_grads",
     "set_value": "_methods.set_value",
+    "uniform_": "_methods.uniform_",
     "zero_": "_methods.zero_",
 } | {name: f"{module}.{name}" for name, module in _FUNCTIONS_AND_METHODS.items()}
 _PROPERTIES = {"T": "_methods.reverse_dims", "mT": "_methods.swap_last_dims"}
@@ -78,9 +82,11 @@ def _load(path: str) -> Any:
 
 def find(name: str) -> Any:
     if name == "__all__":
-        return sorted({*_HOMES, *_DTYPES, *generated.__all__})
+        return sorted({*_HOMES, *_ALIASES, *_DTYPES, *generated.__all__})
     if name in _HOMES:
         return _load(f"{_HOMES[name]}.{name}")
+    if name in _ALIASES:
+        return getattr(generated, _ALIASES[name])
     if name in _DTYPES:
         return as_dtype(name)
     if name in generated.__all__:

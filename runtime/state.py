@@ -82,6 +82,11 @@ def enable_grad() -> changed_state:
     return changed_state(records=True)
 
 
+def set_grad_enabled(mode: bool) -> changed_state:
+    """`enable_grad` or `no_grad`, for a `with` block or a decorated function."""
+    return changed_state(records=bool(mode))
+
+
 def is_grad_enabled() -> bool:
     """Whether ops in this thread record for autograd."""
     return _state.get().records

@@ -39,6 +39,7 @@ class Tensor:
     """Whether the tensor may meet tensors of another mesh in an op, as 0-D tensors may."""
 
     def __init__(self, data: Any, dtype: Any = None, stop_gradient: bool = True) -> None:
+        check_flag("stop_gradient", stop_gradient)
         if isinstance(data, Tensor):
             from .sharding.reshard import copy_of
 
@@ -112,9 +113,18 @@ class Tensor:
             self._leaf = Leaf(self._spec)
         return self._leaf
 
-    def backward(self, grad: Tensor | None = None, retain_graph: bool = False) -> None:
-        """Add the gradient of this tensor to `.grad` of the leaves that it came from."""
-        _engine.backward(self, grad, retain_graph)
+    def backward(
+        self,
+        grad: Tensor | None = None,
+        retain_graph: bool = False,
+        *,
+        grad_tensor: Tensor | None = None,
+    ) -> None:
+        """Add the gradient of this tensor to `.grad` of the leaves that it came from.
+
+        `grad` is the gradient that arrives here, ones by default. Paddle calls it `grad_tensor`.
+        """
+        _engine.backward(self, grad_tensor if grad is None else grad, retain_graph)
 
     def register_hook(self, hook: Callable[[Tensor], Tensor | None]) -> HookHandle:
         """Call `hook` with this tensor's whole gradient. What it returns replaces the gradient."""
@@ -242,8 +252,18 @@ def stand_in(tensor: Tensor, data: Any, spec: Spec) -> Tensor:
     return other
 
 
-def to_tensor(data: Any, dtype: Any = None, stop_gradient: bool = True) -> Tensor:
+def check_flag(name: str, value: Any) -> None:
+    """Catches a dtype or a place that stands where Paddle's order of arguments would put it."""
+    if not isinstance(value, (int, np.bool_)):
+        raise TypeError(f"{name} must be True or False, not {value!r}; pass arguments by keyword")
+
+
+def to_tensor(
+    data: Any, dtype: Any = None, stop_gradient: bool = True, *, place: str | None = None
+) -> Tensor:
     """A new tensor with a copy of `data`. An array keeps its dtype; Python floats are float32."""
+    if place not in (None, "cpu"):
+        raise ValueError(f"gradsmith runs on 'cpu' only, not on {place!r}")
     return Tensor(data, dtype, stop_gradient)
 
 
@@ -261,6 +281,11 @@ def _convert(data: Any, dtype: Any) -> tuple[Any, Spec]:
     if dtype is None:
         is_default = dtypes.is_inexact(found) and _holds_python_numbers(data)
         dtype = dtypes.DEFAULTS[dtypes.category(found)] if is_default else found
+    elif dtypes.category(dtype) == dtypes.INTEGER and _holds_python_numbers(data):
+        try:
+            array = np.array(data, dtype)  # unlike a cast, this refuses what does not fit
+        except (OverflowError, ValueError) as error:
+            raise ValueError(f"cannot make a tensor of {dtype}: {error}") from None
     array = quiet().run(np.array, array, dtype, order="C")
     return array, spec_of(array.shape, array.dtype)
 

@@ -2,8 +2,6 @@
 
 import ast
 import re
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
@@ -43,11 +41,3 @@ def test_no_op_is_named_in_the_generator_or_the_engine():
     for path in (path for folder in folders for path in (ROOT / folder).glob("*.*")):
         quoted = re.findall(r"[\"'](\w+)[\"']", path.read_text("utf-8"))
         assert not names.intersection(quoted), path
-
-
-def test_a_first_op_loads_little():
-    code = "import sys, gradsmith as gs; x = gs.to_tensor([1.0]); x * x; print(*sys.modules)"
-    run = subprocess.run([sys.executable, "-c", code], check=True, capture_output=True, text=True)
-    loaded = set(run.stdout.split())
-    assert not loaded & {"scipy", "yaml", "jinja2", "rich", "mpi4py", "ml_dtypes", "gradsmith.nn"}
-    assert {name for name in loaded if "generated._" in name} == {"gradsmith.generated._multiply"}

@@ -14,7 +14,7 @@ from gradsmith.runtime.sharding import reshard as _resharding
 from gradsmith.runtime.sharding.layout import Placement, checked_layout
 from gradsmith.runtime.sharding.mesh import ProcessMesh
 from gradsmith.runtime.state import no_grad
-from gradsmith.runtime.tensor import wrap_array
+from gradsmith.runtime.tensor import check_flag, wrap_array
 
 
 def get_rank() -> int:
@@ -45,6 +45,8 @@ def shard_tensor(
 
     With `stop_gradient=None` it wants a gradient if `data` is a tensor that does.
     """
+    if stop_gradient is not None:
+        check_flag("stop_gradient", stop_gradient)
     if isinstance(data, Tensor):
         source = data
     elif type(data) is np.ndarray and data.dtype.isnative and data.dtype.kind in "biuf":

@@ -29,6 +29,8 @@ def zeros_for(param: Tensor) -> Tensor:
     """A piece of state: in the parameter's layout, and in at least single precision."""
     spec = param._spec.without_partial()
     dtype = dtypes.float32 if dtypes.is_half(spec.dtype) else spec.dtype
+    if spec.ragged:
+        return ops.zeros_like(param, dtype)
     return constant(spec_of(spec.shape, dtype, spec.layout), 0)
 
 

@@ -112,6 +112,13 @@ class Meter(Mode):
             self._changed.append(node)
         return result
 
+    def on_read(self, tensor: Tensor) -> None:
+        if tensor._stamp[0] > self._start:
+            raise RuntimeError(
+                f"cannot read the values of {tensor._spec}: the dry run has written to it, "
+                "and has no data; compute with ops instead, or read it outside"
+            )
+
     def on_change(self, owner: object) -> None:
         self._mark_gradients()
         if isinstance(owner, Leaf):

@@ -152,3 +152,12 @@ def test_repeated_calls_keep_their_types_apart():
         found = [ops.pow(x, power).dtype for power in (2, 2.0, 2, 2.0)]
     x = gs.zeros([2], "int64")
     assert found == [ops.pow(x, power).dtype for power in (2, 2.0, 2, 2.0)]
+
+
+def test_a_constant_that_the_run_has_written_cannot_be_read():
+    count = gs.to_tensor(0.0)
+    with dist.dry_run():
+        assert count.item() == 0
+        count.add_(gs.ones([]))
+        with pytest.raises(RuntimeError, match="the dry run has written to it"):
+            count.item()
