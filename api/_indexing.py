@@ -71,6 +71,8 @@ class _Index:
             self.dropped.append(dim)
         else:
             step = _bound(entry.step, 1)
+            if not step:
+                raise ValueError(f"the slice of dim {dim} has a step of 0")
             start = _bound(entry.start, 0 if step > 0 else -1)
             end = _bound(entry.stop, size if step > 0 else -size - 1)
             if (start, end, step) == (0, size, 1):
@@ -125,7 +127,10 @@ def _entry(item: Any) -> Any:
     if type(item) in (int, slice) or item is None or item is Ellipsis:
         return item
     if isinstance(item, (bool, np.bool_, np.ndarray, list, tuple, range)):
-        array = np.asarray(item)
+        try:
+            array = np.asarray(item)
+        except ValueError:
+            raise IndexError(f"the rows of the index {show(item)} differ in length") from None
         is_typed = array.size or isinstance(item, np.ndarray)
         if array.dtype.kind in "biu" or not is_typed:
             return Tensor(array if is_typed else array.astype(np.int64))

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 import gradsmith.generated as ops
-from gradsmith.runtime import Tensor
+from gradsmith.runtime import Tensor, dtypes
 from gradsmith.runtime.arguments import DTypeLike, Ints, as_ints
 from gradsmith.runtime.axes import normalize_axes
 
@@ -71,6 +71,8 @@ def logsumexp(x: Tensor, axis: Ints = None, keepdim: bool = False) -> Tensor:
 
 def var(x: Tensor, axis: Ints = None, unbiased: bool = True, keepdim: bool = False) -> Tensor:
     """The variance over some axes, or all."""
+    if isinstance(x, Tensor) and dtypes.is_half(x.dtype):  # the squares would overflow
+        return ops.cast(var(ops.cast(x, "float32"), axis, unbiased, keepdim), x.dtype)
     centered = x - ops.mean(x, axis, True)
     squares = ops.square(ops.abs(centered) if x.dtype.kind == "c" else centered)
     count = math.prod(x.shape[dim] for dim in normalize_axes(as_ints(axis), x.ndim))
@@ -80,6 +82,8 @@ def var(x: Tensor, axis: Ints = None, unbiased: bool = True, keepdim: bool = Fal
 
 def std(x: Tensor, axis: Ints = None, unbiased: bool = True, keepdim: bool = False) -> Tensor:
     """The standard deviation over some axes, or all."""
+    if isinstance(x, Tensor) and dtypes.is_half(x.dtype):
+        return ops.cast(std(ops.cast(x, "float32"), axis, unbiased, keepdim), x.dtype)
     return ops.sqrt(var(x, axis, unbiased, keepdim))
 
 

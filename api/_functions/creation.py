@@ -10,6 +10,7 @@ import gradsmith.generated as ops
 from gradsmith.runtime import Tensor, dtypes
 from gradsmith.runtime.arguments import DTypeLike, Ints, number_spec
 from gradsmith.runtime.meta import DType
+from gradsmith.runtime.state import current_state
 
 
 def get_default_dtype() -> str:
@@ -144,9 +145,23 @@ def randperm(n: int, dtype: DTypeLike = "int64") -> Tensor:
     return ops.cast(ops.argsort(rand([n], "float64"))[1], dtype)
 
 
+def _check_weights(weights: Tensor, needed: int) -> None:
+    if current_state().dry:
+        return
+    is_valid = ops.all(ops.isfinite(weights) & (weights >= 0))
+    is_valid = is_valid & ops.all(ops.sum(weights > 0, -1) >= needed)
+    layout = is_valid._spec.layout
+    if not all(is_valid.local_shards().values() if layout and layout.is_local else [is_valid]):
+        raise ValueError(
+            f"multinomial: each row of {weights._spec} needs finite weights, none negative and "
+            f"at least {needed} above zero"
+        )
+
+
 def multinomial(x: Tensor, num_samples: int = 1, replacement: bool = False) -> Tensor:
     """Indices into the last dim of x, drawn with probabilities proportional to its values."""
-    weights = ops.cast(x.detach(), "float64")
+    weights = ops.cast(x, "float64").detach()
+    _check_weights(weights, 1 if replacement else num_samples)
     if replacement:
         bounds = ops.cumsum(weights, -1)
         points = rand([*x.shape[:-1], num_samples], "float64") * bounds[..., -1:]

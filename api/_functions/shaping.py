@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 import gradsmith.generated as ops
 from gradsmith.runtime import Tensor
 from gradsmith.runtime.arguments import Ints, as_ints
@@ -37,8 +39,10 @@ def swapaxes(x: Tensor, axis1: int, axis2: int) -> Tensor:
 def moveaxis(x: Tensor, source: Ints, destination: Ints) -> Tensor:
     """A view with some dims at new places, and the others in their order."""
     old, new = ([normalize_axis(a, x.ndim) for a in as_ints(v)] for v in (source, destination))
-    if len(old) != len(new):
-        raise ValueError(f"moveaxis: source {old} and destination {new} differ in length")
+    if not len(old) == len(new) == len(set(old)) == len(set(new)):
+        raise ValueError(
+            f"moveaxis: source {old} and destination {new} must have one length and repeat no dim"
+        )
     order = [dim for dim in range(x.ndim) if dim not in old]
     for place, dim in sorted(zip(new, old, strict=True)):
         order.insert(place, dim)
@@ -52,7 +56,7 @@ def broadcast_to(x: Tensor, shape: Ints) -> Tensor:
 
 def split(x: Tensor, num_or_sections: int | Sequence[int], axis: int = 0) -> list[Tensor]:
     """That many equal pieces, or pieces of those sizes, one of which may be -1."""
-    if isinstance(num_or_sections, Sequence):
+    if isinstance(num_or_sections, Sequence) or getattr(num_or_sections, "ndim", 0):
         return ops.split(x, num_or_sections, axis)
     return ops.split_with_num(x, num_or_sections, axis)
 
@@ -87,9 +91,22 @@ def triu_(x: Tensor, diagonal: int = 0) -> Tensor:
     return ops.triu_(x, diagonal)
 
 
-def repeat_interleave(x: Tensor, repeats: int, axis: int | None = None) -> Tensor:
-    """Each element repeated along an axis, or in the flattened tensor."""
-    return ops.repeat_interleave(flatten(x) if axis is None else x, repeats, axis or 0)
+def repeat_interleave(x: Tensor, repeats: int | Tensor, axis: int | None = None) -> Tensor:
+    """Each element repeated along an axis, or in the flattened tensor.
+
+    A vector of repeats gives each position its own count.
+    """
+    x, axis = (flatten(x), 0) if axis is None else (x, axis)
+    if not isinstance(repeats, Tensor) or repeats.size == 1:
+        return ops.repeat_interleave(
+            x, repeats.item() if isinstance(repeats, Tensor) else repeats, axis
+        )
+    counts, size = repeats.numpy(), x.shape[normalize_axis(axis, x.ndim)]
+    if counts.dtype.kind not in "iu" or counts.shape != (size,) or (counts < 0).any():
+        raise ValueError(
+            f"repeat_interleave: repeats {repeats._spec} must hold {size} integers, none negative"
+        )
+    return ops.gather(x, Tensor(np.repeat(np.arange(size), counts.astype(np.intp))), axis)
 
 
 def meshgrid(*args: Any) -> list[Tensor]:
