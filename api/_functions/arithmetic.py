@@ -17,6 +17,13 @@ def _as(x: Tensor, dtype: DTypeLike) -> Tensor:
     return x if dtype is None else ops.cast(x, dtype)
 
 
+def _for_totals(x: Tensor, dtype: DTypeLike) -> Tensor:
+    """Unless a dtype is asked for, narrow integers are widened, as `sum` widens them."""
+    if dtype is None and isinstance(x, Tensor) and x.dtype.kind in "biu" and x.dtype.itemsize < 8:
+        dtype = "int64"
+    return _as(x, dtype)
+
+
 def pow(x: Tensor, y: Any) -> Tensor:
     """x to the power of a number or a tensor."""
     return ops.elementwise_pow(x, y)
@@ -41,6 +48,9 @@ def clip(x: Tensor, min: Any = None, max: Any = None) -> Tensor:
     if isinstance(min, Tensor) or isinstance(max, Tensor):
         x = x if min is None else ops.maximum(x, min)
         return x if max is None else ops.minimum(x, max)
+    is_float = any(isinstance(bound, (float, np.floating)) for bound in (min, max))
+    if is_float and isinstance(x, Tensor) and dtypes.category(x.dtype) == dtypes.INTEGER:
+        x = ops.cast(x, dtypes.DEFAULTS[dtypes.FLOAT])
     return ops.clip(x, *_limits(x, min, max))
 
 
@@ -132,12 +142,12 @@ def _along(x: Tensor, axis: int | None) -> tuple[Tensor, int]:
 
 def cumsum(x: Tensor, axis: int | None = None, dtype: DTypeLike = None) -> Tensor:
     """Running sums along an axis, or of the flattened tensor."""
-    return ops.cumsum(*_along(_as(x, dtype), axis))
+    return ops.cumsum(*_along(_for_totals(x, dtype), axis))
 
 
 def cumprod(x: Tensor, dim: int | None = None, dtype: DTypeLike = None) -> Tensor:
     """Running products along a dim, or of the flattened tensor."""
-    return ops.cumprod(*_along(_as(x, dtype), dim))
+    return ops.cumprod(*_along(_for_totals(x, dtype), dim))
 
 
 def logcumsumexp(x: Tensor, axis: int | None = None, dtype: DTypeLike = None) -> Tensor:

@@ -71,3 +71,15 @@ def test_malformed_indices_are_named():
         gs.to_tensor(A)[[[0], [0, 1]]]
     with pytest.raises(ValueError, match="dim 1 has a step of 0"):
         gs.to_tensor(A)[:, ::0]
+
+
+def test_totals_of_narrow_integers_do_not_wrap(make):
+    x = make(np.array([100, 100], "int8"))
+    assert (x.cumsum().tolist(), x.cumprod().tolist()) == ([100, 200], [100, 10000])
+    assert x.prod().item() == 10000
+    assert x.cumsum(dtype="int8").dtype == np.int8
+
+
+def test_a_float_bound_makes_clipped_integers_floats(make):
+    assert make([0, 1, 5]).clip(0.5, 2.5).tolist() == [0.5, 1, 2.5]
+    assert make([0, 1, 5]).clip(max=2).dtype == np.int64
