@@ -90,6 +90,14 @@ class Bindings:
             data = data.base
         return None
 
+    def is_written(self, tensor: Tensor) -> bool:
+        """Whether the trace has written a dense outsider that shares memory with `tensor`."""
+        return any(
+            self.find(o.twin) != o.value and np.may_share_memory(o.array, tensor._data)
+            for o in self.outsiders
+            if o.array is not None
+        )
+
     def is_blank(self, tensor: Tensor) -> bool:
         """Whether a grad node made the tensor from a type alone."""
         return self._entries(tensor._data) is None

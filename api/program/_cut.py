@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 
 from gradsmith._scopes import NO_CHUNK
 from gradsmith.runtime.sharding.mesh import ProcessMesh
 
 from ._dist_attr import ranks_of
-from ._ir import Operation
+from ._ir import Operation, Value
 from ._last import once_a_step
 from ._program import Program
 
@@ -22,7 +22,7 @@ class Cut:
     An op goes to the earliest position on its stage that its chunk id and its operands allow.
     """
 
-    def __init__(self, program: Program) -> None:
+    def __init__(self, program: Program, hooked: Set[Value]) -> None:
         self.meshes = _stage_meshes(program._ops)
         self.stages = max(len(self.meshes), 1)
         self._stage = {ranks_of(mesh): stage for stage, mesh in enumerate(self.meshes)}
@@ -30,7 +30,7 @@ class Cut:
         self.sends: dict[int, list[Operation]] = defaultdict(list)
         self._made: dict[int, int] = {}  # by value: the position that makes it
         self._ready: dict[int, int] = {}  # and the first that may read it
-        self.last = once_a_step(program)
+        self.last = once_a_step(program, hooked)
         self._place_forward([op for op in program._ops if not op.is_backward])
         self.chunks = 1 + max([0, *self.work]) // self.stages
         deferred = set(map(id, self.last))
@@ -93,7 +93,7 @@ class Cut:
 
     def _check_writes(self, program: Program) -> bool:
         """Whether the program writes the caller's tensors. One task must own each of them."""
-        written = {op.operands[0].id: op.operands[0] for op in program._ops if op.name == "write"}
+        written = {value.id: value for value in program._written}
         if not written:
             return False
         roots, users = {id: id for id in written}, defaultdict(set)

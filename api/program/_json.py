@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import sys
 from base64 import b64decode, b64encode
-from math import isfinite, prod
+from math import isfinite, nan, prod
 from typing import Any
 
 import numpy as np
@@ -112,7 +112,9 @@ def _plain(value: Any) -> Any:
 
 def restored(value: Any) -> Any:
     if isinstance(value, dict):
-        return complex(*restored(value["complex"])) if "complex" in value else float(value["float"])
+        if "complex" in value:
+            return complex(*restored(value["complex"]))
+        return nan if value["float"] == "nan" else float(value["float"])
     return list(map(restored, value)) if isinstance(value, list) else value
 
 

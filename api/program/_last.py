@@ -11,21 +11,22 @@ from collections.abc import Iterator, Sequence, Set
 from gradsmith.runtime.sharding.rows import rule_of
 from gradsmith.runtime.spec import members
 
-from ._ir import Operation
+from ._ir import Operation, Value
 from ._plans import meta_plan
 from ._program import Program
 
 _COPIES = ("assign", "cast")  # linear up to rounding, so the registry does not call them so
 
 
-def once_a_step(program: Program) -> list[Operation]:
-    fixed = {value.id for value in (*program._captures, *program._constants)}
-    fixed -= {op.operands[0].id for op in program._ops if op.name == "write"}
+def once_a_step(program: Program, hooked: Set[Value]) -> list[Operation]:
+    """The gradients of the captured tensors `hooked` are needed for each microbatch."""
+    fixed = {value.id for value in (*program._captures, *program._constants) if value not in hooked}
+    fixed -= {value.id for value in program._written}
     for op in program._ops:
         if not op.is_backward and not op._draws and fixed.issuperset(op._reads):
             fixed.update(op._defines)
     backward = [op for op in program._ops if op.is_backward]
-    served = fixed | {value.id for value in (*program.inputs, *program._captures)}
+    served = fixed | {value.id for value in (*program.inputs, *program._captures.keys() - hooked)}
     while unfit := set(_unfit(backward, served, fixed)):
         served -= unfit
     return [op for op in backward if op._serves in served]

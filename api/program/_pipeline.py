@@ -16,7 +16,7 @@ from gradsmith.runtime.sharding.mesh import ProcessMesh
 from gradsmith.runtime.state import no_grad
 
 from ._cut import Cut
-from ._ir import Operation
+from ._ir import Operation, Value
 from ._program import Program, checked_program
 from ._replay import Compiler, Draws, Frame, Step, run
 from ._schedule import Schedule, checked_name, position
@@ -31,6 +31,7 @@ class _Piece(NamedTuple):
     steps: list[Step]
     summed: list[int]  # values that it adds to the step's totals
     kept: list[int]  # values that are alike in all microbatches, and that the last ops read
+    hooked: list[tuple[Tensor, int]]  # captured tensors with hooks, and their gradients
     frees: list[int]
 
 
@@ -40,10 +41,9 @@ class Pipeline:
     def __init__(self, program: Program, schedule: str | Schedule) -> None:
         self.program = checked_program("pipeline", program)
         self._schedule = schedule if isinstance(schedule, Schedule) else checked_name(schedule)
-        self._cut = Cut(program)
+        self._compile(self._with_hooks())
         if isinstance(schedule, Schedule):
             self._check_schedule(schedule)
-        self._compile()
 
     @property
     def meshes(self) -> list[ProcessMesh]:
@@ -69,6 +69,8 @@ class Pipeline:
     def __call__(self, microbatches: Iterable[Sequence[Tensor]]) -> Any:
         """The sums of what the program gives for each microbatch, gradients included."""
         batches = self._checked(microbatches)
+        if (hooked := self._with_hooks()) != self._hooked:
+            self._compile(hooked)
         order = self._order(self.schedule(len(batches)))
         program, draws = self.program, Draws(len(batches) * self._draw_count)
         frames: dict[int, Frame] = {}
@@ -84,7 +86,14 @@ class Pipeline:
                 final[id] = totals[id] if id in self._outputs else totals.pop(id)
             run(self._last, final)
         inputs = [tensor for batch in batches for tensor in batch]
-        return program._finish(lambda v: totals[v.id] if v.id in totals else final[v.id], inputs)
+        return program._finish(
+            lambda v: totals[v.id] if v.id in totals else final[v.id], inputs, hooked
+        )
+
+    def _with_hooks(self) -> set[Value]:
+        """A hook need not be linear, so it must see each microbatch's gradient."""
+        nodes = {value: self.program._captures[value]._node for value in self.program._gradients}
+        return {value for value, node in nodes.items() if node is not None and node.hooks}
 
     def _checked(self, microbatches: Any) -> list[Sequence[Tensor]]:
         if isinstance(microbatches, Tensor) or not isinstance(microbatches, Iterable):
@@ -118,8 +127,11 @@ class Pipeline:
             events += [(start, 1, task.microbatch, 2 * at), (end, 0, task.microbatch, 2 * at + 1)]
         return [(index, self._pieces[piece]) for _, _, index, piece in sorted(events)]
 
-    def _compile(self) -> None:
-        program, cut = self.program, self._cut
+    def _compile(self, hooked: set[Value]) -> None:
+        program = self.program
+        cut = self._cut = Cut(program, hooked)
+        self._hooked = hooked
+        each = [(program._captures[v], g.id) for v, g in program._gradients.items() if v in hooked]
         positions = range(2 * cut.stages * cut.chunks)
         groups = [side.get(at, []) for at in positions for side in (cut.work, cut.sends)]
         made_last = {id for op in cut.last for id in op._defines}
@@ -148,6 +160,7 @@ class Pipeline:
                 [self._drawing(next(steps), draws.get(id(op))) for op in group],
                 [value for value in handed[at] if value in summed],
                 [value for value in handed[at] if value in kept],
+                [pair for pair in each if pair[1] in handed[at]],
                 handed[at],
             )
             for at, group in enumerate(groups)
@@ -173,6 +186,8 @@ def _run(piece: _Piece, frame: Frame, totals: dict[int, Tensor], final: Frame) -
     run(piece.steps, frame)
     for id in piece.kept:
         final[id] = frame[id]
+    for tensor, id in piece.hooked:
+        tensor.backward(frame[id])
     for id in piece.summed:
         totals[id] = totals[id] + frame[id] if id in totals else frame[id]
     for id in piece.frees:

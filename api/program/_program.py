@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections import Counter
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from types import ModuleType
@@ -97,6 +98,10 @@ class Program:
         return given.union(*(op._meshes for op in self._ops))
 
     @cached_property
+    def _written(self) -> set[Value]:
+        return {op.operands[0] for op in self._ops if op.name == "write"}
+
+    @cached_property
     def _results(self) -> list[Value]:
         return [*leaves(self.outputs), *self._gradients.values()]
 
@@ -115,6 +120,15 @@ class Program:
         for index, (value, tensor) in enumerate(self._captures.items()):
             if tensor._spec is not value._spec:
                 check_fits(f"captured tensor {index}", tensor, value._spec)
+        if self._written:
+            given = {**dict(zip(self.inputs, inputs, strict=True)), **self._captures}
+            stamps = Counter(id(tensor._stamp) for tensor in given.values())
+            for value in self._written & given.keys():
+                if stamps[id(given[value]._stamp)] > 1:
+                    raise ValueError(
+                        f"{where}the program writes {value} in place, and another of its inputs "
+                        "or captured tensors shares that memory; clone() one of them"
+                    )
 
     def _frame(self, blank: Frame, inputs: Sequence[Tensor]) -> Frame:
         frame = blank.copy()
@@ -127,10 +141,15 @@ class Program:
         constants = {value: _constant(value._spec, a) for value, a in self._constants.items()}
         return {**self._captures, **constants}
 
-    def _finish(self, found: Callable[[Value], Tensor], inputs: Sequence[Tensor]) -> Any:
-        """Add the gradients into `.grad`, and give the outputs."""
+    def _finish(
+        self,
+        found: Callable[[Value], Tensor],
+        inputs: Sequence[Tensor],
+        done: Collection[Value] = (),
+    ) -> Any:
+        """Add the gradients that are not `done` into `.grad`, and give the outputs."""
         for value, grad in self._gradients.items():
-            if not self._captures[value].stop_gradient:
+            if value not in done and not self._captures[value].stop_gradient:
                 self._captures[value].backward(found(grad))
         sources = [t._node for t in (*inputs, *self._captures.values()) if t._node is not None]
         seems_recorded = sources and current_state().records and not self.has_grad

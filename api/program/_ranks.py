@@ -32,7 +32,7 @@ def run_ranks(programs: Sequence[RankProgram], *inputs: Tensor) -> Any:
     source = programs[0]._source
     source._check(inputs)
     given = {**dict(zip(source.inputs, inputs, strict=True)), **source._given}
-    written = {op.operands[0] for op in source._ops if op.name == "write"}
+    written = source._written
     held: dict[int, _Arrays] = {rank: {} for rank in hosted}
     for value, tensor in given.items():
         shards = tensor.local_shards() if tensor.is_dist() else dict.fromkeys(held, tensor.numpy())

@@ -19,6 +19,8 @@ from ._ir import Operation, Value, leaves, mapped
 from ._program import Program
 from ._tracer import Origin, Tracer
 
+_SEED = 0x9D2C_5680_EFC6_0001  # one that no function sets, so that a call of `seed` shows
+
 
 def trace(fn: Callable[..., Any], *examples: Tensor, grad: bool = False) -> Program:
     """The program of `fn(*examples)`. No kernel runs, and only the examples' types matter.
@@ -33,9 +35,13 @@ def trace(fn: Callable[..., Any], *examples: Tensor, grad: bool = False) -> Prog
     # Tracing is no part of a step: it draws no number, and no log or outer mode sees it.
     aside = changed_state(mode=None, dry=True, records=True)
     try:
-        with aside, observing(lambda _: None, alone=True), random.stream(0), tracer:
+        with aside, observing(lambda _: None, alone=True), random.stream(_SEED), tracer:
             sources = [(value, _leaf_of(tensor)) for value, tensor in inputs]
             result = mapped(lambda item: _output(tracer, item), fn(*(t for _, t in inputs)))
+            if random.generator().seed != _SEED:
+                raise RuntimeError(
+                    "cannot trace a change of the random state; seed before each call instead"
+                )
             outputs, gradients = mapped(tracer.value_of, result), {}
             if grad:
                 wanted = sources + _parameters(tracer)
@@ -128,8 +134,14 @@ def _assemble(
 ) -> Program:
     written = {op.operands[0] for op in tracer.ops if op.name == "write"}
     alive = {o.value for o in tracer.bindings.outsiders if o.tensor() is not None}
-    if not alive.isdisjoint([*written, *tracer.read]):
+    if any(seen() is not None for seen in tracer.seen) or alive & {*written, *tracer.read}:
         gc.collect()  # so that garbage is not taken for state that lasts from call to call
+    for seen in tracer.seen:
+        if (tensor := seen()) is not None:
+            raise RuntimeError(
+                f"cannot trace a read of the values of the captured tensor {tensor._spec}, which "
+                "may change; compute with ops, or read it outside the function"
+            )
     captures: dict[Value, Tensor] = {}
     constants: dict[Value, Array | None] = {}
     for outsider in tracer.bindings.outsiders:

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from math import isnan, nan
 from typing import Any, NamedTuple
+from weakref import ref
 
 import numpy as np
 
@@ -47,6 +49,7 @@ class Tracer(Mode):
         self.ops: list[Operation] = []
         self.origins: dict[Any, Origin] = {}  # by grad node, and by the id of a value
         self.read: dict[Value, Op] = {}  # values that gave an op its shape
+        self.seen: list[ref[Tensor]] = []  # tensors whose values Python has read
         self.seed: Origin | None = None  # set for the backward pass: where it starts
         self._node: Origin | None = None  # of the node that runs
         self._sum: Origin | None = None  # of the node whose gradients are being added
@@ -76,6 +79,14 @@ class Tracer(Mode):
             f"cannot trace a change to the state of {type(owner).__name__}; "
             "trace the loss with grad=True, and update after each call of the program"
         )
+
+    def on_read(self, tensor: Tensor) -> None:
+        if self.bindings.is_written(tensor):
+            raise RuntimeError(
+                f"cannot trace a read of the values of {tensor._spec}, which the function has "
+                "written in place; compute with ops instead"
+            )
+        self.seen.append(ref(tensor))
 
     def on_op(self, op: Op, args: tuple[Any, ...], proceed: _Proceed) -> Any:
         if op.is_composite:
@@ -175,6 +186,10 @@ class Tracer(Mode):
         results: tuple[Any, ...],
     ) -> None:
         name, chunk_id, serves, source = self._origin(operands)
+        # One NaN for all, as tuples compare by identity first and an op must equal its copy.
+        attributes = [
+            nan if type(value) is float and isnan(value) else value for value in attributes
+        ]
         call = op.name, operands, tuple(zip(op.attributes, attributes, strict=True)), results
         made = Operation(*call, name, chunk_id, self.seed is not None, op, serves, source)
         self.ops.append(made)

@@ -226,3 +226,18 @@ def test_a_gradient_that_is_not_linear_is_taken_for_each_microbatch(tmp_path):
     ir.pipeline(ir.trace(fn, *batches[0], grad=True), "1F1B")(batches)
     for weight, grads in zip(weights, zip(*expected, strict=True), strict=True):
         assert_close(weight.grad, sum(grads))
+
+
+@pytest.mark.parametrize("schedule", SCHEDULES)
+def test_a_parameters_hook_sees_each_microbatch(schedule):
+    piped, eager = Model("data"), Model()
+    step = ir.pipeline(ir.trace(piped, *piped.batches[0], grad=True), schedule)
+    for model in (piped, eager):
+        model.weights[0].register_hook(lambda grad: gs.clip(grad, -0.1, 0.1))
+    gs.seed(0)
+    step(piped.batches)
+    gs.seed(0)
+    for (x,) in eager.batches:
+        eager(x).backward()
+    for ours, theirs in zip(piped.weights, eager.weights, strict=True):
+        assert_close(ours.grad, theirs.grad)

@@ -258,3 +258,39 @@ def test_a_shape_may_depend_on_constants_only():
     assert_close(ir.trace(lambda x: x * gs.arange(4), x)(x), X * np.arange(4))
     with pytest.raises(RuntimeError, match="captured tensor"):
         ir.trace(lambda x: x * ops.arange(gs.to_tensor(0), count, count, "int64"), x)
+
+
+def test_seeding_cannot_be_traced():
+    with pytest.raises(RuntimeError, match="random state"):
+        ir.trace(lambda x: gs.seed(0) or x + gs.rand([4]), leaf(X))
+
+
+def test_a_write_to_memory_that_two_tensors_share_is_refused():
+    total = gs.zeros([4], "float64")
+    alias, x = total.detach(), gs.to_tensor(X[0])
+    program = ir.trace(lambda x: total.add_(x) * alias, x)
+    ranks = [ir.dist_to_dense(program, 0)]
+    for call in (
+        program,
+        lambda x: ir.run_ranks(ranks, x),
+        lambda x: ir.pipeline(program, "1F1B")([(x,)]),
+    ):
+        with pytest.raises(ValueError, match="shares that memory"):
+            call(x)
+    assert not total.numpy().any()
+
+
+def test_an_op_with_a_nan_equals_its_stored_copy():
+    program = ir.trace(lambda x: gs.full_like(x, float("nan")), leaf(X))
+    assert ir.Program.from_json(program.to_json()).ops == program.ops
+
+
+@pytest.mark.parametrize("use", [lambda x, c: x * c.item(), gs.scale, lambda x, c: x if c else -x])
+def test_a_dense_tensor_that_can_change_is_not_read(use):
+    captured, x = gs.to_tensor(2.0, "float64"), gs.to_tensor(X)
+    with pytest.raises(RuntimeError, match="captured tensor"):
+        ir.trace(lambda x: use(x, captured), x)
+    with pytest.raises(RuntimeError, match="written in place"):
+        ir.trace(lambda x: use(x, gs.to_tensor(2.0, "float64").add_(x.sum())), x)
+    constant = ir.trace(lambda x: use(x, gs.to_tensor(2.0, "float64")), x)
+    assert_close(constant(x), use(x, captured))
