@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from itertools import islice
 
 import numpy as np
 
@@ -17,7 +18,7 @@ from ._case import Case, Fault, Subject, raised
 from ._derivatives import check_gradients
 from ._kernels import check_formula, check_inplace, check_kernel, gradient_kernel_cases
 from ._report import Check, Finding
-from ._samples import Sample
+from ._samples import Sample, variations, widened
 from ._search import lacking_rows, propose_rule
 from ._sharding import MAX_RANKS, check_sharding, idle_sizes, row_text
 
@@ -69,6 +70,7 @@ _REST: dict[Check, _Test] = {
     "inplace": check_inplace,
     "sharding": _check_rules,
 }
+_WIDE: dict[Check, _Test] = {"formula": check_formula, "gradient": _check_gradients}
 
 
 def _usable(subject: Subject, sample: Sample) -> Case | None:
@@ -154,6 +156,14 @@ def _equalised(case: Case) -> Iterator[Case]:
             yield other
 
 
+def _first_usable(subject: Subject, samples: Sequence[Sample]) -> list[Case]:
+    """The first of some made-up samples that the op takes and keeps finite, if there is one."""
+    usable = (_usable(subject, sample) for sample in samples)
+    return list(
+        islice((c for c in usable if c and all(np.isfinite(o).all() for o in c.outputs)), 1)
+    )
+
+
 def _gaps(subject: Subject, cases: Sequence[Case]) -> Iterator[tuple[Check, str]]:
     """What the entry claims and no sample has put to the test."""
     entry, compared = subject.entry, subject.compared
@@ -223,7 +233,11 @@ def check_op(subject: Subject) -> tuple[int, list[Finding]]:
         if first := next(_errors(subject, given, _FIRST), None):
             return len(subject.compared), [first]
         cases = [*given, *(c for case in given for c in (*_reduced(case), *_equalised(case)))]
-        found = list(_errors(subject, cases, _REST))
+        samples = [case.sample for case in given if case.sample is not None]
+        varied = [c for others in variations(samples) for c in _first_usable(subject, others)]
+        found = list(_errors(subject, varied, _FIRST))
+        found = found or list(_errors(subject, [*cases, *varied], _REST))
+        found = found or list(_errors(subject, _first_usable(subject, widened(samples)), _WIDE))
         found = found or [_finding(subject, c, Fault(text)) for c, text in _gaps(subject, cases)]
         count = len(subject.compared)
         found += [_finding(subject, c, Fault(text), False) for text, c in subject.notes.items()]

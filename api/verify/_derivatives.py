@@ -136,6 +136,7 @@ def check_gradients(case: Case) -> None:
             return
         _check_first(case, weights)
         _note_forgotten(case, weights)
+        _note_dropped(case, weights)
         _check_body(case, "over arrays", "over ops", _under_a_mode(case))
         if (recorded := _recorded(case)) is not None:
             is_fused = case.subject.backward.is_backward and case.subject.backward.kernel
@@ -171,6 +172,24 @@ def _note_forgotten(case: Case, weights: Sequence[Array]) -> None:
                 if abs(probe.slopes(noise(np.random.default_rng(0), array), probe.step)[0]) > 0:
                     note = f"{name} gets no gradient, although the result depends on it"
                     case.subject.notes[note] = "gradient"
+
+
+def _note_dropped(case: Case, weights: Sequence[Array]) -> None:
+    hidden = {output.name for output in case.subject.entry.outputs if output.intermediate}
+    for at, name in enumerate(case.output_names):
+        if name in hidden or weights[at].any() or not dtypes.is_inexact(weights[at].dtype):
+            continue
+        alone = [w if other == at else np.zeros_like(w) for other, w in enumerate(case.weights)]
+        for index in case.differentiable:
+            probe = _Probe(case.call, case.arrays, alone, index, _EPSILON[8])
+            if (
+                abs(
+                    probe.slopes(noise(np.random.default_rng(0), case.arrays[index]), probe.step)[0]
+                )
+                > 0
+            ):
+                note = f"no gradient flows back from {name}, although it depends on the inputs"
+                case.subject.notes[note] = "gradient"
 
 
 def _check_second(case: Case, weights: Sequence[Array]) -> None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from math import ceil, prod
 from typing import Any
@@ -14,6 +14,7 @@ from gradsmith.runtime import dtypes
 from gradsmith.runtime.meta import Array, Dims, DType
 
 MAX_ELEMENTS = 1_000_000
+_USUAL, _WIDE = (-2, 2), (-8, 8)
 
 
 @dataclass(frozen=True)
@@ -28,7 +29,7 @@ class Range:
     @classmethod
     def of(cls, data: Any) -> Range:
         given = data if isinstance(data, dict) else {"shape": data}
-        low, high = given.get("low", -2), given.get("high", 2)
+        low, high = given.get("low", _USUAL[0]), given.get("high", _USUAL[1])
         if low >= high and not {"low", "high"} <= given.keys():  # one bound, past the other default
             low, high = (low, low + 4) if "low" in given else (high - 4, high)
         dtype = dtypes.as_dtype(given.get("dtype") or "float64")
@@ -50,6 +51,11 @@ class Range:
             if kind == dtypes.COMPLEX:
                 values = values + 1j * rng.uniform(self.low, self.high, self.shape)
         return np.asarray(values).astype(self.dtype)
+
+    def widened(self) -> Range:
+        """Past thresholds that the usual range stays under. A range that was chosen is kept."""
+        is_usual = (self.low, self.high) == _USUAL and self.dtype == dtypes.float64
+        return replace(self, low=_WIDE[0], high=_WIDE[1]) if is_usual else self
 
     def resized(self, old: int, new: int) -> Range:
         resized = replace(self, shape=tuple(new if size == old else size for size in self.shape))
@@ -107,3 +113,16 @@ class Sample:
             for new in sorted({1, 2, 3, 4, old // 2, old - 1}):
                 if 0 < new < old:
                     yield self.resized(old, new)
+
+
+def variations(samples: Sequence[Sample]) -> Iterator[list[Sample]]:
+    """For each flag or float that is alike in all samples, the samples with another value."""
+    for at, (value, *others) in enumerate(zip(*(s.values for s in samples), strict=True)):
+        if type(value) in (bool, float) and all(other == value for other in others):
+            new = not value if type(value) is bool else 0.75 * value + 0.0625
+            yield [replace(s, values=(*s.values[:at], new, *s.values[at + 1 :])) for s in samples]
+
+
+def widened(samples: Sequence[Sample]) -> list[Sample]:
+    wide = (replace(sample, values=sample.map(Range.widened)) for sample in samples)
+    return [sample for sample in wide if sample not in samples]

@@ -304,3 +304,25 @@ def test_explain_needs_neither_samples_nor_a_working_kernel(write):
     ]:
         result = command("explain", "mine", write(op), "--bind", BIND)
         assert result.exit_code == 0 and text in result.output
+
+
+@pytest.mark.parametrize(
+    ("attribute", "forward", "gradient"),
+    [
+        (", bool cubed = false", "x * x * (x * cubed + 1)", "2 * x"),
+        (", float slope = 0.5", "x * slope", "0.5"),
+        ("", "clip(x, -6, 6)", "1"),
+    ],
+)
+def test_a_gradient_is_checked_beyond_what_the_samples_reach(run, attribute, forward, gradient):
+    op = {"op": "mine", "args": f"(Tensor x{attribute})", "output": "Tensor(out)"}
+    op |= {"formula": f"out = {forward}", "samples": [{"x": [5, 7]}]}
+    error = only_error(run(op, backward(formula=f"x_grad = out_grad * {gradient}")))
+    assert "the gradient of x is wrong" in error.message
+
+
+def test_an_output_that_passes_no_gradient_back_is_noted(run):
+    op = {"op": "mine", "args": "(Tensor x)", "output": "Tensor(a), Tensor(b)"}
+    op |= {"formula": "a = x * 2\nb = x * 3", "samples": [{"x": [5, 7]}]}
+    (note,) = run(op, backward(formula="x_grad = a_grad * 2")).notes
+    assert "no gradient flows back from b" in note.message
