@@ -11,6 +11,7 @@ import numpy as np
 import gradsmith.generated as ops
 from gradsmith.runtime import Tensor
 from gradsmith.runtime.arguments import show
+from gradsmith.runtime.meta import Dims
 from gradsmith.runtime.state import current_state
 
 
@@ -85,12 +86,7 @@ class _Index:
     def _add_array(self, x: Tensor, dim: int, array: Tensor) -> None:
         first = self._result_dim(dim)
         if _is_mask(array):
-            covered = x._spec.shape[dim : dim + array.ndim]
-            if array._spec.shape != covered and not (x._spec.ragged or array._spec.ragged):
-                raise IndexError(
-                    f"a mask of shape {list(array.shape)} does not match the dims {list(covered)} "
-                    f"that it covers in {x._spec}"
-                )
+            _check_mask(x, dim, array)
             if not array.ndim:
                 self._add_dim(dim)
                 array = ops.reshape(array, (1,))
@@ -156,6 +152,24 @@ def _is_mask(array: Tensor) -> bool:
     return array.dtype.kind == "b"
 
 
+def _check_mask(x: Tensor, dim: int, mask: Tensor) -> None:
+    pairs: list[tuple[Dims, Dims]] = [(x._spec.shape, mask._spec.shape)]
+    if x._spec.ragged or mask._spec.ragged:
+        if current_state().dry:
+            return
+        of_x, of_mask = (t.local_shards() if t._spec.ragged else {} for t in (x, mask))
+        pairs = [
+            (of_x.get(rank, x._spec).shape, of_mask.get(rank, mask._spec).shape)
+            for rank in of_x or of_mask
+        ]
+    for whole, shape in pairs:
+        if shape != (covered := whole[dim : dim + len(shape)]):
+            raise IndexError(
+                f"a mask of shape {list(shape)} does not match the dims {list(covered)} "
+                f"that it covers in {x._spec}"
+            )
+
+
 def _width(entry: Any) -> int:
     """How many dims an entry covers."""
     if isinstance(entry, Tensor):
@@ -184,7 +198,9 @@ def _coordinates(arrays: list[Tensor]) -> Tensor:
         columns += ops.unbind(ops.nonzero(array), 1) if _is_mask(array) else [array]
     columns = [c if c.dtype == np.int64 else ops.cast(c, "int64") for c in columns]
     shapes = [column._spec.shape for column in columns]
-    if len(set(shapes)) > 1:
+    if any(column._spec.ragged for column in columns):
+        columns = ops.broadcast_tensors(columns)
+    elif len(set(shapes)) > 1:
         try:
             shape = np.broadcast_shapes(*shapes)
         except ValueError:

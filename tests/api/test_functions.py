@@ -83,3 +83,11 @@ def test_totals_of_narrow_integers_do_not_wrap(make):
 def test_a_float_bound_makes_clipped_integers_floats(make):
     assert make([0, 1, 5]).clip(0.5, 2.5).tolist() == [0.5, 1, 2.5]
     assert make([0, 1, 5]).clip(max=2).dtype == np.int64
+
+
+def test_indices_of_uneven_local_tensors_are_fitted_rank_by_rank():
+    x = dist.per_rank(mesh([0, 1]), lambda rank: A.T[rank:])
+    picked = x[x[:, 0] > 1, [1]].local_shards(), x[x[:, 0] >= 0, [1]].local_shards()
+    assert [[a.tolist() for a in p.values()] for p in picked] == [[[5], [5]], [[3, 4, 5], [4, 5]]]
+    with pytest.raises(IndexError, match=r"shape \[2\] does not match the dims \[3\]"):
+        x[np.ones(2, bool)]
