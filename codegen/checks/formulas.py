@@ -27,6 +27,7 @@ def check_formula(draft: Draft, script: Script, reads: Sequence[Reads], report: 
     taken = {*own, *draft.links}  # a name of the forward that is never read may be reused
     later = {name.text for statement in script.statements for name in statement.targets}
     assigned: dict[str, Word] = {}
+    unsaved = {name.text: draft.name.text for name in draft.no_need_buffer} | draft.unsaved
     is_sound = not draft.unknown_names
     for statement, read in zip(script.statements, reads, strict=True):
         for name, node in read.names.items():
@@ -34,7 +35,7 @@ def check_formula(draft: Draft, script: Script, reads: Sequence[Reads], report: 
                 is_sound = False
                 _report_unknown(draft, script.word(node), [*given, *assigned], later, report)
         _check_uses(script, statement, read, given, report)
-        _check_buffers(draft, script, read, given, report)
+        _check_buffers(script, read, given, unsaved, report)
         for target in statement.targets:
             if target.text in assigned or target.text in taken:
                 is_sound = False
@@ -102,12 +103,16 @@ def _conditions(node: ast.AST) -> list[ast.expr]:
 
 
 def _check_buffers(
-    draft: Draft, script: Script, read: Reads, given: Mapping[str, Argument], report: Report
+    script: Script,
+    read: Reads,
+    given: Mapping[str, Argument],
+    unsaved: dict[str, str],
+    report: Report,
 ) -> None:
-    marked = {name.text: draft.name.text for name in draft.no_need_buffer} | draft.unsaved
+    """A name leaves `unsaved` when it is reported, so that later reads add no message."""
     for name, node in read.values.items():
-        if name in marked and name in given:
-            message = f"this reads the values of '{name}', which '{marked[name]}' lists under"
+        if name in unsaved and name in given:
+            message = f"this reads the values of '{name}', which '{unsaved.pop(name)}' lists under"
             report.error(script.at(node), f"{message} 'no_need_buffer'")
 
 

@@ -23,6 +23,7 @@ _PLAIN_TAGS = {None, "!"} | {
     f"tag:yaml.org,2002:{name}" for name in ("str", "seq", "map", "int", "float", "bool", "null")
 }
 _ENTRY_START = re.compile(r"( *)-(\s|$)")
+_CRAMPED_DASH = re.compile(r"^ {0,8}-(?=(?:backward_)?op *:)", re.MULTILINE)
 _ENTRY_NAME = re.compile(r"\b(?:backward_)?op\W{1,20}(\w+)", re.ASCII)
 _COMMENT = re.compile(r"(^|\s)#.*")
 _PROSE = re.compile(r"(description\s*: ).*")
@@ -42,8 +43,13 @@ class Document:
 
 
 def read_document(path: str, text: str, report: Report) -> Document:
+    report.sources[path] = text.split("\n")
+    line, counted = 1, 0
+    for match in _CRAMPED_DASH.finditer(text):
+        line, counted = line + text.count("\n", counted, match.start()), match.start()
+        report.error(Position(path, line, len(match[0])), "an entry's dash needs a space after it")
+    text = _CRAMPED_DASH.sub(r"\g<0> ", text)  # YAML would blame the lines that follow
     source = Source(path, text.split("\n"))
-    report.sources[path] = source.lines
     document = Document()
     try:
         try:

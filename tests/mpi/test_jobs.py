@@ -48,6 +48,10 @@ FAULTS = {
         "(x * u if rank else x * u * v).sum().backward()",
         ["mismatched collectives", "step"],
     ),
+    "own values": (
+        "dist.save_state_dict({'at': rank}, __file__ + '.saved')",
+        ["'at' is 0 for rank 0 but 1 for rank 1"],
+    ),
     "extra draw": (
         "[gs.ops.bernoulli(x / 4) for _ in range(rank + 1)][-1].numpy()",
         ["random numbers", "out of step"],

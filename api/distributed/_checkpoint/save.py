@@ -47,9 +47,9 @@ def save_state_dict(
     check_group(process_group, coordinator_rank)
     folder, is_first = Path(path), communicator().rank == coordinator_rank
     flat = together(lambda: flatten(state_dict))
-    token = _agreed_token(flat.tensors, folder)
-    entries, files = _divided({key: _summed(t) for key, t in flat.tensors.items()}, token)
     values = {key: slot.owner[slot.name] for key, slot in flat.values.items()}
+    token = _agreed_token(flat.tensors, values, folder)
+    entries, files = _divided({key: _summed(t) for key, t in flat.tensors.items()}, token)
     text = index.to_json(Index(entries, values, get_rng_state()))
     staging = folder / f".saving-{token}"
     with ExitStack() as stack:
@@ -58,9 +58,10 @@ def save_state_dict(
         together(lambda: _commit(staging, stack) if is_first else None)
 
 
-def _agreed_token(tensors: Mapping[str, Tensor], folder: Path) -> str:
+def _agreed_token(tensors: Mapping[str, Tensor], values: Mapping[str, Any], folder: Path) -> str:
     """A name for this save, once the ranks are known to save the same thing."""
     own = {key: f"{t._spec} on {t.process_mesh}" for key, t in tensors.items()}
+    own |= {key: repr(value) for key, value in values.items()}
     told = communicator().gather_objects((token_hex(6), own, str(folder)))
     token, first, first_folder = told[0]
     for rank, (_, other, other_folder) in enumerate(told):
@@ -73,8 +74,8 @@ def _agreed_token(tensors: Mapping[str, Tensor], folder: Path) -> str:
             if first.get(key) != other.get(key):
                 raise ValueError(
                     f"{key!r} is {first.get(key, 'absent')} for rank 0 but "
-                    f"{other.get(key, 'absent')} for rank {rank}; every rank must pass all "
-                    "tensors, also those of meshes that it is not in"
+                    f"{other.get(key, 'absent')} for rank {rank}; every rank must pass the same "
+                    "values and all tensors, also those of meshes that it is not in"
                 )
     if "__metadata__" in tensors:
         raise ValueError("safetensors reserves the key '__metadata__'; rename that tensor")
