@@ -56,7 +56,7 @@ def broadcast_to(x: Tensor, shape: Ints) -> Tensor:
 
 def split(x: Tensor, num_or_sections: int | Sequence[int], axis: int = 0) -> list[Tensor]:
     """That many equal pieces, or pieces of those sizes, one of which may be -1."""
-    if isinstance(num_or_sections, Sequence) or getattr(num_or_sections, "ndim", 0):
+    if isinstance(num_or_sections, Sequence) or getattr(num_or_sections, "ndim", 0) > 0:
         return ops.split(x, num_or_sections, axis)
     return ops.split_with_num(x, num_or_sections, axis)
 
