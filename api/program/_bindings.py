@@ -13,7 +13,7 @@ import numpy as np
 
 from gradsmith.runtime import Tensor
 from gradsmith.runtime.autograd.aliasing import BORROWED, check_readable
-from gradsmith.runtime.autograd.node import Node
+from gradsmith.runtime.autograd.node import Leaf, Node
 from gradsmith.runtime.meta import Array
 from gradsmith.runtime.spec import NoData, Spec
 from gradsmith.runtime.tensor import wrap
@@ -79,6 +79,11 @@ class Bindings:
             known = Outsider(value, ref(tensor), tensor._node, array, twin)
             self._by_tensor[id(tensor)] = known
             self.outsiders.append(known)
+        if isinstance(tensor._node, Leaf) and tensor._node is not known.node:
+            raise RuntimeError(
+                f"cannot trace turning on the gradient of the captured tensor {tensor._spec} "
+                "between two uses; leave it on, and detach() it where none should flow"
+            )
         known.twin._node, known.twin.skip_check_mesh = tensor._node, tensor.skip_check_mesh
         return known.twin
 

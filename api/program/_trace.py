@@ -51,7 +51,8 @@ def trace(fn: Callable[..., Any], *examples: Tensor, grad: bool = False) -> Prog
                 gradients = {value: gradient for (value, _), gradient in pairs if gradient}
     finally:
         for outsider in tracer.bindings.outsiders:  # a recorded write gives its target a history
-            if (tensor := outsider.tensor()) is not None:
+            tensor = outsider.tensor()
+            if tensor is not None and not isinstance(tensor._node, Leaf | None):
                 tensor._node = outsider.node
     return _assemble(tracer, tuple(value for value, _ in inputs), outputs, gradients, bool(grad))
 

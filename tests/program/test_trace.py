@@ -294,3 +294,19 @@ def test_a_dense_tensor_that_can_change_is_not_read(use):
         ir.trace(lambda x: use(x, gs.to_tensor(2.0, "float64").add_(x.sum())), x)
     constant = ir.trace(lambda x: use(x, gs.to_tensor(2.0, "float64")), x)
     assert_close(constant(x), use(x, captured))
+
+
+def test_a_parameter_may_be_frozen_for_the_function_but_not_for_part_of_it():
+    w = leaf(W)
+
+    def frozen(x):
+        w.stop_gradient = True
+        loss = (x @ w).sum()
+        w.stop_gradient = False
+        return loss
+
+    ir.trace(frozen, leaf(X), grad=True)(leaf(X))
+    assert not w.stop_gradient and w.grad is None
+    with pytest.raises(RuntimeError, match="between two uses"):
+        ir.trace(lambda x: frozen(x) + (x @ w).sum(), leaf(X), grad=True)
+    assert not w.stop_gradient
