@@ -20,21 +20,21 @@ _FUNCTIONS_AND_METHODS = _homes(
     {
         "_functions.arithmetic": """argmax argmin argsort bincount clip clip_ count_nonzero cummax
             cummin cumprod cumsum log_softmax logcumsumexp logsumexp mm mod norm outer pow prod
-            softmax sort std topk var""",
+            logit logit_ softmax sort std topk var""",
         "_functions.creation": "full_like multinomial",
         "_functions.shaping": """broadcast_to chunk flatten flatten_ index_add index_add_
             masked_fill masked_fill_ moveaxis nonzero put_along_axis repeat_interleave slice split
-            swapaxes t tril tril_ triu triu_ where""",
+            gather swapaxes t tril tril_ triu triu_ where""",
     }
 )
 _HOMES = _FUNCTIONS_AND_METHODS | _homes(
     {
-        "_functions.arithmetic": "einsum",
+        "_functions.arithmetic": "add_n einsum",
         "_functions.creation": """arange assign empty empty_like eye full get_default_dtype
             get_device is_tensor linspace normal ones rand randint randn randperm
             set_default_dtype set_device uniform zeros""",
         "_functions.files": "load save",
-        "_functions.shaping": "meshgrid",
+        "_functions.shaping": "clone meshgrid",
         "_methods": "from_dlpack",
         "debug": "check_nan_inf profile",
         "nn._parameter": "ParamAttr create_parameter",
@@ -44,7 +44,6 @@ _HOMES = _FUNCTIONS_AND_METHODS | _homes(
         "runtime.tensor": "Tensor to_tensor",
     }
 )
-_ALIASES = {"clone": "assign"}
 _DTYPES = (
     *("bool", "uint8", "int8", "int16", "int32", "int64"),
     *("float16", "bfloat16", "float32", "float64", "complex64", "complex128"),
@@ -82,11 +81,9 @@ def _load(path: str) -> Any:
 
 def find(name: str) -> Any:
     if name == "__all__":
-        return sorted({*_HOMES, *_ALIASES, *_DTYPES, *generated.__all__})
+        return sorted({*_HOMES, *_DTYPES, *generated.__all__})
     if name in _HOMES:
         return _load(f"{_HOMES[name]}.{name}")
-    if name in _ALIASES:
-        return getattr(generated, _ALIASES[name])
     if name in _DTYPES:
         return as_dtype(name)
     if name in generated.__all__:

@@ -3,6 +3,7 @@
 # ruff: noqa: F401, F403, I001
 # mypy: implicit-reexport
 from gradsmith._functions.arithmetic import (
+    add_n,
     argmax,
     argmin,
     argsort,
@@ -17,6 +18,8 @@ from gradsmith._functions.arithmetic import (
     einsum,
     log_softmax,
     logcumsumexp,
+    logit,
+    logit_,
     logsumexp,
     mm,
     mod,
@@ -58,8 +61,10 @@ from gradsmith._functions.files import load, save
 from gradsmith._functions.shaping import (
     broadcast_to,
     chunk,
+    clone,
     flatten,
     flatten_,
+    gather,
     index_add,
     index_add_,
     masked_fill,
@@ -89,4 +94,3 @@ from gradsmith.runtime.tensor import Tensor, to_tensor
 
 # The first binding of a name counts, so these add only the ops that are public as they are.
 from gradsmith.generated import *  # type: ignore[assignment]
-from gradsmith.generated import assign as clone

@@ -100,6 +100,8 @@ class Tensor:
     @grad.setter
     def grad(self, value: Tensor | None) -> None:
         if value is not None or self._leaf is not None:
+            if isinstance(value, Tensor) and self._spec.ragged:
+                _local.check_shard_shapes(value, self, "grad")
             self._as_leaf().assign(value)
 
     def _as_leaf(self) -> Leaf:
@@ -299,4 +301,5 @@ def _holds_python_numbers(data: Any) -> bool:
 # These need `Tensor`, and its methods need them.
 from .autograd import aliasing as _aliasing  # noqa: E402
 from .autograd import engine as _engine  # noqa: E402
+from .sharding import local as _local  # noqa: E402
 from .sharding import reading as _reading  # noqa: E402

@@ -59,6 +59,21 @@ def clip_(x: Tensor, min: Any = None, max: Any = None) -> Tensor:
     return ops.clip_(x, *_limits(x, min, max))
 
 
+def logit(x: Tensor, eps: float | None = None) -> Tensor:
+    """log(x / (1 - x)). With eps, x is first limited to [eps, 1 - eps]."""
+    return ops.logit(x, eps or 0.0)
+
+
+def logit_(x: Tensor, eps: float | None = None) -> Tensor:
+    """`logit`, in place."""
+    return ops.logit_(x, eps or 0.0)
+
+
+def add_n(inputs: Any) -> Tensor:
+    """The sum of a list of tensors of one shape, or a copy of one tensor."""
+    return ops.add_n([inputs] if isinstance(inputs, Tensor) else inputs)
+
+
 def softmax(x: Tensor, axis: int = -1, dtype: DTypeLike = None) -> Tensor:
     """exp(x), scaled to sum to 1 along an axis."""
     return ops.softmax(_as(x, dtype), axis)

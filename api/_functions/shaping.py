@@ -71,6 +71,16 @@ def slice(input: Tensor, axes: Ints, starts: Ints, ends: Ints) -> Tensor:
     return ops.slice(input, axes, starts, ends, (), ())
 
 
+def clone(x: Tensor) -> Tensor:
+    """A copy that passes gradients back."""
+    return ops.assign(x)
+
+
+def gather(x: Tensor, index: Tensor, axis: int | None = None) -> Tensor:
+    """The slices of x at those positions of an axis, by default the first."""
+    return ops.gather(x, index, 0 if axis is None else axis)
+
+
 def tril(x: Tensor, diagonal: int = 0) -> Tensor:
     """x with zeros above that diagonal."""
     return ops.tril(x, diagonal)

@@ -20,6 +20,7 @@ from ..comm.events import caused_by
 from ..kernel_call import explain
 from ..meta import Array
 from ..modes import observed
+from ..sharding.local import check_shard_shapes, vary
 from ..sharding.reshard import constant, copy_of, in_layout
 from ..spec import Spec
 from ..state import State, changed_state, current_state, quiet, reset_state, set_state
@@ -217,8 +218,6 @@ def fitted(value: Any, spec: Spec, what: str) -> Tensor:
     grad = value if value.dtype == spec.dtype else value.astype(spec.dtype)
     layout = spec.without_partial().layout
     if layout is not None and layout.is_local:
-        from ..sharding.local import vary
-
         return copy_of(vary(grad, layout, "backward"))
     return in_layout(grad, layout, "backward")
 
@@ -226,7 +225,10 @@ def fitted(value: Any, spec: Spec, what: str) -> Tensor:
 def _seed(output: Tensor, grad: Tensor | None, what: str) -> Tensor:
     spec = output._spec
     if grad is not None:
-        return fitted(grad, spec, what)
+        seed = fitted(grad, spec, what)
+        if spec.ragged:
+            check_shard_shapes(seed, output, what)
+        return seed
     if spec.ragged and type(output._data) is list:
         return wrap([np.ones_like(shard) for shard in output._data], spec)
     return constant(spec.without_partial(), 1)

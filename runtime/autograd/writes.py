@@ -12,6 +12,7 @@ from .. import dtypes
 from ..arguments import show
 from ..meta import Array
 from ..op import PRIMITIVES, Op, primitive
+from ..sharding.local import check_shard_shapes
 from ..sharding.reshard import copy_of, in_layout
 from ..spec import NoData, each, members
 from ..state import current_state
@@ -129,8 +130,8 @@ def write(target: Tensor, value: Tensor) -> Tensor:
     if type(old) is np.ndarray and type(new) is np.ndarray:
         _copy(target, old, new)
     elif type(old) is not NoData and type(new) is not NoData:
-        if [shard.shape for shard in old] != [shard.shape for shard in new]:
-            raise ValueError(f"the shards of a result do not fit its target {target._spec}")
+        if target._spec.ragged or value._spec.ragged:
+            check_shard_shapes(value, target, "the result of an in-place op")
         for array, source in zip(old, new, strict=True):
             _copy(target, array, source)
     target._stamp[0] = tick()

@@ -151,6 +151,14 @@ def vary(x: Tensor, layout: Layout, cause: str) -> Tensor:
     return x if goal == x._spec.layout else relabel(x, x._spec.placed(goal))
 
 
+def check_shard_shapes(value: Tensor, like: Tensor, what: str) -> None:
+    """For local tensors whose specs do not tell every rank's shape."""
+    if type(value._data) is list and type(like._data) is list:
+        have, want = ([list(shard.shape) for shard in t._data] for t in (value, like))
+        if have != want:
+            raise ValueError(f"{what} has shards of shapes {have}, but the tensor has {want}")
+
+
 class _Apart(Node):
     """From a local tensor to a dense one for each cell."""
 
@@ -233,8 +241,11 @@ def run_on_each_rank(meta: Plan, *args: Any) -> Any:
 
     results = list(map(run, range(count), layout.cells or [layout.origin]))
     flat = [list(members(result)) for result in results]
-    if len(set(map(len, flat))) > 1:
-        raise ValueError(f"{op.name}: the ranks of a local tensor got different numbers of outputs")
+    if len({tuple(getattr(out, "ndim", None) for out in outputs) for outputs in flat}) > 1:
+        raise ValueError(
+            f"{op.name}: the ranks of a local tensor got different numbers of outputs or of dims; "
+            "give the axes explicitly"
+        )
     ragged = meta.is_dynamic or any(tensor._spec.ragged for tensor in tensors)
     joined = (
         None if parts[0] is None else _together(parts, layout, ragged, borrowed=False)

@@ -91,3 +91,10 @@ def test_indices_of_uneven_local_tensors_are_fitted_rank_by_rank():
     assert [[a.tolist() for a in p.values()] for p in picked] == [[[5], [5]], [[3, 4, 5], [4, 5]]]
     with pytest.raises(IndexError, match=r"shape \[2\] does not match the dims \[3\]"):
         x[np.ones(2, bool)]
+
+
+def test_python_defaults_differ_from_those_of_the_ops(make):
+    assert make([0.0, 1.0]).logit().tolist() == [-np.inf, np.inf]
+    assert make([0.0]).logit_(0.5).tolist() == [0]
+    assert gs.gather(make(A), gs.to_tensor([1]), None).tolist() == A[1:].tolist()
+    assert gs.add_n(make(A)).tolist() == gs.clone(make(A)).tolist() == A.tolist()

@@ -152,3 +152,13 @@ def test_ranks_draw_their_own_random_numbers():
     local = ops.bernoulli(dist.per_rank(line, lambda rank: np.full(64, 0.5)))
     halves = from_local(local, line, [S0]).numpy().reshape(2, 64)
     assert not np.array_equal(*halves)
+
+
+def test_uneven_local_tensors_check_each_ranks_shape():
+    if dist.get_world_size() > 1:
+        pytest.skip("only the rank at fault raises")
+    x = dist.per_rank(mesh([0, 1]), lambda rank: np.ones((2 - rank, 2)), stop_gradient=False)
+    with pytest.raises(ValueError, match="grad has shards of shapes"):
+        x.backward(gs.to_tensor(np.ones((2, 2))))
+    with pytest.raises(ValueError, match="different numbers of outputs or of dims"):
+        ops.squeeze(x)
