@@ -11,7 +11,7 @@ import gradsmith as gs
 ROOT = Path(__file__).parents[1]
 MAY_IMPORT = {
     "runtime": {"runtime"},
-    "codegen": {"codegen", "runtime"},
+    "codegen": {"codegen", "runtime", "templates"},
     "generated": {"generated", "runtime"},
 }
 
