@@ -190,7 +190,7 @@ def main(
         tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
         gpt2 = GPT2(folder, mesh)
     except ImportError as error:
-        raise click.ClickException(f"{error}; pip install 'gradsmith[gpt2]'") from None
+        raise click.ClickException(f"{error}; pip install '.[gpt2]' in the clone") from None
     except Exception as error:  # the hub and the tokenizer have no narrower common class
         raise click.ClickException(f"cannot load {model}: {error}") from None
     start, lesson = tokenizer.encode(prompt).ids, tokenizer.encode(text).ids

@@ -20,7 +20,7 @@ def communicator() -> Communicator:
         import mpi4py  # noqa: F401 (this does not start MPI yet)
     except ImportError as error:
         raise ImportError(
-            "running on MPI needs mpi4py: pip install 'gradsmith[mpi]'; or simulate the ranks in "
+            "running on MPI needs mpi4py: pip install mpi4py; or simulate the ranks in "
             "one process, without a launcher or with GRADSMITH_BACKEND=simulated"
         ) from error
     from .mpi import Mpi

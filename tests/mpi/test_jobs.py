@@ -88,7 +88,7 @@ def test_an_exception_before_mpi_starts_ends_the_job(run):
 def test_a_launcher_needs_mpi4py_unless_told_to_simulate(run):
     hidden = "import sys; sys.modules['mpi4py'] = None\n" + PRELUDE
     status, output = run("", hidden)
-    assert status != 0 and "pip install 'gradsmith[mpi]'" in output
+    assert status != 0 and "pip install mpi4py" in output
     code = "assert list(x.local_shards()) == [0, 1]"
     assert run(code, hidden, GRADSMITH_BACKEND="simulated") == (0, "")
 
