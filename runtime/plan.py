@@ -119,10 +119,12 @@ class Plan:
         if not call.is_simple:
             conform_all = partial(call.conform_all, shard=call.whole)
             return runners.several(kernel, call.specs, self._run, conform_all)
+        count = len(self.op.kernel_params)
         if call.is_exact_ufunc:
-            return runners.unchecked(call.function, spec, self._run)
-        if (shortcut := shortcut_of(self)) is not None:
-            return runners.direct(shortcut, spec, self._run, is_binary=len(self.inputs) == 2)
+            return runners.unchecked(call.function, spec, self._run, count)
+        if count <= runners.MOST_UNCHECKED_ARGS and (shortcut := shortcut_of(self)) is not None:
+            tensors = len(self.inputs)
+            return runners.unchecked(shortcut, spec, self._run, tensors, count - tensors)
 
         def conform(result: Any, args: Sequence[Any]) -> Any:
             return call.conform(result, spec.shape, spec.dtype, args, args)

@@ -40,16 +40,23 @@ def is_exact_ufunc(kernel: Any, inputs: Sequence[Any], output: Spec) -> bool:
     return (shape, dtype) == (output.shape, output.dtype)
 
 
-def unchecked(compute: Callable[..., Any], spec: Spec, general: Runner) -> Runner:
-    """For one or two arguments, whose result needs no check."""
+MOST_UNCHECKED_ARGS = 4
+
+
+def unchecked(
+    compute: Callable[..., Any], spec: Spec, general: Runner, tensors: int, attributes: int = 0
+) -> Runner:
+    """For a function of one or two tensors, which needs no attribute and whose result no check."""
     if isinstance(compute, np.ufunc) and prod(spec.shape) >= LARGE:
         compute = partial(blocks.apply, compute, spec.shape, spec.dtype)
+    is_binary = tensors == 2
 
-    def run(state: State, x: Any, y: Any = None) -> Tensor:
+    # Named parameters, because Python calls a function with `*args` by a slower route.
+    def run(state: State, x: Any, y: Any = None, third: Any = None, fourth: Any = None) -> Tensor:
         if not state.dry:
             out = _new(Tensor)
             try:
-                out._data = quiet().run(compute, x) if y is None else quiet().run(compute, x, y)
+                out._data = quiet().run(compute, x, y) if is_binary else quiet().run(compute, x)
             except Exception:
                 pass
             else:
@@ -57,30 +64,7 @@ def unchecked(compute: Callable[..., Any], spec: Spec, general: Runner) -> Runne
                 out._node = out._alias = None
                 out._stamp = [0]
                 return out
-        return general(state, x) if y is None else general(state, x, y)
-
-    return run
-
-
-def direct(shortcut: Callable[..., Any], spec: Spec, general: Runner, is_binary: bool) -> Runner:
-    """For a kernel's shortcut, which knows the attributes already."""
-
-    def run(state: State, *args: Any) -> Tensor:
-        if not state.dry:
-            out = _new(Tensor)
-            try:
-                if is_binary:
-                    out._data = quiet().run(shortcut, args[0], args[1])
-                else:
-                    out._data = quiet().run(shortcut, args[0])
-            except Exception:
-                pass
-            else:
-                out._spec = spec
-                out._node = out._alias = None
-                out._stamp = [0]
-                return out
-        return general(state, *args)
+        return general(state, *(x, y, third, fourth)[: tensors + attributes])
 
     return run
 

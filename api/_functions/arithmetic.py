@@ -76,7 +76,7 @@ def add_n(inputs: Any) -> Tensor:
 
 def softmax(x: Tensor, axis: int = -1, dtype: DTypeLike = None) -> Tensor:
     """exp(x), scaled to sum to 1 along an axis."""
-    return ops.softmax(_as(x, dtype), axis)
+    return ops.softmax(x if dtype is None else _as(x, dtype), axis)
 
 
 def log_softmax(x: Tensor, axis: int = -1, dtype: DTypeLike = None) -> Tensor:

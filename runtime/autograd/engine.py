@@ -151,7 +151,7 @@ class _Pass:
         elif (total := node.total) is None:
             node.grad = self.owned(_as_tensor(grad, node))
         elif type(grad) is _ndarray and type(total._data) is _ndarray:
-            node.grad = wrap(_added(total._data, grad), node.spec)
+            node.total = wrap(_added(total._data, grad), node.spec)
         else:
             node.grad = total + _as_tensor(grad, node)
 

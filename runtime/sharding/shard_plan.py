@@ -142,10 +142,8 @@ class ShardPlan:
         if any(self._idle) or self._sources != [list(range(len(self.shards)))]:
             return self._run
         if call.is_exact_ufunc and all(pick is _as_it_is for pick in pickers):
-            ufunc = call.function
-            if len(pickers) == 1:
-                return runners.unchecked(lambda x: list(map(ufunc, x)), spec, self._run)
-            return runners.unchecked(lambda x, y: list(map(ufunc, x, y)), spec, self._run)
+            compute = _on_each(call.function, len(pickers), len(self.shards))
+            return runners.unchecked(compute, spec, self._run, len(pickers))
         kernels = [call.for_shard(shard) for shard in self.shards]
 
         def run(state: State, *args: Any) -> Any:
@@ -254,6 +252,12 @@ class ShardPlan:
             value = self.outputs[list(self.op.outputs).index(name)]
         layouts = (_layout(spec) for spec in members([value]) if spec)
         return ";".join(",".join(map(text, layout.placements, self.rows)) for layout in layouts)
+
+
+def _on_each(ufunc: Callable[..., Array], tensors: int, shards: int) -> Callable[..., Any]:
+    if shards == 1:  # every call under MPI
+        return (lambda x: [ufunc(x[0])]) if tensors == 1 else lambda x, y: [ufunc(x[0], y[0])]
+    return (lambda x: [*map(ufunc, x)]) if tensors == 1 else lambda x, y: [*map(ufunc, x, y)]
 
 
 def _as_it_is(shards: Any) -> Any:
