@@ -9,6 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from functools import partial
+from itertools import repeat, starmap
 from math import prod
 from typing import Any
 
@@ -23,7 +24,7 @@ from .tensor import Tensor, wrap
 Runner = Callable[..., Any]
 
 _ndarray = np.ndarray
-_new = object.__new__
+_blanks = starmap(object.__new__, repeat((Tensor,)))  # `next` of this is the quickest way to one
 
 
 def is_exact_ufunc(kernel: Any, inputs: Sequence[Any], output: Spec) -> bool:
@@ -50,13 +51,14 @@ def unchecked(
     if isinstance(compute, np.ufunc) and prod(spec.shape) >= LARGE:
         compute = partial(blocks.apply, compute, spec.shape, spec.dtype)
     is_binary = tensors == 2
+    quietly = quiet().run  # raises while another thread is in it, and then `general` serves
 
     # Named parameters, because Python calls a function with `*args` by a slower route.
     def run(state: State, x: Any, y: Any = None, third: Any = None, fourth: Any = None) -> Tensor:
         if not state.dry:
-            out = _new(Tensor)
+            out = next(_blanks)
             try:
-                out._data = quiet().run(compute, x, y) if is_binary else quiet().run(compute, x)
+                out._data = quietly(compute, x, y) if is_binary else quietly(compute, x)
             except Exception:
                 pass
             else:
@@ -94,7 +96,7 @@ def checked(
                 for value in args:
                     if value is data:
                         data = data.copy()
-        out = _new(Tensor)
+        out = next(_blanks)
         out._data = data
         out._spec = spec
         out._node = out._alias = None

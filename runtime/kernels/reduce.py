@@ -54,6 +54,9 @@ def _small_sum(x: Meta, axis: Dims, dtype: DType | None, keepdim: bool) -> Short
     if dtype is not None or x.dtype.kind != "f":
         return None
     dims, asarray = _dims(x, axis), np.asarray
+    if dims is None and not keepdim:  # a reduction takes twice as long to start as a product
+        ones = np.ones(x.size, x.dtype)
+        return lambda x: asarray(x.ravel().dot(ones))
     return lambda x: asarray(_add(x, dims, None, None, keepdim))
 
 

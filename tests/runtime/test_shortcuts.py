@@ -1,5 +1,7 @@
 """A kernel's shortcut serves small dense calls, and only when its result is what the plan says."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 
@@ -63,3 +65,27 @@ def test_a_dry_run_computes_nothing(install):
     with changed_state(dry=True):
         assert gs.ops.softmax(x, 0).shape == (3,)
     assert not calls
+
+
+def test_the_kernel_serves_a_thread_that_finds_the_shortcut_busy(install):
+    x, results = gs.to_tensor(np.zeros(3, "float32")), []
+
+    def shortcut(array):
+        if array is x._data:
+            with ThreadPoolExecutor(1) as other:
+                results.append(other.submit(route, 3).result())
+        return marked(array)
+
+    install(lambda *_: shortcut)
+    assert gs.ops.softmax(x, 0).numpy()[0] == FROM_SHORTCUT
+    assert results == [FROM_KERNEL]
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize(
+    "values", [3.0, [], [np.nan], [[1, 2], [3, 4]], [np.inf, 1], [np.inf, -np.inf], [[], []]]
+)
+def test_a_small_sum_is_numpys(values, dtype):
+    array = np.array(values, dtype)
+    with np.errstate(invalid="ignore"):
+        np.testing.assert_array_equal(gs.to_tensor(array).T.sum().numpy(), array.sum(), strict=True)
