@@ -15,6 +15,7 @@ from ..comm.events import communicate
 from ..meta import Array, Dims
 from ..spec import NoData, Spec
 from .layout import PARTIAL, REPLICATE, Layout, Placement, Shard, split
+from .overflow import check_terms, has_narrow_terms
 
 # In bytes. It is small, so that it only decides between routes that move the same amount.
 _LATENCY = 0.5
@@ -51,7 +52,10 @@ class Move:
             return NoData(shards if self.only_slices else None)
         results: list[Any] = [None] * len(self.after.cells)
         for sources, targets, positions, extent in self._lines:
-            moved = self._along_line([shards[index] for index in sources], positions, extent)
+            parts = [shards[index] for index in sources]
+            moved = self._along_line(parts, positions, extent)
+            if self.old == PARTIAL and self.how == "sum" and has_narrow_terms(self.target):
+                check_terms(moved, parts, str(self.kind))
             for index, array in zip(targets, moved, strict=True):
                 results[index] = array
         return results

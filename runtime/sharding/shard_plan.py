@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from itertools import repeat
 from typing import TYPE_CHECKING, Any
@@ -20,6 +20,7 @@ from ..state import State, changed_state, quiet
 from ..tensor import Tensor, wrap
 from .layout import PARTIAL, REPLICATE, VARYING, Layout, Placement, Shard, layout_of
 from .moves import Move
+from .overflow import check_terms, has_narrow_terms
 from .reshard import copy_of
 from .rows import Row
 
@@ -124,6 +125,12 @@ class ShardPlan:
         reductions = ((row.reduction, axis) for axis, row in enumerate(self.rows))
         return [(how, axis) for how, axis in reductions if how is not None and how != "sum"]
 
+    @cached_property
+    def _narrow(self) -> list[int]:
+        """The outputs whose terms must be checked for overflow."""
+        specs = () if self._finishing else members(self.outputs)
+        return [index for index, spec in enumerate(specs) if has_narrow_terms(spec)]
+
     def _first_run(self, state: State, *args: Any) -> Any:
         """Dry runs and ranks outside the mesh stay here, and never look at each shard."""
         is_simple = self.plan.kernel.is_simple and not self._finishing
@@ -139,7 +146,7 @@ class ShardPlan:
     def _simple_run(self) -> Callable[..., Any]:
         """`_run` without what only several outputs, lists, casts and idle shards need."""
         call, spec, pickers = self.plan.kernel, self.outputs[0], self._pickers
-        if any(self._idle) or self._sources != [list(range(len(self.shards)))]:
+        if any(self._idle) or self._narrow or self._sources != [list(range(len(self.shards)))]:
             return self._run
         if call.is_exact_ufunc and all(pick is _as_it_is for pick in pickers):
             compute = _on_each(call.function, len(pickers), len(self.shards))
@@ -158,19 +165,14 @@ class ShardPlan:
         return run
 
     def _run(self, state: State, *args: Any) -> Any:
-        kernel = self.plan.kernel
-        keywords = kernel.fresh_keywords()
+        keywords = self.plan.kernel.fresh_keywords()
         specs = list(members(self.outputs))
         if self._lacks_data(args) or state.dry or not self.mesh._hosted:
             if self.plan.is_dynamic and (state.dry or self.mesh._hosted):
                 return self.plan.without_data(State(dry=True), self.outputs)
             datas: list[Any] = [spec and NoData() for spec in specs]
         else:
-            columns = [pick(value) for pick, value in zip(self._pickers, args, strict=True)]
-            work = zip(zip(*columns, strict=True), self.shards, self._idle, strict=True)
-            results = [
-                self._identity(s) if idle else kernel(row, s, keywords) for row, s, idle in work
-            ]
+            results = self._computed(args, keywords)
             datas = [
                 sources and [results[source][index] for source in sources]
                 for index, sources in enumerate(self._sources)
@@ -180,10 +182,23 @@ class ShardPlan:
         outputs = (s and self._finished(d, s) for d, s in zip(datas, specs, strict=True))
         return pack(regroup(outputs, self.outputs))
 
-    def _lacks_data(self, args: Sequence[Any]) -> bool:
+    def _computed(self, args: Sequence[Any], keywords: dict[str, Any]) -> list[list[Any]]:
+        """For each shard, an array for each output."""
+        columns = [pick(value) for pick, value in zip(self._pickers, args, strict=True)]
+        work, results = zip(zip(*columns, strict=True), self.shards, self._idle, strict=True), []
+        for row, shard, idle in work:
+            arrays = self._identity(shard) if idle else self.plan.kernel(row, shard, keywords)
+            if self._narrow:
+                check_terms((arrays[at] for at in self._narrow), self._read(row), self.op.name)
+            results.append(arrays)
+        return results
+
+    def _read(self, args: Sequence[Any]) -> Iterator[Any]:
         named = zip(self.op.kernel_params, args, strict=True)
-        read = members(value for name, value in named if name not in self.op.no_need_buffer)
-        found = {type(value): value for value in read}
+        return (value for name, value in named if name not in self.op.no_need_buffer)
+
+    def _lacks_data(self, args: Sequence[Any]) -> bool:
+        found = {type(value): value for value in members(self._read(args))}
         if Outdated in found:  # ranks without shards must refuse it as the others do
             found[Outdated].refuse()
         return NoData in found

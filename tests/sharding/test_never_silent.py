@@ -200,3 +200,24 @@ def test_a_tensor_without_elements_takes_the_kernel():
     x = dist.shard_tensor(np.zeros((5, 0)), mesh([0, 1]), [S1])
     assert ops.softmax(x, -1).shape == (5, 0)
     assert ops.p_norm(x, 2.0, -1).tolist() == [0] * 5
+
+
+@pytest.mark.skipif(dist.get_world_size() > 1, reason="only the rank that overflows raises")
+def test_a_float16_term_that_overflows_raises():
+    values = np.array([6e4, 6e4, -6e4, -6e4], "float16")
+    x = dist.shard_tensor(values, mesh([0, 1]), [S0])
+    terms = dist.shard_tensor(values, mesh([[0, 1], [2, 3]]), [S0, S0]).sum()
+    for compute in (
+        x.sum,
+        lambda: x @ gs.ones([4], "float16"),
+        lambda: pending(values[0], values[2]) * 2,
+        lambda: dist.reshard(terms, terms.process_mesh, [P, R]),
+    ):
+        with pytest.raises(ValueError, match="does not fit float16"):
+            compute()
+    assert x.astype("float32").sum().item() == x.mean().item() == 0
+
+
+def test_a_float16_infinity_passes_through_a_pending_sum():
+    x = dist.shard_tensor(np.array([np.inf, 1, 2], "float16"), mesh([0, 1]), [S0])
+    assert (x.sum() * 2).item() == np.inf and (-x).max().item() == -1
