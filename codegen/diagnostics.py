@@ -93,11 +93,14 @@ class Report:
         self.failed = False
         self.sources: dict[str, list[str]] = {}
         self._found: dict[tuple[Position | None, str], Diagnostic] = {}
+        self._explained: set[Position | None] = set()
         self._budget = _SEARCH_BUDGET
 
     def add(
         self, severity: Severity, at: Position | None, message: str, suggestion: str | None = None
     ) -> None:
+        if at in self._explained:
+            return
         lines = self.sources.get(at.path, []) if at else []
         line = lines[at.line - 1] if at and 0 < at.line <= len(lines) else ""
         self.failed |= severity is Severity.ERROR
@@ -106,6 +109,11 @@ class Report:
 
     def error(self, at: Position | None, message: str) -> None:
         self.add(Severity.ERROR, at, message)
+
+    def root_cause(self, at: Position, message: str) -> None:
+        """An error that accounts for whatever else is found at that place."""
+        self.error(at, message)
+        self._explained.add(at)
 
     def warning(self, at: Position, message: str) -> None:
         self.add(Severity.WARNING, at, message)

@@ -69,7 +69,13 @@ def _damage(report: Report) -> str:
 
 
 def _meant_names(repeated: list[Draft], index: dict[str, Draft]) -> Iterator[str]:
-    """What the partners of a repeated entry call it: a copy may just not have been renamed."""
+    """What the partners of a repeated entry call it: a copy may just not have been renamed.
+
+    Where the two take different arguments, it is unclear which of them has a right to the name.
+    """
+    for copy in repeated:
+        if copy.data.get("args") != index[copy.name.text].data.get("args"):
+            yield copy.name.text
     for draft in (each for copy in repeated for each in (copy, index[copy.name.text])):
         if draft.backward and (other := index.get(draft.backward.text)) and other.forward:
             yield other.forward.name.text

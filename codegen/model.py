@@ -57,6 +57,11 @@ class Argument(NamedTuple):
     default: Constant | None = None
     optional: bool = False
 
+    @property
+    def is_in_doubt(self) -> bool:
+        """Its default could not be read, so its type may be the mistake. That has been reported."""
+        return self.default == Constant(None) and self.kind is not Kind.DTYPE
+
 
 class Output(NamedTuple):
     name: str

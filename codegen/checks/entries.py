@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Iterable, Mapping
 from itertools import pairwise
 
-from ..diagnostics import Report
+from ..diagnostics import Report, Severity
 from ..model import Constant, Kind, Role
 from ..parse.draft import Draft
 from ..parse.keys import OPERATORS, UNARY_OPERATORS
@@ -39,8 +39,18 @@ def check_links(
         report.error(target.position, f"'{target.text}' is an op, not a backward entry")
     elif other != name and other in drafts and drafts.get(name) is draft:
         cycle = ", and these keys form a cycle" if _leads_back(draft, drafts) else ""
-        message = f"'{target.text}' differentiates '{other}', not '{name}'{cycle}"
-        report.error(target.position, message)
+        if backward.forward and not cycle and not is_claimed(backward, drafts[other]):
+            at = target.position
+            message = f"'{target.text}' is the backward of '{name}' ({at.path}:{at.line})"
+            message += f", not of '{other}'; did you mean '{name}'?"
+            report.add(Severity.ERROR, backward.forward.name.position, message, name)
+        else:
+            message = f"'{target.text}' differentiates '{other}', not '{name}'{cycle}"
+            report.error(target.position, message)
+
+
+def is_claimed(backward: Draft, forward: Draft) -> bool:
+    return forward.backward is not None and forward.backward.text == backward.name.text
 
 
 def _leads_back(start: Draft, drafts: Mapping[str, Draft]) -> bool:
@@ -162,7 +172,7 @@ def _lack(draft: Draft) -> tuple[str, str] | None:
     taken = (draft.links.get(arg.name) for arg in draft.args or ())
     inputs = {link.index for link in taken if link and link.role is Role.INPUT}
     for output, index in draft.results.items():
-        if index not in inputs and not draft.unknown_names:
+        if index not in inputs and not draft.unknown_names and "args" not in draft.faulty:
             return "", f"'infer_meta.func', or '{output.removesuffix('_grad')}' among its args"
     return None
 

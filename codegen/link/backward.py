@@ -102,7 +102,7 @@ def _agrees(clause: Clause, forward: Draft, report: Report) -> bool:
             report.error(stated[index].position, f"{message} {where}; they are matched by position")
             return False
         for item, other in zip(stated, real, strict=True):
-            if item.kind is not other.kind:
+            if item.kind is not other.kind and not _in_doubt(item, other):
                 message = (
                     f"'{item.name}' is {TYPE_NAMES[item.kind]} here and {TYPE_NAMES[other.kind]}"
                 )
@@ -110,11 +110,14 @@ def _agrees(clause: Clause, forward: Draft, report: Report) -> bool:
                 return False
     for arg, real_arg in zip(clause.args or (), forward.args or (), strict=True):
         values = [each.default.value for each in (arg, real_arg) if each.default]
-        is_readable = None not in values or arg.kind is Kind.DTYPE
-        if len(values) == 2 and values[0] != values[1] and is_readable:
+        if len(values) == 2 and values[0] != values[1] and not _in_doubt(arg, real_arg):
             message = f"'{arg.name}' defaults to {values[0]!r} here and to {values[1]!r} in {where}"
             report.error(arg.position, message)
     return True
+
+
+def _in_doubt(*items: Argument | Output) -> bool:
+    return any(isinstance(item, Argument) and item.is_in_doubt for item in items)
 
 
 def _word(item: Argument | Output) -> Word:
@@ -130,7 +133,8 @@ def _link_argument(draft: Draft, arg: Argument, links: dict[str, Link], report: 
             alike = [n for n, a in draft.scope.items() if a.kind.is_tensor == arg.kind.is_tensor]
             draft.unknown(report, _word(arg), f"'{arg.name}' is not {what} of '{op}'", alike)
         return arg
-    if known.kind is not arg.kind and not {known.kind, arg.kind} <= _NUMBERS:
+    fits = known.kind is arg.kind or {known.kind, arg.kind} <= _NUMBERS
+    if not fits and not _in_doubt(known, arg):
         message = f"'{arg.name}' is {TYPE_NAMES[arg.kind]} here and {TYPE_NAMES[known.kind]}"
         report.error(arg.position, f"{message} in '{op}'")
     link = draft.links[arg.name] = links[arg.name]

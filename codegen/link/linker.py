@@ -6,7 +6,7 @@ import ast
 from collections.abc import Collection, Iterable, Mapping
 
 from ..bind import Binder
-from ..checks.entries import check_entry, check_keys, check_links
+from ..checks.entries import check_entry, check_keys, check_links, is_claimed
 from ..checks.rules import check_rule
 from ..diagnostics import Report
 from ..model import Entry, Formula, Gradient, Registry
@@ -39,6 +39,7 @@ class Linker:
         self._bodies: dict[Draft, Entry | None] = {}
         self._entries: dict[Draft, Entry | None] = {}
         self._op_names: list[str] = []
+        self._claimed = {draft.backward.text for draft in drafts.values() if draft.backward}
 
     def registry(self) -> Registry:
         for name in sorted(self.drafts):
@@ -96,7 +97,12 @@ class Linker:
         return draft
 
     def _forward_of(self, draft: Draft) -> Draft | None:
-        return self.drafts.get(draft.forward.name.text) if draft.forward else None
+        """None also where it is in doubt, for a reason that is reported elsewhere."""
+        forward = self.drafts.get(draft.forward.name.text) if draft.forward else None
+        if forward is None or forward.name.text in self._unreadable:
+            return None
+        is_stray = draft.name.text in self._claimed and not is_claimed(draft, forward)
+        return None if is_stray else forward
 
     def _complete(self, draft: Draft) -> None:
         forward, order = self._forward_of(draft), 0

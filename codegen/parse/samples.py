@@ -54,7 +54,8 @@ def _sample(draft: Draft, table: Table, report: Report) -> dict[str, Any]:
     for name, (key, value) in given.items():
         if name in args:
             try:
-                sample[name] = _argument(args[name], value, name in promoted, report)
+                if not args[name].is_in_doubt:
+                    sample[name] = _argument(args[name], value, name in promoted, report)
             except Fault as fault:
                 report.fault(fault)
         elif name.isascii() and name.isidentifier():
@@ -64,7 +65,8 @@ def _sample(draft: Draft, table: Table, report: Report) -> dict[str, Any]:
             unknown_key(key, " in a sample", args, report)
     required = (name for name, arg in args.items() if arg.default is None and not arg.optional)
     lacking = [name for name in required if name not in given]
-    if lacking and given.keys() <= args.keys() and not draft.unknown_names and not draft.faulty:
+    is_sound = given.keys() <= args.keys() and len(given) >= len(table.pairs)
+    if lacking and is_sound and not draft.unknown_names and not draft.faulty:
         report.error(table.position, f"this sample lacks {', '.join(map(repr, lacking))}")
     return dict(sorted(sample.items()))
 

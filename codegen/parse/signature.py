@@ -41,6 +41,7 @@ _ARGUMENT = re.compile(
     r"(?P<name>[^\s=]++)\s*+(?:=\s*+(?P<default>.*))?",
     re.DOTALL,
 )
+_NEXT_ARGUMENT = re.compile(r"(?<=\s)(\w++(?:\[\])?)\s++\w++")
 _OUTPUT = re.compile(
     r"(?P<type>\w++)\s*+(?P<list>\[\s*\]\s*+)?(?:\(\s*+(?P<name>[^\s()]+)\s*\)\s*+)?"
     r"(?:\{(?P<size>[^{}]*)\})?"
@@ -179,6 +180,9 @@ def _default(written: Word, name: str, kind: Kind, report: Report) -> Constant |
         message = f"bad default {quoted(written.text)} for {TYPE_NAMES[kind]} '{name}': {reason}"
     if stray := stray_character(written.text):
         report.error(written.node.at(written.offset + stray[0]), stray[1])
+    elif (next_ := _NEXT_ARGUMENT.search(written.text)) and next_[1] in TYPES:
+        at = written.node.at(written.offset + next_.start(1))
+        raise Fault(at, f"a comma is missing before {quoted(next_[0].strip())}")
     elif kind is Kind.INT and written.text in BOOLEANS:
         report.tolerate(written.position, message)
         return Constant(int(BOOLEANS[written.text]))

@@ -122,11 +122,25 @@ def parse_pairs(node: Node) -> tuple[tuple[Word, Word], ...]:
     return tuple(pairs)
 
 
+def _uncut(pairs: list[tuple[Text, Node]], report: Report) -> Iterator[tuple[Text, Node]]:
+    """The pairs, without the keys that YAML makes of the rest of `(a, b)` inside braces."""
+    last: Node | None = None
+    for key, value in pairs:
+        is_bare = isinstance(value, Text) and value.is_empty
+        if is_bare and isinstance(last, Text) and last.value.count("(") > last.value.count(")"):
+            message = "inside braces a comma ends the value; quote it, or write a list in [ ]"
+            report.root_cause(last.at(last.value.index("(")), message)
+            last = None if key.value.count(")") > key.value.count("(") else last
+        else:
+            last = value
+            yield key, value
+
+
 def fields(table: Table, report: Report) -> dict[str, tuple[Text, Node]]:
     """A mapping's keys and values, with `<<` merged in and repeated keys reported."""
     found: dict[str, tuple[Text, Node]] = {}
     bases: list[Node] = []
-    for key, value in table.pairs:
+    for key, value in _uncut(table.pairs, report):
         if key.value == "<<":
             bases += value.items if isinstance(value, Items) else [value]
         elif key.value not in found:
