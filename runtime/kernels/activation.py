@@ -154,7 +154,7 @@ def _gelu_gate(approximate: bool, x: Array, squared: Array, out: Array) -> None:
     out *= x
     np.exp(out, out)
     out += 1
-    np.reciprocal(out, out)
+    np.divide(1, out, out)  # vectorised, unlike np.reciprocal
 
 
 def _gelu_block(approximate: bool, x: Array, out: Array) -> None:

@@ -8,7 +8,8 @@ from math import inf, prod
 import numpy as np
 
 from ..axes import normalize_axes
-from ..blocks import BLOCK, as_rows, in_blocks
+from ..blocks import as_rows
+from ..buffers import LARGE
 from ..infer_meta.reduce import sum_dtype
 from ..meta import Array, Dims, DType, Meta, ShardInfo, computes_in_float32
 from ..shortcuts import Shortcut, with_shortcut
@@ -94,9 +95,9 @@ def reduce_as(x: Array, target: Array) -> Array:
     extra = x.ndim - len(shape)
     dims = tuple(range(extra))
     if 1 not in shape:
-        if x.size > 4 * BLOCK and prod(shape) <= BLOCK // 8 and x.flags.c_contiguous:
-            parts = in_blocks(lambda rows: _add(rows, 0, x.dtype), as_rows(x, extra))
-            return _add(parts, 0, x.dtype).reshape(shape)
+        if shape and x.size >= LARGE and x.dtype.char in "fd" and x.flags.c_contiguous:
+            rows = as_rows(x, extra)  # as a product, the sum is several times faster
+            return (np.ones(len(rows), x.dtype) @ rows).reshape(shape)
         return _add(x, dims, x.dtype)
     dims += tuple(dim for dim, size in enumerate(shape, extra) if size == 1)
     return _add(x, dims, x.dtype).reshape(shape)
