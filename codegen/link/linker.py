@@ -39,7 +39,8 @@ class Linker:
         self._bodies: dict[Draft, Entry | None] = {}
         self._entries: dict[Draft, Entry | None] = {}
         self._op_names: list[str] = []
-        self._claimed = {draft.backward.text for draft in drafts.values() if draft.backward}
+        unchecked = () if is_builtin else drafts.values()  # built-in ones are read only when used
+        self._claimed = {draft.backward.text for draft in unchecked if draft.backward}
 
     def registry(self) -> Registry:
         for name in sorted(self.drafts):

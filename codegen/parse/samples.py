@@ -65,7 +65,8 @@ def _sample(draft: Draft, table: Table, report: Report) -> dict[str, Any]:
             unknown_key(key, " in a sample", args, report)
     required = (name for name, arg in args.items() if arg.default is None and not arg.optional)
     lacking = [name for name in required if name not in given]
-    is_sound = given.keys() <= args.keys() and len(given) >= len(table.pairs)
+    repeats = len({key.value for key, _ in table.pairs}) < len(table.pairs)
+    is_sound = given.keys() <= args.keys() and not repeats
     if lacking and is_sound and not draft.unknown_names and not draft.faulty:
         report.error(table.position, f"this sample lacks {', '.join(map(repr, lacking))}")
     return dict(sorted(sample.items()))

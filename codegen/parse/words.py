@@ -122,12 +122,20 @@ def parse_pairs(node: Node) -> tuple[tuple[Word, Word], ...]:
     return tuple(pairs)
 
 
+def _is_cut(text: Text) -> bool:
+    """Whether a comma ended this unquoted value inside its own brackets."""
+    if text.style or text.value.count("(") <= text.value.count(")"):
+        return False
+    line = "".join(text.source.lines[text.last_line : text.last_line + 1])
+    return line[text.end_column :].lstrip().startswith(",")
+
+
 def _uncut(pairs: list[tuple[Text, Node]], report: Report) -> Iterator[tuple[Text, Node]]:
     """The pairs, without the keys that YAML makes of the rest of `(a, b)` inside braces."""
     last: Node | None = None
     for key, value in pairs:
         is_bare = isinstance(value, Text) and value.is_empty
-        if is_bare and isinstance(last, Text) and last.value.count("(") > last.value.count(")"):
+        if is_bare and isinstance(last, Text) and _is_cut(last):
             message = "inside braces a comma ends the value; quote it, or write a list in [ ]"
             report.root_cause(last.at(last.value.index("(")), message)
             last = None if key.value.count(")") > key.value.count("(") else last

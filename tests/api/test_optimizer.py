@@ -161,3 +161,13 @@ def test_bad_arguments():
     ]:
         with pytest.raises(error):
             make()
+
+
+def test_minimize_steps_at_the_rate_that_was_set():
+    w = leaf([1.0, 2.0])
+    optimizer = SGD(0.1, [w])
+    optimizer.set_lr(0.25)
+    loss = (w * w).sum()
+    loss.backward()
+    optimizer.minimize(loss)
+    assert_close(w, [0.5, 1.0])

@@ -8,6 +8,7 @@ import pytest
 from checking import FUNCTIONS, REGISTRY, edited, load, messages, sound
 
 from gradsmith.codegen import frontend
+from gradsmith.codegen.link.stored import StoredDrafts
 from gradsmith.codegen.model import Constant, Link, Role
 
 ROOT = Path(__file__).parents[2]
@@ -248,3 +249,12 @@ def test_the_stored_builtins_are_the_registry_of_the_project():
     for name, entry in registry.entries.items():
         assert repr(stored[name].data) == repr(entry.data)
         assert names(stored[name].args) == names(entry.args)
+
+
+def test_only_the_built_ins_that_a_registry_reaches_are_read(tmp_path, monkeypatch):
+    read, get = set(), StoredDrafts.__getitem__
+    monkeypatch.setattr(StoredDrafts, "__getitem__", lambda s, n: read.add(n) or get(s, n))
+    path = tmp_path / "ops.yaml"
+    path.write_text("- {op: mine, args: (Tensor x), output: Tensor, formula: out = exp(x)}\n")
+    assert frontend.load_registry([path], [], False)[1] == []
+    assert "exp" in read and "conv2d" not in read
