@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 REGISTRY := ops.yaml backward.yaml
-FOLDERS := codegen generated runtime templates
+FOLDERS := codegen generated oplib runtime templates
 
 .PHONY: setup codegen check-generated demo test test-mpi golden lint typing bench
 
@@ -13,7 +13,7 @@ $(VENV)/.installed: pyproject.toml
 	@test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)
 	@mkdir -p generated && touch -a generated/__init__.py
 	$(BIN)/python -m pip install --quiet --editable '.[dev]'
-	$(BIN)/python -m compileall -q api $(FOLDERS)
+	$(BIN)/python -m compileall -q api tools $(FOLDERS)
 	@touch $@
 
 codegen: setup
@@ -44,7 +44,7 @@ golden: setup
 # mypy and editors do not follow `package-dir`, so give them the installed layout as links.
 typing:
 	@rm -rf build/typing && mkdir -p build/typing/gradsmith
-	@for path in api/* $(FOLDERS); do ln -s ../../../$$path build/typing/gradsmith/; done
+	@for path in api/* tools/* $(FOLDERS); do ln -s ../../../$$path build/typing/gradsmith/; done
 
 lint: setup typing
 	$(BIN)/ruff check .

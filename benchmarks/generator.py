@@ -12,6 +12,7 @@ import shutil
 import subprocess
 import sys
 import time
+import tomllib
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -29,9 +30,9 @@ _DESCRIPTION = re.compile(r"^  description: .*", re.MULTILINE)
 def copy_project(scratch: Path) -> Path:
     """Lay the package out as it is installed, with its registry beside `generated`."""
     package, skipped = scratch / "gradsmith", shutil.ignore_patterns("__pycache__")
-    shutil.copytree(ROOT / "api", package, ignore=skipped)
-    for name in ("codegen", "generated", "runtime", "templates"):
-        shutil.copytree(ROOT / name, package / name, ignore=skipped)
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))
+    for name, folder in project["tool"]["setuptools"]["package-dir"].items():
+        shutil.copytree(ROOT / folder, scratch.joinpath(*name.split(".")), ignore=skipped)
     for name in ("ops.yaml", "backward.yaml"):
         shutil.copy(ROOT / name, package)
     compileall.compile_dir(package, quiet=1)
