@@ -26,6 +26,7 @@ class Purpose(Enum):
     RULE = "sharding rule", "rules"
     COMPOSITE = "tensor function", "composites"
     HELPER = "helper", "helpers"
+    REFERENCE = "reference function", "references"
 
     def __init__(self, noun: str, home: str) -> None:
         self.noun, self.home = noun, f"gradsmith.runtime.{home}"

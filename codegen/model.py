@@ -169,6 +169,7 @@ class Entry(NamedTuple):
     global_shape: str | None = None
     formula: Formula | None = None
     composite: Function | None = None
+    reference: Function | None = None  # only `verify` calls it, with all of `args`
     data_type: tuple[str | Constant, ...] = ()  # candidates, first one given wins
     promote: tuple[str, ...] = ()
     floating: tuple[str, ...] = ()

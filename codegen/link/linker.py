@@ -158,6 +158,7 @@ class Linker:
             global_shape=draft.global_shape.text if draft.global_shape else None,
             formula=formula,
             composite=steps.composite,
+            reference=steps.reference,
             data_type=draft.params(draft.data_type),
             promote=_texts(draft.promote),
             floating=_texts(draft.floating),

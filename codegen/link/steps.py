@@ -1,4 +1,4 @@
-"""Binds an entry's kernel, `infer_meta` function, rule and composite."""
+"""Binds an entry's kernel, `infer_meta` function, rule, composite and reference."""
 
 from __future__ import annotations
 
@@ -20,12 +20,13 @@ class Steps(NamedTuple):
     infer_meta: Step | None
     rule: SpmdRule | None
     composite: Function | None
+    reference: Function | None
 
 
 def bind_steps(linker: Linker, draft: Draft) -> Steps:
     binder = linker.binder
     found = binder.find(Purpose.KERNEL, draft.kernel.text) if draft.kernel else None
-    kernel = infer_meta = composite = rule = None
+    kernel = infer_meta = composite = reference = rule = None
     if draft.kernel:
         kernel = Step(_bind_kernel(linker, draft, found), draft.params(draft.kernel_params))
     if name := draft.infer_meta:
@@ -40,7 +41,10 @@ def bind_steps(linker: Linker, draft: Draft) -> Steps:
         name = draft.composite.name
         match = binder.find(Purpose.COMPOSITE, name.text, found)
         composite = binder.bind(Purpose.COMPOSITE, name, match, _call(draft, "args", None, True))
-    return Steps(kernel, infer_meta, _rule(draft, rule), composite)
+    if name := draft.reference:
+        match = binder.find(Purpose.REFERENCE, name.text, found)
+        reference = binder.bind(Purpose.REFERENCE, name, match, _call(draft, "args", None, True))
+    return Steps(kernel, infer_meta, _rule(draft, rule), composite, reference)
 
 
 def _call(draft: Draft, key: str, given: Params | None, same_order: bool = False) -> Call | None:

@@ -38,6 +38,7 @@ class Draft:
     formula: Script | None = None
     invoke: Script | None = None
     composite: Composite | None = None
+    reference: Word | None = None
     kernel: Word | None = None
     kernel_params: Params | None = None
     data_type: Params = ()

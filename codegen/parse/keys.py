@@ -122,6 +122,9 @@ KEYS: dict[str, Key] = {
         "The Python operator that calls the op.",
     ),
     "samples": Key("samples", _form(lambda node: node, "samples"), "Inputs for gradsmith verify."),
+    "reference": Key(
+        "reference", _FUNCTION, "A function over arrays that gradsmith verify takes as the truth."
+    ),
     **dict.fromkeys(("traits", "interfaces", "support_dygraph_mode", "support_tensor"), _IGNORED),
 }
 

@@ -17,6 +17,7 @@ from gradsmith.runtime.state import changed_state
 from ._case import Case, Fault, Subject, raised
 from ._derivatives import check_gradients
 from ._kernels import check_formula, check_inplace, check_kernel, gradient_kernel_cases
+from ._reference import check_reference
 from ._report import Check, Finding
 from ._samples import Sample, variations, widened
 from ._search import lacking_rows, propose_rule
@@ -42,6 +43,7 @@ def _check_gradient_kernels(case: Case) -> None:
     for call in gradient_kernel_cases(case):
         try:
             check_kernel(call)
+            check_reference(call)
         except Fault:
             raise
         except Exception as error:
@@ -65,12 +67,17 @@ def _check_rules(case: Case) -> None:
 # Nothing can be concluded from an op that fails one of the first.
 _FIRST: dict[Check, _Test] = {"kernel": check_kernel, "samples": _check_dense}
 _REST: dict[Check, _Test] = {
+    "reference": check_reference,
     "formula": check_formula,
     "gradient": _check_gradients,
     "inplace": check_inplace,
     "sharding": _check_rules,
 }
-_WIDE: dict[Check, _Test] = {"formula": check_formula, "gradient": _check_gradients}
+_WIDE: dict[Check, _Test] = {
+    "reference": check_reference,
+    "formula": check_formula,
+    "gradient": _check_gradients,
+}
 
 
 def _usable(subject: Subject, sample: Sample) -> Case | None:

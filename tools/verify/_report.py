@@ -8,7 +8,7 @@ from typing import Literal
 from gradsmith.codegen.diagnostics import printable
 from gradsmith.codegen.names import counted
 
-Check = Literal["samples", "kernel", "formula", "gradient", "inplace", "sharding"]
+Check = Literal["samples", "kernel", "reference", "formula", "gradient", "inplace", "sharding"]
 
 
 @dataclass(frozen=True)
