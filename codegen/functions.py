@@ -7,29 +7,41 @@ can be gathered in another process meanwhile.
 from __future__ import annotations
 
 import importlib
-import importlib.util
 import inspect
 import pkgutil
+import re
 from collections.abc import Callable, Collection, Iterator
 from enum import Enum
 from inspect import Parameter
+from types import ModuleType
 from typing import Any, NamedTuple
 
 from .parallel import Job
 
 
 class Purpose(Enum):
-    """A kind of function: what messages call it, and where its built-ins are."""
+    """A kind of function, by what messages call it."""
 
-    KERNEL = "kernel", "kernels"
-    INFER_META = "infer_meta function", "infer_meta"
-    RULE = "sharding rule", "rules"
-    COMPOSITE = "tensor function", "composites"
-    HELPER = "helper", "helpers"
-    REFERENCE = "reference function", "references"
+    KERNEL = "kernel"
+    INFER_META = "infer_meta function"
+    RULE = "sharding rule"
+    COMPOSITE = "tensor function"
+    HELPER = "helper"
+    REFERENCE = "reference function"
 
-    def __init__(self, noun: str, home: str) -> None:
-        self.noun, self.home = noun, f"gradsmith.runtime.{home}"
+    @property
+    def noun(self) -> str:
+        return self.value
+
+
+# Some of Paddle's names go on after the suffix, as `concat_infer_spmd_dynamic` does.
+_SUFFIXES = {
+    "_infer_meta": Purpose.INFER_META,
+    "_infer_spmd": Purpose.RULE,
+    "_rule$": Purpose.RULE,
+    "_impl$": Purpose.COMPOSITE,
+    "_reference$": Purpose.REFERENCE,
+}
 
 
 class Signature(NamedTuple):
@@ -89,25 +101,34 @@ class RuntimeFacts(NamedTuple):
     functions: dict[Purpose, list[tuple[str, str, Signature]]]  # with their modules and names
 
 
-def _functions(purpose: Purpose) -> Iterator[tuple[str, str, Signature]]:
-    if importlib.util.find_spec(purpose.home) is None:
-        return
-    home = importlib.import_module(purpose.home)
-    modules = [home]
-    if hasattr(home, "__path__"):
-        names = sorted(info.name for info in pkgutil.iter_modules(home.__path__))
-        modules = [importlib.import_module(f"{purpose.home}.{n}") for n in names if n[0] != "_"]
-    for module in modules:
-        for name in getattr(module, "__all__", ()):
-            if callable(value := getattr(module, name)):
-                yield module.__name__, name, signature_of(value)
+def _purpose_of(name: str, function: object) -> Purpose:
+    named = (purpose for suffix, purpose in _SUFFIXES.items() if re.search(suffix, name))
+    return next(named, Purpose[getattr(function, "purpose", "KERNEL")])
+
+
+def _defined_in(module: ModuleType) -> Iterator[tuple[str, Callable[..., Any]]]:
+    """Its public functions and ufuncs, less those that it imports for its own use."""
+    for name, value in vars(module).items():
+        if inspect.isfunction(value):
+            is_own = value.__module__ == module.__name__ or value.__name__ != name
+        else:
+            is_own = hasattr(value, "nin")
+        if is_own and name[0] != "_":
+            yield name, value
 
 
 def _survey() -> RuntimeFacts:
+    from gradsmith import oplib
     from gradsmith.runtime import package, support
 
-    functions = {purpose: list(_functions(purpose)) for purpose in Purpose}
-    return RuntimeFacts(package.FORMAT, support.__all__, functions)
+    facts = RuntimeFacts(package.FORMAT, support.__all__, {purpose: [] for purpose in Purpose})
+    for family in pkgutil.iter_modules(oplib.__path__):
+        if family.name[0] != "_":
+            module = importlib.import_module(f"{oplib.__name__}.{family.name}")
+            for name, function in _defined_in(module):
+                found = module.__name__, name, signature_of(function)
+                facts.functions[_purpose_of(name, function)].append(found)
+    return facts
 
 
 RUNTIME = Job(_survey)

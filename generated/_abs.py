@@ -2,12 +2,9 @@
 from collections.abc import Sequence
 from typing import Any
 
-from gradsmith.runtime.infer_meta.elementwise import real_and_imag_infer_meta
-from gradsmith.runtime.kernels.elementwise import (
-    abs_ as abs_kernel,
-    conj as conj_kernel,
-    sign as sign_kernel,
-)
+from gradsmith.oplib.arithmetic import abs_ as abs_kernel, sign as sign_kernel
+from gradsmith.oplib.common import real_and_imag_infer_meta
+from gradsmith.oplib.convert import conj as conj_kernel
 from gradsmith.runtime.support import (
     Array,
     Edges,

@@ -2,8 +2,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from gradsmith.runtime.infer_meta.join import add_n_infer_meta
-from gradsmith.runtime.kernels.join import add_n as add_n_kernel
+from gradsmith.oplib.join import add_n as add_n_kernel, add_n_infer_meta
 from gradsmith.runtime.support import (
     Edges,
     GradNode,

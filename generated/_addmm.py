@@ -2,11 +2,9 @@
 from collections.abc import Sequence
 from typing import Any
 
-from gradsmith.runtime.infer_meta.products import addmm_infer_meta
-from gradsmith.runtime.kernels.matmul import matmul as matmul_kernel
-from gradsmith.runtime.kernels.products import addmm as addmm_kernel
-from gradsmith.runtime.kernels.reduce import reduce_as as reduce_as_kernel
-from gradsmith.runtime.rules.products import addmm_rule
+from gradsmith.oplib.arithmetic import reduce_as as reduce_as_kernel
+from gradsmith.oplib.matmul import matmul as matmul_kernel
+from gradsmith.oplib.products import addmm as addmm_kernel, addmm_infer_meta, addmm_rule
 from gradsmith.runtime.support import (
     Array,
     Edges,

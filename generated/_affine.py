@@ -2,13 +2,13 @@
 from collections.abc import Sequence
 from typing import Any
 
-from gradsmith.runtime.infer_meta.matmul import affine_infer_meta
-from gradsmith.runtime.kernels.matmul import (
+from gradsmith.oplib.arithmetic import reduce_as as reduce_as_kernel
+from gradsmith.oplib.matmul import (
     affine as affine_kernel,
+    affine_infer_meta,
     matmul as matmul_kernel,
     sum_outer as sum_outer_kernel,
 )
-from gradsmith.runtime.kernels.reduce import reduce_as as reduce_as_kernel
 from gradsmith.runtime.support import (
     Array,
     Edges,

@@ -2,10 +2,9 @@
 from collections.abc import Sequence
 from typing import Any
 
-from gradsmith.runtime.infer_meta.sort import argsort_infer_meta
-from gradsmith.runtime.kernels.indexing import take_along_axis_grad as take_along_axis_grad_kernel
-from gradsmith.runtime.kernels.sort import argsort as argsort_kernel
-from gradsmith.runtime.rules.lanes import lanes_with_indices_rule
+from gradsmith.oplib.common import lanes_with_indices_rule
+from gradsmith.oplib.indexing import take_along_axis_grad as take_along_axis_grad_kernel
+from gradsmith.oplib.sort import argsort as argsort_kernel, argsort_infer_meta
 from gradsmith.runtime.support import (
     Array,
     Edges,

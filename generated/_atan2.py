@@ -2,9 +2,8 @@
 from collections.abc import Sequence
 from typing import Any
 
-from gradsmith.runtime.infer_meta.elementwise import atan2_infer_meta
-from gradsmith.runtime.kernels.elementwise import atan2 as atan2_kernel
-from gradsmith.runtime.kernels.reduce import reduce_as as reduce_as_kernel
+from gradsmith.oplib.arithmetic import reduce_as as reduce_as_kernel
+from gradsmith.oplib.elementary import atan2 as atan2_kernel, atan2_infer_meta
 from gradsmith.runtime.support import (
     Array,
     Edges,

@@ -2,16 +2,16 @@
 from collections.abc import Sequence
 from typing import Any
 
-from gradsmith.runtime.helpers.channel_norm import (
+from gradsmith.oplib.channel_norm import (
+    batch_norm as batch_norm_kernel,
+    batch_norm_infer_meta,
+    batch_norm_rule,
     channel_shape,
     count_per_channel,
     dims_beside_channels,
     uses_running_statistics,
 )
-from gradsmith.runtime.helpers.core import accumulator
-from gradsmith.runtime.infer_meta.channel_norm import batch_norm_infer_meta
-from gradsmith.runtime.kernels.channel_norm import batch_norm as batch_norm_kernel
-from gradsmith.runtime.rules.channel_norm import batch_norm_rule
+from gradsmith.oplib.common import accumulator
 from gradsmith.runtime.support import (
     Edges,
     GradNode,

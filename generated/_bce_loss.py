@@ -2,15 +2,11 @@
 from collections.abc import Sequence
 from typing import Any
 
-from gradsmith.runtime.helpers.core import accumulator
-from gradsmith.runtime.infer_meta.losses import bce_loss_infer_meta
-from gradsmith.runtime.kernels.elementwise import (
-    cast as cast_kernel,
-    log as log_kernel,
-    log1p as log1p_kernel,
-    maximum as maximum_kernel,
-)
-from gradsmith.runtime.kernels.losses import bce_loss as bce_loss_kernel
+from gradsmith.oplib.arithmetic import maximum as maximum_kernel
+from gradsmith.oplib.common import accumulator
+from gradsmith.oplib.convert import cast as cast_kernel
+from gradsmith.oplib.elementary import log as log_kernel, log1p as log1p_kernel
+from gradsmith.oplib.losses import bce_loss as bce_loss_kernel, bce_loss_infer_meta
 from gradsmith.runtime.support import (
     Array,
     Edges,

@@ -2,8 +2,11 @@
 from collections.abc import Sequence
 from typing import Any
 
-from gradsmith.runtime.infer_meta.indexing import bincount_infer_meta
-from gradsmith.runtime.kernels.indexing import bincount as bincount_kernel, gather as gather_kernel
+from gradsmith.oplib.indexing import (
+    bincount as bincount_kernel,
+    bincount_infer_meta,
+    gather as gather_kernel,
+)
 from gradsmith.runtime.support import (
     Array,
     Edges,

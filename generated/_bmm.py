@@ -2,8 +2,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from gradsmith.runtime.infer_meta.matmul import bmm_infer_meta
-from gradsmith.runtime.kernels.matmul import bmm as bmm_kernel, matmul as matmul_kernel
+from gradsmith.oplib.matmul import bmm as bmm_kernel, bmm_infer_meta, matmul as matmul_kernel
 from gradsmith.runtime.support import (
     Array,
     Edges,

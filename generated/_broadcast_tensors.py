@@ -2,8 +2,10 @@
 from collections.abc import Sequence
 from typing import Any
 
-from gradsmith.runtime.infer_meta.rearrange import broadcast_tensors_infer_meta
-from gradsmith.runtime.kernels.rearrange import broadcast_tensors as broadcast_tensors_kernel
+from gradsmith.oplib.rearrange import (
+    broadcast_tensors as broadcast_tensors_kernel,
+    broadcast_tensors_infer_meta,
+)
 from gradsmith.runtime.support import (
     Edges,
     GradNode,

@@ -2,8 +2,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from gradsmith.runtime.infer_meta.elementwise import cast_infer_meta
-from gradsmith.runtime.kernels.elementwise import cast as cast_kernel
+from gradsmith.oplib.convert import cast as cast_kernel, cast_infer_meta
 from gradsmith.runtime.support import (
     Array,
     DTypeLike,

@@ -2,12 +2,9 @@
 from collections.abc import Sequence
 from typing import Any
 
-from gradsmith.runtime.infer_meta.activation import nonzero_factor_infer_meta
-from gradsmith.runtime.kernels.activation import celu as celu_kernel
-from gradsmith.runtime.kernels.elementwise import (
-    exp as exp_kernel,
-    zero_unless as zero_unless_kernel,
-)
+from gradsmith.oplib.activation import celu as celu_kernel, nonzero_factor_infer_meta
+from gradsmith.oplib.choose import zero_unless as zero_unless_kernel
+from gradsmith.oplib.elementary import exp as exp_kernel
 from gradsmith.runtime.support import (
     Array,
     Edges,

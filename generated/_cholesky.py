@@ -2,13 +2,13 @@
 from collections.abc import Sequence
 from typing import Any
 
-from gradsmith.runtime.helpers.products import last_two_swapped
-from gradsmith.runtime.infer_meta.solvers import cholesky_infer_meta
-from gradsmith.runtime.kernels.elementwise import conj as conj_kernel
-from gradsmith.runtime.kernels.matmul import matmul as matmul_kernel
-from gradsmith.runtime.kernels.shape import transpose as transpose_kernel
-from gradsmith.runtime.kernels.solvers import (
+from gradsmith.oplib.common import last_two_swapped
+from gradsmith.oplib.convert import conj as conj_kernel
+from gradsmith.oplib.matmul import matmul as matmul_kernel
+from gradsmith.oplib.shape import transpose as transpose_kernel
+from gradsmith.oplib.solvers import (
     cholesky as cholesky_kernel,
+    cholesky_infer_meta,
     triangular_solve as triangular_solve_kernel,
 )
 from gradsmith.runtime.support import (

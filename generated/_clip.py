@@ -2,9 +2,9 @@
 from collections.abc import Sequence
 from typing import Any
 
-from gradsmith.runtime.infer_meta.elementwise import clip_infer_meta
-from gradsmith.runtime.kernels.elementwise import (
+from gradsmith.oplib.choose import (
     clip as clip_kernel,
+    clip_infer_meta,
     zero_unless as zero_unless_kernel,
 )
 from gradsmith.runtime.support import (

@@ -2,9 +2,11 @@
 from collections.abc import Sequence
 from typing import Any
 
-from gradsmith.runtime.infer_meta.join import concat_infer_meta
-from gradsmith.runtime.kernels.join import concat as concat_kernel
-from gradsmith.runtime.rules.shape import concat_infer_spmd_dynamic
+from gradsmith.oplib.join import (
+    concat as concat_kernel,
+    concat_infer_meta,
+    concat_infer_spmd_dynamic,
+)
 from gradsmith.runtime.support import (
     Edges,
     GradNode,

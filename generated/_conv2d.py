@@ -2,10 +2,13 @@
 from collections.abc import Sequence
 from typing import Any
 
-from gradsmith.runtime.helpers.conv import explicit_paddings, image_size
-from gradsmith.runtime.infer_meta.conv import conv_infer_meta
-from gradsmith.runtime.kernels.conv import conv2d as conv2d_kernel
-from gradsmith.runtime.rules.images import conv2d_infer_spmd
+from gradsmith.oplib.conv import (
+    conv2d as conv2d_kernel,
+    conv2d_infer_spmd,
+    conv_infer_meta,
+    explicit_paddings,
+    image_size,
+)
 from gradsmith.runtime.support import (
     Array,
     Edges,

@@ -2,11 +2,15 @@
 from collections.abc import Sequence
 from typing import Any
 
-from gradsmith.runtime.helpers.conv import explicit_paddings, image_size, spilled_steps
-from gradsmith.runtime.infer_meta.conv import conv2d_transpose_infer_meta
-from gradsmith.runtime.kernels.conv import conv2d_transpose as conv2d_transpose_kernel
-from gradsmith.runtime.kernels.padding import pad as pad_kernel
-from gradsmith.runtime.rules.images import conv2d_transpose_rule
+from gradsmith.oplib.conv import (
+    conv2d_transpose as conv2d_transpose_kernel,
+    conv2d_transpose_infer_meta,
+    conv2d_transpose_rule,
+    explicit_paddings,
+    image_size,
+    spilled_steps,
+)
+from gradsmith.oplib.padding import pad as pad_kernel
 from gradsmith.runtime.support import (
     Array,
     Edges,

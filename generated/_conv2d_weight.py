@@ -2,10 +2,12 @@
 from collections.abc import Sequence
 from typing import Any
 
-from gradsmith.runtime.helpers.conv import image_size
-from gradsmith.runtime.infer_meta.conv import conv2d_weight_infer_meta
-from gradsmith.runtime.kernels.conv import conv2d_weight as conv2d_weight_kernel
-from gradsmith.runtime.rules.images import conv2d_weight_rule
+from gradsmith.oplib.conv import (
+    conv2d_weight as conv2d_weight_kernel,
+    conv2d_weight_infer_meta,
+    conv2d_weight_rule,
+    image_size,
+)
 from gradsmith.runtime.support import (
     Array,
     Edges,

@@ -2,9 +2,12 @@
 from collections.abc import Sequence
 from typing import Any
 
-from gradsmith.runtime.infer_meta.elementwise import real_infer_meta
-from gradsmith.runtime.kernels.elementwise import copysign as copysign_kernel, sign as sign_kernel
-from gradsmith.runtime.kernels.reduce import reduce_as as reduce_as_kernel
+from gradsmith.oplib.arithmetic import (
+    copysign as copysign_kernel,
+    reduce_as as reduce_as_kernel,
+    sign as sign_kernel,
+)
+from gradsmith.oplib.common import real_infer_meta
 from gradsmith.runtime.support import (
     Array,
     Edges,

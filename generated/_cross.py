@@ -2,9 +2,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from gradsmith.runtime.infer_meta.products import cross_infer_meta
-from gradsmith.runtime.kernels.products import cross as cross_kernel
-from gradsmith.runtime.rules.products import cross_rule
+from gradsmith.oplib.products import cross as cross_kernel, cross_infer_meta, cross_rule
 from gradsmith.runtime.support import (
     Array,
     Edges,

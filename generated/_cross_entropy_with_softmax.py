@@ -2,12 +2,12 @@
 from collections.abc import Sequence
 from typing import Any
 
-from gradsmith.runtime.helpers.core import accumulator
-from gradsmith.runtime.infer_meta.softmax import cross_entropy_with_softmax_infer_meta
-from gradsmith.runtime.kernels.softmax import (
+from gradsmith.oplib.common import accumulator
+from gradsmith.oplib.cross_entropy import (
     cross_entropy_with_softmax as cross_entropy_with_softmax_kernel,
+    cross_entropy_with_softmax_infer_meta,
+    cross_entropy_with_softmax_infer_spmd,
 )
-from gradsmith.runtime.rules.softmax import cross_entropy_with_softmax_infer_spmd
 from gradsmith.runtime.support import (
     Edges,
     GradNode,

@@ -2,10 +2,9 @@
 from collections.abc import Sequence
 from typing import Any
 
-from gradsmith.runtime.infer_meta.scan import cum_with_indices_infer_meta
-from gradsmith.runtime.kernels.indexing import take_along_axis_grad as take_along_axis_grad_kernel
-from gradsmith.runtime.kernels.scan import cummax as cummax_kernel
-from gradsmith.runtime.rules.lanes import lanes_with_indices_rule
+from gradsmith.oplib.common import lanes_with_indices_rule
+from gradsmith.oplib.indexing import take_along_axis_grad as take_along_axis_grad_kernel
+from gradsmith.oplib.scan import cum_with_indices_infer_meta, cummax as cummax_kernel
 from gradsmith.runtime.support import (
     Array,
     DTypeLike,

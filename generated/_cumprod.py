@@ -2,12 +2,8 @@
 from collections.abc import Sequence
 from typing import Any
 
-from gradsmith.runtime.infer_meta.elementwise import unchanged_check_axis_infer_meta
-from gradsmith.runtime.kernels.scan import (
-    cumprod as cumprod_kernel,
-    linear_scan as linear_scan_kernel,
-)
-from gradsmith.runtime.rules.lanes import lanes_rule
+from gradsmith.oplib.common import lanes_rule, unchanged_check_axis_infer_meta
+from gradsmith.oplib.scan import cumprod as cumprod_kernel, linear_scan as linear_scan_kernel
 from gradsmith.runtime.support import (
     Array,
     Edges,

@@ -2,10 +2,12 @@
 from collections.abc import Sequence
 from typing import Any
 
-from gradsmith.runtime.infer_meta.scan import cum_scalar_axis_infer_meta
-from gradsmith.runtime.kernels.scan import cumsum as cumsum_kernel
-from gradsmith.runtime.kernels.shape import reshape as reshape_kernel
-from gradsmith.runtime.rules.lanes import cum_sum_infer_spmd_dynamic
+from gradsmith.oplib.scan import (
+    cum_scalar_axis_infer_meta,
+    cum_sum_infer_spmd_dynamic,
+    cumsum as cumsum_kernel,
+)
+from gradsmith.oplib.shape import reshape as reshape_kernel
 from gradsmith.runtime.support import (
     Array,
     Edges,

@@ -2,9 +2,9 @@
 from collections.abc import Sequence
 from typing import Any
 
-from gradsmith.runtime.helpers.products import last_two_swapped
-from gradsmith.runtime.infer_meta.solvers import det_infer_meta
-from gradsmith.runtime.kernels.solvers import (
+from gradsmith.oplib.common import last_two_swapped
+from gradsmith.oplib.solvers import (
+    det_infer_meta,
     determinant as determinant_kernel,
     determinant_grad as determinant_grad_kernel,
 )

@@ -2,13 +2,13 @@
 from collections.abc import Sequence
 from typing import Any
 
-from gradsmith.runtime.infer_meta.diagonal import diag_infer_meta
-from gradsmith.runtime.kernels.diagonal import (
+from gradsmith.oplib.diagonal import (
     diag as diag_kernel,
+    diag_infer_meta,
     diagonal as diagonal_kernel,
     diagonal_grad as diagonal_grad_kernel,
 )
-from gradsmith.runtime.kernels.shape import reshape as reshape_kernel
+from gradsmith.oplib.shape import reshape as reshape_kernel
 from gradsmith.runtime.support import (
     Array,
     Edges,

@@ -2,12 +2,12 @@
 from collections.abc import Sequence
 from typing import Any
 
-from gradsmith.runtime.infer_meta.diagonal import diag_embed_infer_meta
-from gradsmith.runtime.kernels.diagonal import (
+from gradsmith.oplib.diagonal import (
     diag_embed as diag_embed_kernel,
+    diag_embed_infer_meta,
+    diag_embed_rule,
     diagonal as diagonal_kernel,
 )
-from gradsmith.runtime.rules.diagonal import diag_embed_rule
 from gradsmith.runtime.support import (
     Array,
     Edges,

@@ -2,12 +2,12 @@
 from collections.abc import Sequence
 from typing import Any
 
-from gradsmith.runtime.infer_meta.diagonal import diagonal_infer_meta
-from gradsmith.runtime.kernels.diagonal import (
+from gradsmith.oplib.diagonal import (
     diagonal as diagonal_kernel,
     diagonal_grad as diagonal_grad_kernel,
+    diagonal_infer_meta,
+    diagonal_rule,
 )
-from gradsmith.runtime.rules.diagonal import diagonal_rule
 from gradsmith.runtime.support import (
     Array,
     Edges,

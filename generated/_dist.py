@@ -2,17 +2,16 @@
 from collections.abc import Sequence
 from typing import Any
 
-from gradsmith.runtime.infer_meta.products import dist_infer_meta
-from gradsmith.runtime.kernels.elementwise import (
+from gradsmith.oplib.arithmetic import (
     abs_ as abs_kernel,
     maximum as maximum_kernel,
     pow_ as pow_kernel,
+    reduce_as as reduce_as_kernel,
     sign as sign_kernel,
-    where as where_kernel,
 )
-from gradsmith.runtime.kernels.products import dist as dist_kernel
-from gradsmith.runtime.kernels.reduce import reduce_as as reduce_as_kernel, sum_ as sum_kernel
-from gradsmith.runtime.rules.products import dist_rule
+from gradsmith.oplib.choose import where as where_kernel
+from gradsmith.oplib.norms import dist as dist_kernel, dist_infer_meta, dist_rule
+from gradsmith.oplib.reduce import sum_ as sum_kernel
 from gradsmith.runtime.support import (
     Array,
     Edges,

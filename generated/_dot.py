@@ -2,9 +2,8 @@
 from collections.abc import Sequence
 from typing import Any
 
-from gradsmith.runtime.infer_meta.products import dot_infer_meta
-from gradsmith.runtime.kernels.products import dot as dot_kernel
-from gradsmith.runtime.kernels.shape import unsqueeze as unsqueeze_kernel
+from gradsmith.oplib.products import dot as dot_kernel, dot_infer_meta
+from gradsmith.oplib.shape import unsqueeze as unsqueeze_kernel
 from gradsmith.runtime.support import (
     Array,
     Edges,

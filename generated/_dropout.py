@@ -2,14 +2,14 @@
 from collections.abc import Sequence
 from typing import Any
 
-from gradsmith.runtime.helpers.core import dropout_factor
-from gradsmith.runtime.infer_meta.creation import dropout_infer_meta
-from gradsmith.runtime.kernels.elementwise import (
-    scale as scale_kernel,
-    zero_unless as zero_unless_kernel,
+from gradsmith.oplib.arithmetic import scale as scale_kernel
+from gradsmith.oplib.choose import zero_unless as zero_unless_kernel
+from gradsmith.oplib.random import (
+    dropout as dropout_kernel,
+    dropout_factor,
+    dropout_infer_meta,
+    dropout_infer_spmd,
 )
-from gradsmith.runtime.kernels.random import dropout as dropout_kernel
-from gradsmith.runtime.rules.elementwise import dropout_infer_spmd
 from gradsmith.runtime.support import (
     Array,
     Edges,

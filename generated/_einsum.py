@@ -2,10 +2,12 @@
 from collections.abc import Sequence
 from typing import Any
 
-from gradsmith.runtime.helpers.products import einsum_adjoints
-from gradsmith.runtime.infer_meta.products import einsum_infer_meta
-from gradsmith.runtime.kernels.products import einsum as einsum_kernel
-from gradsmith.runtime.rules.products import einsum_rule
+from gradsmith.oplib.einsum import (
+    einsum as einsum_kernel,
+    einsum_adjoints,
+    einsum_infer_meta,
+    einsum_rule,
+)
 from gradsmith.runtime.support import (
     Edges,
     GradNode,

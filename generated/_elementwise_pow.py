@@ -2,12 +2,12 @@
 from collections.abc import Sequence
 from typing import Any
 
-from gradsmith.runtime.infer_meta.elementwise import numeric_infer_meta
-from gradsmith.runtime.kernels.elementwise import (
+from gradsmith.oplib.arithmetic import (
     elementwise_pow as elementwise_pow_kernel,
-    log as log_kernel,
+    reduce_as as reduce_as_kernel,
 )
-from gradsmith.runtime.kernels.reduce import reduce_as as reduce_as_kernel
+from gradsmith.oplib.common import numeric_infer_meta
+from gradsmith.oplib.elementary import log as log_kernel
 from gradsmith.runtime.support import (
     Array,
     Edges,

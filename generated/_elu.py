@@ -2,13 +2,10 @@
 from collections.abc import Sequence
 from typing import Any
 
-from gradsmith.runtime.infer_meta.elementwise import real_infer_meta
-from gradsmith.runtime.kernels.activation import elu as elu_kernel
-from gradsmith.runtime.kernels.elementwise import (
-    exp as exp_kernel,
-    where as where_kernel,
-    zero_unless as zero_unless_kernel,
-)
+from gradsmith.oplib.activation import elu as elu_kernel
+from gradsmith.oplib.choose import where as where_kernel, zero_unless as zero_unless_kernel
+from gradsmith.oplib.common import real_infer_meta
+from gradsmith.oplib.elementary import exp as exp_kernel
 from gradsmith.runtime.support import (
     Array,
     Edges,

@@ -2,9 +2,11 @@
 from collections.abc import Sequence
 from typing import Any
 
-from gradsmith.runtime.infer_meta.embedding import embedding_infer_meta
-from gradsmith.runtime.kernels.embedding import embedding as embedding_kernel
-from gradsmith.runtime.rules.matmul import embedding_infer_spmd
+from gradsmith.oplib.embedding import (
+    embedding as embedding_kernel,
+    embedding_infer_meta,
+    embedding_infer_spmd,
+)
 from gradsmith.runtime.support import (
     Array,
     Edges,

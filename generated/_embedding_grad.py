@@ -2,9 +2,11 @@
 from collections.abc import Sequence
 from typing import Any
 
-from gradsmith.runtime.infer_meta.elementwise import unchanged_infer_meta
-from gradsmith.runtime.kernels.embedding import embedding_grad as embedding_grad_kernel
-from gradsmith.runtime.rules.matmul import embedding_grad_infer_spmd
+from gradsmith.oplib.common import unchanged_infer_meta
+from gradsmith.oplib.embedding import (
+    embedding_grad as embedding_grad_kernel,
+    embedding_grad_infer_spmd,
+)
 from gradsmith.runtime.support import (
     Array,
     Edges,

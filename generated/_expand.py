@@ -2,9 +2,8 @@
 from collections.abc import Sequence
 from typing import Any
 
-from gradsmith.runtime.infer_meta.shape import expand_infer_meta
-from gradsmith.runtime.kernels.reduce import reduce_as as reduce_as_kernel
-from gradsmith.runtime.kernels.shape import expand as expand_kernel
+from gradsmith.oplib.arithmetic import reduce_as as reduce_as_kernel
+from gradsmith.oplib.rearrange import expand as expand_kernel, expand_infer_meta
 from gradsmith.runtime.support import (
     Array,
     Edges,

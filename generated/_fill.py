@@ -2,8 +2,8 @@
 from collections.abc import Sequence
 from typing import Any
 
-from gradsmith.runtime.infer_meta.elementwise import unchanged_infer_meta
-from gradsmith.runtime.kernels.creation import fill as fill_kernel
+from gradsmith.oplib.common import unchanged_infer_meta
+from gradsmith.oplib.creation import fill as fill_kernel
 from gradsmith.runtime.support import (
     Array,
     Edges,

@@ -2,9 +2,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from gradsmith.runtime.infer_meta.shape import flatten_infer_meta
-from gradsmith.runtime.kernels.shape import flatten as flatten_kernel
-from gradsmith.runtime.rules.shape import flatten_infer_spmd
+from gradsmith.oplib.shape import flatten as flatten_kernel, flatten_infer_meta, flatten_infer_spmd
 from gradsmith.runtime.support import (
     Array,
     Edges,

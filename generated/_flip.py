@@ -2,9 +2,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from gradsmith.runtime.infer_meta.shape import flip_infer_meta
-from gradsmith.runtime.kernels.shape import flip as flip_kernel
-from gradsmith.runtime.rules.shape import flip_infer_spmd
+from gradsmith.oplib.rearrange import flip as flip_kernel, flip_infer_meta, flip_infer_spmd
 from gradsmith.runtime.support import (
     Array,
     Edges,

@@ -2,13 +2,10 @@
 from collections.abc import Sequence
 from typing import Any
 
-from gradsmith.runtime.infer_meta.elementwise import ordered_infer_meta
-from gradsmith.runtime.kernels.compare import isnan as isnan_kernel
-from gradsmith.runtime.kernels.elementwise import (
-    fmin as fmin_kernel,
-    zero_unless as zero_unless_kernel,
-)
-from gradsmith.runtime.kernels.reduce import reduce_as as reduce_as_kernel
+from gradsmith.oplib.arithmetic import fmin as fmin_kernel, reduce_as as reduce_as_kernel
+from gradsmith.oplib.choose import zero_unless as zero_unless_kernel
+from gradsmith.oplib.common import ordered_infer_meta
+from gradsmith.oplib.compare import isnan as isnan_kernel
 from gradsmith.runtime.support import (
     Array,
     Edges,

@@ -2,9 +2,12 @@
 from collections.abc import Sequence
 from typing import Any
 
-from gradsmith.runtime.infer_meta.conv import fold_infer_meta
-from gradsmith.runtime.kernels.conv import fold as fold_kernel, unfold as unfold_kernel
-from gradsmith.runtime.rules.images import fold_rule
+from gradsmith.oplib.patches import (
+    fold as fold_kernel,
+    fold_infer_meta,
+    fold_rule,
+    unfold as unfold_kernel,
+)
 from gradsmith.runtime.support import (
     Array,
     Edges,

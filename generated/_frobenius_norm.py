@@ -2,12 +2,11 @@
 from collections.abc import Sequence
 from typing import Any
 
-from gradsmith.runtime.helpers.core import accumulator, dropped_axes, is_complex
-from gradsmith.runtime.infer_meta.reduce import frobenius_norm_infer_meta
-from gradsmith.runtime.kernels.elementwise import conj as conj_kernel
-from gradsmith.runtime.kernels.reduce import frobenius_norm as frobenius_norm_kernel
-from gradsmith.runtime.kernels.shape import unsqueeze as unsqueeze_kernel
-from gradsmith.runtime.rules.reduce import reduction_whole_infer_spmd
+from gradsmith.oplib.common import accumulator, is_complex
+from gradsmith.oplib.convert import conj as conj_kernel
+from gradsmith.oplib.norms import frobenius_norm as frobenius_norm_kernel, frobenius_norm_infer_meta
+from gradsmith.oplib.reduce import dropped_axes, reduction_whole_infer_spmd
+from gradsmith.oplib.shape import unsqueeze as unsqueeze_kernel
 from gradsmith.runtime.support import (
     Array,
     Edges,

@@ -2,12 +2,12 @@
 from collections.abc import Sequence
 from typing import Any
 
-from gradsmith.runtime.infer_meta.elementwise import unchanged_infer_meta
-from gradsmith.runtime.kernels.indexing import (
+from gradsmith.oplib.common import unchanged_infer_meta
+from gradsmith.oplib.indexing import (
     gather as gather_kernel,
     gather_grad as gather_grad_kernel,
+    gather_grad_rule,
 )
-from gradsmith.runtime.rules.indexing import gather_grad_rule
 from gradsmith.runtime.support import (
     Array,
     Edges,

@@ -2,12 +2,12 @@
 from collections.abc import Sequence
 from typing import Any
 
-from gradsmith.runtime.infer_meta.indexing import gather_nd_infer_meta
-from gradsmith.runtime.kernels.indexing import (
+from gradsmith.oplib.indexing import (
     gather_nd as gather_nd_kernel,
     gather_nd_grad as gather_nd_grad_kernel,
+    gather_nd_infer_meta,
+    gather_nd_infer_spmd,
 )
-from gradsmith.runtime.rules.indexing import gather_nd_infer_spmd
 from gradsmith.runtime.support import (
     Array,
     Edges,

@@ -2,8 +2,8 @@
 from collections.abc import Sequence
 from typing import Any
 
-from gradsmith.runtime.infer_meta.elementwise import real_infer_meta
-from gradsmith.runtime.kernels.activation import gelu as gelu_kernel, gelu_grad as gelu_grad_kernel
+from gradsmith.oplib.common import real_infer_meta
+from gradsmith.oplib.gates import gelu as gelu_kernel, gelu_grad as gelu_grad_kernel
 from gradsmith.runtime.support import (
     Array,
     Edges,

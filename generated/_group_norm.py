@@ -2,19 +2,20 @@
 from collections.abc import Sequence
 from typing import Any
 
-from gradsmith.runtime.helpers.channel_norm import (
+from gradsmith.oplib.channel_norm import (
     channel_shape,
     dims_beside_channels,
     dims_within_groups,
+    group_norm as group_norm_kernel,
+    group_norm_infer_meta,
+    group_norm_rule,
     grouped_shape,
 )
-from gradsmith.runtime.helpers.core import accumulator
-from gradsmith.runtime.infer_meta.channel_norm import group_norm_infer_meta
-from gradsmith.runtime.kernels.channel_norm import group_norm as group_norm_kernel
-from gradsmith.runtime.kernels.elementwise import cast as cast_kernel, rsqrt as rsqrt_kernel
-from gradsmith.runtime.kernels.reduce import sum_ as sum_kernel
-from gradsmith.runtime.kernels.shape import reshape as reshape_kernel
-from gradsmith.runtime.rules.channel_norm import group_norm_rule
+from gradsmith.oplib.common import accumulator
+from gradsmith.oplib.convert import cast as cast_kernel
+from gradsmith.oplib.elementary import rsqrt as rsqrt_kernel
+from gradsmith.oplib.reduce import sum_ as sum_kernel
+from gradsmith.oplib.shape import reshape as reshape_kernel
 from gradsmith.runtime.support import (
     Array,
     Edges,

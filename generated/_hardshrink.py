@@ -2,12 +2,10 @@
 from collections.abc import Sequence
 from typing import Any
 
-from gradsmith.runtime.infer_meta.elementwise import real_infer_meta
-from gradsmith.runtime.kernels.activation import hardshrink as hardshrink_kernel
-from gradsmith.runtime.kernels.elementwise import (
-    abs_ as abs_kernel,
-    zero_unless as zero_unless_kernel,
-)
+from gradsmith.oplib.activation import hardshrink as hardshrink_kernel
+from gradsmith.oplib.arithmetic import abs_ as abs_kernel
+from gradsmith.oplib.choose import zero_unless as zero_unless_kernel
+from gradsmith.oplib.common import real_infer_meta
 from gradsmith.runtime.support import (
     Array,
     Edges,

@@ -2,12 +2,9 @@
 from collections.abc import Sequence
 from typing import Any
 
-from gradsmith.runtime.infer_meta.elementwise import real_infer_meta
-from gradsmith.runtime.kernels.activation import hardswish as hardswish_kernel
-from gradsmith.runtime.kernels.elementwise import (
-    where as where_kernel,
-    zero_unless as zero_unless_kernel,
-)
+from gradsmith.oplib.activation import hardswish as hardswish_kernel
+from gradsmith.oplib.choose import where as where_kernel, zero_unless as zero_unless_kernel
+from gradsmith.oplib.common import real_infer_meta
 from gradsmith.runtime.support import (
     Array,
     Edges,

@@ -2,9 +2,8 @@
 from collections.abc import Sequence
 from typing import Any
 
-from gradsmith.runtime.infer_meta.elementwise import clip_infer_meta
-from gradsmith.runtime.kernels.activation import hardtanh as hardtanh_kernel
-from gradsmith.runtime.kernels.elementwise import zero_unless as zero_unless_kernel
+from gradsmith.oplib.activation import hardtanh as hardtanh_kernel
+from gradsmith.oplib.choose import clip_infer_meta, zero_unless as zero_unless_kernel
 from gradsmith.runtime.support import (
     Array,
     Edges,

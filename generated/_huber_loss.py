@@ -2,9 +2,8 @@
 from collections.abc import Sequence
 from typing import Any
 
-from gradsmith.runtime.infer_meta.losses import huber_loss_infer_meta
-from gradsmith.runtime.kernels.elementwise import clip as clip_kernel
-from gradsmith.runtime.kernels.losses import huber_loss as huber_loss_kernel
+from gradsmith.oplib.choose import clip as clip_kernel
+from gradsmith.oplib.losses import huber_loss as huber_loss_kernel, huber_loss_infer_meta
 from gradsmith.runtime.support import (
     Array,
     Edges,

@@ -2,9 +2,8 @@
 from collections.abc import Sequence
 from typing import Any
 
-from gradsmith.runtime.helpers.core import is_complex
-from gradsmith.runtime.infer_meta.elementwise import real_and_imag_infer_meta
-from gradsmith.runtime.kernels.elementwise import imag as imag_kernel
+from gradsmith.oplib.common import is_complex, real_and_imag_infer_meta
+from gradsmith.oplib.convert import imag as imag_kernel
 from gradsmith.runtime.support import (
     Array,
     Edges,

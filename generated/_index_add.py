@@ -2,10 +2,12 @@
 from collections.abc import Sequence
 from typing import Any
 
-from gradsmith.runtime.infer_meta.indexing import index_add_infer_meta
-from gradsmith.runtime.kernels.indexing import gather as gather_kernel
-from gradsmith.runtime.kernels.scatter import index_add as index_add_kernel
-from gradsmith.runtime.rules.indexing import index_add_rule
+from gradsmith.oplib.indexing import gather as gather_kernel
+from gradsmith.oplib.scatter import (
+    index_add as index_add_kernel,
+    index_add_infer_meta,
+    index_add_rule,
+)
 from gradsmith.runtime.support import (
     Array,
     Edges,

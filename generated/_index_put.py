@@ -2,9 +2,11 @@
 from collections.abc import Sequence
 from typing import Any
 
-from gradsmith.runtime.infer_meta.indexing import index_put_infer_meta
-from gradsmith.runtime.kernels.scatter import index_put as index_put_kernel
-from gradsmith.runtime.rules.indexing import index_put_rule
+from gradsmith.oplib.scatter import (
+    index_put as index_put_kernel,
+    index_put_infer_meta,
+    index_put_rule,
+)
 from gradsmith.runtime.support import (
     Edges,
     GradNode,

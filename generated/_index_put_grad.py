@@ -2,7 +2,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from gradsmith.runtime.kernels.scatter import index_put_grad as index_put_grad_kernel
+from gradsmith.oplib.scatter import index_put_grad as index_put_grad_kernel
 from gradsmith.runtime.support import (
     Edges,
     GradNode,

@@ -2,9 +2,9 @@
 from collections.abc import Sequence
 from typing import Any
 
-from gradsmith.runtime.infer_meta.indexing import index_sample_infer_meta
-from gradsmith.runtime.kernels.indexing import (
+from gradsmith.oplib.indexing import (
     index_sample as index_sample_kernel,
+    index_sample_infer_meta,
     take_along_axis_grad as take_along_axis_grad_kernel,
 )
 from gradsmith.runtime.support import (

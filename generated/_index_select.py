@@ -2,12 +2,12 @@
 from collections.abc import Sequence
 from typing import Any
 
-from gradsmith.runtime.infer_meta.indexing import index_select_infer_meta
-from gradsmith.runtime.kernels.indexing import (
+from gradsmith.oplib.indexing import (
     gather_grad as gather_grad_kernel,
+    gather_rule,
     index_select as index_select_kernel,
+    index_select_infer_meta,
 )
-from gradsmith.runtime.rules.indexing import gather_rule
 from gradsmith.runtime.support import (
     Array,
     Edges,

@@ -2,14 +2,17 @@
 from collections.abc import Sequence
 from typing import Any
 
-from gradsmith.runtime.helpers.channel_norm import channel_shape
-from gradsmith.runtime.helpers.core import accumulator
-from gradsmith.runtime.infer_meta.channel_norm import instance_norm_infer_meta
-from gradsmith.runtime.kernels.channel_norm import instance_norm as instance_norm_kernel
-from gradsmith.runtime.kernels.elementwise import cast as cast_kernel, rsqrt as rsqrt_kernel
-from gradsmith.runtime.kernels.reduce import sum_ as sum_kernel
-from gradsmith.runtime.kernels.shape import reshape as reshape_kernel
-from gradsmith.runtime.rules.channel_norm import instance_norm_rule
+from gradsmith.oplib.channel_norm import (
+    channel_shape,
+    instance_norm as instance_norm_kernel,
+    instance_norm_infer_meta,
+    instance_norm_rule,
+)
+from gradsmith.oplib.common import accumulator
+from gradsmith.oplib.convert import cast as cast_kernel
+from gradsmith.oplib.elementary import rsqrt as rsqrt_kernel
+from gradsmith.oplib.reduce import sum_ as sum_kernel
+from gradsmith.oplib.shape import reshape as reshape_kernel
 from gradsmith.runtime.support import (
     Array,
     Edges,

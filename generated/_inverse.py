@@ -2,9 +2,8 @@
 from collections.abc import Sequence
 from typing import Any
 
-from gradsmith.runtime.infer_meta.solvers import inverse_infer_meta
-from gradsmith.runtime.kernels.matmul import matmul as matmul_kernel
-from gradsmith.runtime.kernels.solvers import inverse as inverse_kernel
+from gradsmith.oplib.matmul import matmul as matmul_kernel
+from gradsmith.oplib.solvers import inverse as inverse_kernel, inverse_infer_meta
 from gradsmith.runtime.support import (
     Array,
     Edges,

@@ -2,14 +2,13 @@
 from collections.abc import Sequence
 from typing import Any
 
-from gradsmith.runtime.infer_meta.losses import kl_div_infer_meta
-from gradsmith.runtime.kernels.elementwise import (
-    exp as exp_kernel,
-    log as log_kernel,
-    where as where_kernel,
+from gradsmith.oplib.choose import where as where_kernel
+from gradsmith.oplib.elementary import exp as exp_kernel, log as log_kernel
+from gradsmith.oplib.losses import (
+    kl_div_infer_meta,
+    kldiv_loss as kldiv_loss_kernel,
+    kldiv_loss_rule,
 )
-from gradsmith.runtime.kernels.losses import kldiv_loss as kldiv_loss_kernel
-from gradsmith.runtime.rules.losses import kldiv_loss_rule
 from gradsmith.runtime.support import (
     Array,
     Edges,

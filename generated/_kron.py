@@ -2,12 +2,9 @@
 from collections.abc import Sequence
 from typing import Any
 
-from gradsmith.runtime.helpers.products import kron_blocks
-from gradsmith.runtime.infer_meta.products import kron_infer_meta
-from gradsmith.runtime.kernels.products import kron as kron_kernel
-from gradsmith.runtime.kernels.reduce import sum_ as sum_kernel
-from gradsmith.runtime.kernels.shape import reshape as reshape_kernel
-from gradsmith.runtime.rules.products import kron_rule
+from gradsmith.oplib.products import kron as kron_kernel, kron_blocks, kron_infer_meta, kron_rule
+from gradsmith.oplib.reduce import sum_ as sum_kernel
+from gradsmith.oplib.shape import reshape as reshape_kernel
 from gradsmith.runtime.support import (
     Array,
     Edges,

@@ -2,11 +2,9 @@
 from collections.abc import Sequence
 from typing import Any
 
-from gradsmith.runtime.infer_meta.sort import kthvalue_infer_meta
-from gradsmith.runtime.kernels.indexing import take_along_axis_grad as take_along_axis_grad_kernel
-from gradsmith.runtime.kernels.shape import unsqueeze as unsqueeze_kernel
-from gradsmith.runtime.kernels.sort import kthvalue as kthvalue_kernel
-from gradsmith.runtime.rules.lanes import kthvalue_rule
+from gradsmith.oplib.indexing import take_along_axis_grad as take_along_axis_grad_kernel
+from gradsmith.oplib.shape import unsqueeze as unsqueeze_kernel
+from gradsmith.oplib.sort import kthvalue as kthvalue_kernel, kthvalue_infer_meta, kthvalue_rule
 from gradsmith.runtime.support import (
     Array,
     Edges,

@@ -2,11 +2,13 @@
 from collections.abc import Sequence
 from typing import Any
 
-from gradsmith.runtime.infer_meta.losses import label_smooth_infer_meta
-from gradsmith.runtime.kernels.losses import label_smooth as label_smooth_kernel
-from gradsmith.runtime.kernels.reduce import reduce_as as reduce_as_kernel
-from gradsmith.runtime.kernels.shape import reshape as reshape_kernel
-from gradsmith.runtime.rules.losses import label_smooth_rule
+from gradsmith.oplib.arithmetic import reduce_as as reduce_as_kernel
+from gradsmith.oplib.losses import (
+    label_smooth as label_smooth_kernel,
+    label_smooth_infer_meta,
+    label_smooth_rule,
+)
+from gradsmith.oplib.shape import reshape as reshape_kernel
 from gradsmith.runtime.support import (
     Array,
     Edges,

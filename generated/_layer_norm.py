@@ -2,13 +2,13 @@
 from collections.abc import Sequence
 from typing import Any
 
-from gradsmith.runtime.helpers.core import accumulator, trailing_axes
-from gradsmith.runtime.infer_meta.layer_norm import layer_norm_infer_meta
-from gradsmith.runtime.kernels.layer_norm import (
+from gradsmith.oplib.common import accumulator, trailing_axes
+from gradsmith.oplib.layer_norm import (
     layer_norm as layer_norm_kernel,
     layer_norm_grad as layer_norm_grad_kernel,
+    layer_norm_infer_meta,
+    layer_norm_infer_spmd,
 )
-from gradsmith.runtime.rules.softmax import layer_norm_infer_spmd
 from gradsmith.runtime.support import (
     Array,
     Edges,

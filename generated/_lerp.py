@@ -2,9 +2,11 @@
 from collections.abc import Sequence
 from typing import Any
 
-from gradsmith.runtime.infer_meta.elementwise import lerp_infer_meta
-from gradsmith.runtime.kernels.elementwise import lerp as lerp_kernel
-from gradsmith.runtime.kernels.reduce import reduce_as as reduce_as_kernel
+from gradsmith.oplib.arithmetic import (
+    lerp as lerp_kernel,
+    lerp_infer_meta,
+    reduce_as as reduce_as_kernel,
+)
 from gradsmith.runtime.support import (
     Array,
     Edges,

@@ -2,9 +2,11 @@
 from collections.abc import Sequence
 from typing import Any
 
-from gradsmith.runtime.infer_meta.scan import linear_scan_infer_meta
-from gradsmith.runtime.kernels.scan import linear_scan as linear_scan_kernel
-from gradsmith.runtime.rules.lanes import linear_scan_rule
+from gradsmith.oplib.scan import (
+    linear_scan as linear_scan_kernel,
+    linear_scan_infer_meta,
+    linear_scan_rule,
+)
 from gradsmith.runtime.support import (
     Array,
     Edges,

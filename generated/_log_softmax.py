@@ -2,12 +2,14 @@
 from collections.abc import Sequence
 from typing import Any
 
-from gradsmith.runtime.helpers.core import accumulator
-from gradsmith.runtime.infer_meta.softmax import softmax_infer_meta
-from gradsmith.runtime.kernels.elementwise import exp as exp_kernel
-from gradsmith.runtime.kernels.reduce import sum_ as sum_kernel
-from gradsmith.runtime.kernels.softmax import log_softmax as log_softmax_kernel
-from gradsmith.runtime.rules.softmax import softmax_infer_spmd
+from gradsmith.oplib.common import accumulator
+from gradsmith.oplib.elementary import exp as exp_kernel
+from gradsmith.oplib.reduce import sum_ as sum_kernel
+from gradsmith.oplib.softmax import (
+    log_softmax as log_softmax_kernel,
+    softmax_infer_meta,
+    softmax_infer_spmd,
+)
 from gradsmith.runtime.support import (
     Array,
     Edges,

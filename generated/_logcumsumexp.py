@@ -2,14 +2,15 @@
 from collections.abc import Sequence
 from typing import Any
 
-from gradsmith.runtime.infer_meta.scan import cum_infer_meta
-from gradsmith.runtime.kernels.elementwise import exp as exp_kernel, where as where_kernel
-from gradsmith.runtime.kernels.scan import (
+from gradsmith.oplib.choose import where as where_kernel
+from gradsmith.oplib.elementary import exp as exp_kernel
+from gradsmith.oplib.scan import (
+    cum_infer_meta,
+    cum_sum_infer_spmd_dynamic,
     linear_scan as linear_scan_kernel,
     logcumsumexp as logcumsumexp_kernel,
 )
-from gradsmith.runtime.kernels.shape import reshape as reshape_kernel
-from gradsmith.runtime.rules.lanes import cum_sum_infer_spmd_dynamic
+from gradsmith.oplib.shape import reshape as reshape_kernel
 from gradsmith.runtime.support import (
     Array,
     Edges,

@@ -2,12 +2,9 @@
 from collections.abc import Sequence
 from typing import Any
 
-from gradsmith.runtime.infer_meta.elementwise import real_infer_meta
-from gradsmith.runtime.kernels.elementwise import (
-    logit as logit_kernel,
-    where as where_kernel,
-    zero_unless as zero_unless_kernel,
-)
+from gradsmith.oplib.choose import where as where_kernel, zero_unless as zero_unless_kernel
+from gradsmith.oplib.common import real_infer_meta
+from gradsmith.oplib.elementary import logit as logit_kernel
 from gradsmith.runtime.support import (
     Array,
     Edges,

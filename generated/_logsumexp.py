@@ -2,12 +2,15 @@
 from collections.abc import Sequence
 from typing import Any
 
-from gradsmith.runtime.helpers.core import accumulator, dropped_axes
-from gradsmith.runtime.infer_meta.reduce import logsumexp_infer_meta
-from gradsmith.runtime.kernels.elementwise import exp as exp_kernel
-from gradsmith.runtime.kernels.reduce import logsumexp as logsumexp_kernel
-from gradsmith.runtime.kernels.shape import unsqueeze as unsqueeze_kernel
-from gradsmith.runtime.rules.reduce import logsumexp_infer_spmd
+from gradsmith.oplib.common import accumulator
+from gradsmith.oplib.elementary import exp as exp_kernel
+from gradsmith.oplib.norms import (
+    logsumexp as logsumexp_kernel,
+    logsumexp_infer_meta,
+    logsumexp_infer_spmd,
+)
+from gradsmith.oplib.reduce import dropped_axes
+from gradsmith.oplib.shape import unsqueeze as unsqueeze_kernel
 from gradsmith.runtime.support import (
     Array,
     Edges,

@@ -2,10 +2,10 @@
 from collections.abc import Sequence
 from typing import Any
 
-from gradsmith.runtime.infer_meta.indexing import masked_select_infer_meta
-from gradsmith.runtime.kernels.indexing import (
+from gradsmith.oplib.indexing import (
     masked_select as masked_select_kernel,
     masked_select_grad as masked_select_grad_kernel,
+    masked_select_infer_meta,
 )
 from gradsmith.runtime.support import (
     Array,

@@ -2,7 +2,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from gradsmith.runtime.kernels.indexing import (
+from gradsmith.oplib.indexing import (
     masked_select as masked_select_kernel,
     masked_select_grad as masked_select_grad_kernel,
 )

@@ -2,11 +2,15 @@
 from collections.abc import Sequence
 from typing import Any
 
-from gradsmith.runtime.infer_meta.matmul import matmul_infer_meta
-from gradsmith.runtime.kernels.matmul import matmul as matmul_kernel, sum_outer as sum_outer_kernel
-from gradsmith.runtime.kernels.reduce import reduce_as as reduce_as_kernel, sum_ as sum_kernel
-from gradsmith.runtime.kernels.shape import unsqueeze as unsqueeze_kernel
-from gradsmith.runtime.rules.matmul import matmul_infer_spmd
+from gradsmith.oplib.arithmetic import reduce_as as reduce_as_kernel
+from gradsmith.oplib.matmul import (
+    matmul as matmul_kernel,
+    matmul_infer_meta,
+    matmul_infer_spmd,
+    sum_outer as sum_outer_kernel,
+)
+from gradsmith.oplib.reduce import sum_ as sum_kernel
+from gradsmith.oplib.shape import unsqueeze as unsqueeze_kernel
 from gradsmith.runtime.support import (
     Array,
     Edges,

@@ -2,12 +2,11 @@
 from collections.abc import Sequence
 from typing import Any
 
-from gradsmith.runtime.helpers.products import last_two_swapped
-from gradsmith.runtime.infer_meta.solvers import matrix_power_infer_meta
-from gradsmith.runtime.kernels.join import concat as concat_kernel
-from gradsmith.runtime.kernels.shape import transpose as transpose_kernel
-from gradsmith.runtime.kernels.slicing import slice_ as slice_kernel
-from gradsmith.runtime.kernels.solvers import matrix_power as matrix_power_kernel
+from gradsmith.oplib.common import last_two_swapped
+from gradsmith.oplib.join import concat as concat_kernel
+from gradsmith.oplib.shape import transpose as transpose_kernel
+from gradsmith.oplib.slicing import slice_ as slice_kernel
+from gradsmith.oplib.solvers import matrix_power as matrix_power_kernel, matrix_power_infer_meta
 from gradsmith.runtime.support import (
     Array,
     Edges,

@@ -2,13 +2,17 @@
 from collections.abc import Sequence
 from typing import Any
 
-from gradsmith.runtime.helpers.core import accumulator, dropped_axes
-from gradsmith.runtime.infer_meta.reduce import extremum_infer_meta
-from gradsmith.runtime.kernels.compare import isnan as isnan_kernel
-from gradsmith.runtime.kernels.elementwise import zero_unless as zero_unless_kernel
-from gradsmith.runtime.kernels.reduce import max_ as max_kernel, sum_ as sum_kernel
-from gradsmith.runtime.kernels.shape import unsqueeze as unsqueeze_kernel
-from gradsmith.runtime.rules.reduce import reduction_max_infer_spmd_dynamic
+from gradsmith.oplib.choose import zero_unless as zero_unless_kernel
+from gradsmith.oplib.common import accumulator
+from gradsmith.oplib.compare import isnan as isnan_kernel
+from gradsmith.oplib.reduce import (
+    dropped_axes,
+    extremum_infer_meta,
+    max_ as max_kernel,
+    reduction_max_infer_spmd_dynamic,
+    sum_ as sum_kernel,
+)
+from gradsmith.oplib.shape import unsqueeze as unsqueeze_kernel
 from gradsmith.runtime.support import (
     Array,
     Edges,

@@ -2,13 +2,9 @@
 from collections.abc import Sequence
 from typing import Any
 
-from gradsmith.runtime.infer_meta.elementwise import ordered_infer_meta
-from gradsmith.runtime.kernels.elementwise import (
-    maximum as maximum_kernel,
-    where as where_kernel,
-    zero_unless as zero_unless_kernel,
-)
-from gradsmith.runtime.kernels.reduce import reduce_as as reduce_as_kernel
+from gradsmith.oplib.arithmetic import maximum as maximum_kernel, reduce_as as reduce_as_kernel
+from gradsmith.oplib.choose import where as where_kernel, zero_unless as zero_unless_kernel
+from gradsmith.oplib.common import ordered_infer_meta
 from gradsmith.runtime.support import (
     Array,
     Edges,

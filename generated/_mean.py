@@ -2,15 +2,16 @@
 from collections.abc import Sequence
 from typing import Any
 
-from gradsmith.runtime.helpers.core import dropped_axes, mean_weight
-from gradsmith.runtime.infer_meta.reduce import reduce_infer_meta
-from gradsmith.runtime.kernels.elementwise import scale as scale_kernel
-from gradsmith.runtime.kernels.reduce import mean as mean_kernel
-from gradsmith.runtime.kernels.shape import (
-    expand_as as expand_as_kernel,
-    unsqueeze as unsqueeze_kernel,
+from gradsmith.oplib.arithmetic import scale as scale_kernel
+from gradsmith.oplib.rearrange import expand_as as expand_as_kernel
+from gradsmith.oplib.reduce import (
+    dropped_axes,
+    mean as mean_kernel,
+    mean_weight,
+    reduce_infer_meta,
+    reduction_mean_infer_spmd_dynamic,
 )
-from gradsmith.runtime.rules.reduce import reduction_mean_infer_spmd_dynamic
+from gradsmith.oplib.shape import unsqueeze as unsqueeze_kernel
 from gradsmith.runtime.support import (
     Array,
     Edges,

@@ -2,12 +2,14 @@
 from collections.abc import Sequence
 from typing import Any
 
-from gradsmith.runtime.helpers.core import mean_weight
-from gradsmith.runtime.infer_meta.reduce import mean_all_infer_meta
-from gradsmith.runtime.kernels.elementwise import scale as scale_kernel
-from gradsmith.runtime.kernels.reduce import mean_all as mean_all_kernel
-from gradsmith.runtime.kernels.shape import expand_as as expand_as_kernel
-from gradsmith.runtime.rules.reduce import reduction_mean_infer_spmd_dynamic
+from gradsmith.oplib.arithmetic import scale as scale_kernel
+from gradsmith.oplib.rearrange import expand_as as expand_as_kernel
+from gradsmith.oplib.reduce import (
+    mean_all as mean_all_kernel,
+    mean_all_infer_meta,
+    mean_weight,
+    reduction_mean_infer_spmd_dynamic,
+)
 from gradsmith.runtime.support import (
     Array,
     Edges,

@@ -2,9 +2,11 @@
 from collections.abc import Sequence
 from typing import Any
 
-from gradsmith.runtime.infer_meta.rearrange import meshgrid_infer_meta
-from gradsmith.runtime.kernels.rearrange import meshgrid as meshgrid_kernel
-from gradsmith.runtime.rules.rearrange import meshgrid_rule
+from gradsmith.oplib.rearrange import (
+    meshgrid as meshgrid_kernel,
+    meshgrid_infer_meta,
+    meshgrid_rule,
+)
 from gradsmith.runtime.support import (
     Edges,
     GradNode,

@@ -2,13 +2,14 @@
 from collections.abc import Sequence
 from typing import Any
 
-from gradsmith.runtime.infer_meta.elementwise import real_infer_meta
-from gradsmith.runtime.kernels.activation import (
+from gradsmith.oplib.choose import where as where_kernel
+from gradsmith.oplib.common import real_infer_meta
+from gradsmith.oplib.elementary import tanh as tanh_kernel
+from gradsmith.oplib.gates import (
     mish as mish_kernel,
     sigmoid as sigmoid_kernel,
     softplus as softplus_kernel,
 )
-from gradsmith.runtime.kernels.elementwise import tanh as tanh_kernel, where as where_kernel
 from gradsmith.runtime.support import (
     Array,
     Edges,

@@ -2,9 +2,11 @@
 from collections.abc import Sequence
 from typing import Any
 
-from gradsmith.runtime.infer_meta.products import multi_dot_infer_meta
-from gradsmith.runtime.kernels.products import multi_dot as multi_dot_kernel
-from gradsmith.runtime.rules.products import multi_dot_rule
+from gradsmith.oplib.products import (
+    multi_dot as multi_dot_kernel,
+    multi_dot_infer_meta,
+    multi_dot_rule,
+)
 from gradsmith.runtime.support import (
     Edges,
     GradNode,

@@ -2,9 +2,8 @@
 from collections.abc import Sequence
 from typing import Any
 
-from gradsmith.runtime.infer_meta.elementwise import elementwise_infer_meta
-from gradsmith.runtime.kernels.elementwise import multiply as multiply_kernel
-from gradsmith.runtime.kernels.reduce import reduce_as as reduce_as_kernel
+from gradsmith.oplib.arithmetic import multiply as multiply_kernel, reduce_as as reduce_as_kernel
+from gradsmith.oplib.common import elementwise_infer_meta
 from gradsmith.runtime.support import (
     Array,
     Edges,

@@ -2,10 +2,9 @@
 from collections.abc import Sequence
 from typing import Any
 
-from gradsmith.runtime.infer_meta.products import mv_infer_meta
-from gradsmith.runtime.kernels.matmul import matmul as matmul_kernel
-from gradsmith.runtime.kernels.products import mv as mv_kernel
-from gradsmith.runtime.kernels.shape import unsqueeze as unsqueeze_kernel
+from gradsmith.oplib.matmul import matmul as matmul_kernel
+from gradsmith.oplib.products import mv as mv_kernel, mv_infer_meta
+from gradsmith.oplib.shape import unsqueeze as unsqueeze_kernel
 from gradsmith.runtime.support import (
     Array,
     Edges,

@@ -2,9 +2,11 @@
 from collections.abc import Sequence
 from typing import Any
 
-from gradsmith.runtime.infer_meta.losses import nll_loss_raw_infer_meta
-from gradsmith.runtime.kernels.losses import nll_loss as nll_loss_kernel
-from gradsmith.runtime.rules.losses import nll_loss_rule
+from gradsmith.oplib.losses import (
+    nll_loss as nll_loss_kernel,
+    nll_loss_raw_infer_meta,
+    nll_loss_rule,
+)
 from gradsmith.runtime.support import (
     Array,
     Edges,

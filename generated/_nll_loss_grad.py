@@ -2,9 +2,8 @@
 from collections.abc import Sequence
 from typing import Any
 
-from gradsmith.runtime.infer_meta.elementwise import unchanged_infer_meta
-from gradsmith.runtime.kernels.losses import nll_loss_grad as nll_loss_grad_kernel
-from gradsmith.runtime.rules.losses import nll_loss_grad_rule
+from gradsmith.oplib.common import unchanged_infer_meta
+from gradsmith.oplib.losses import nll_loss_grad as nll_loss_grad_kernel, nll_loss_grad_rule
 from gradsmith.runtime.support import (
     Array,
     Edges,

@@ -2,20 +2,18 @@
 from collections.abc import Sequence
 from typing import Any
 
-from gradsmith.runtime.helpers.core import accumulator, dropped_axes, is_complex, is_infinite
-from gradsmith.runtime.infer_meta.reduce import p_norm_infer_meta
-from gradsmith.runtime.kernels.elementwise import (
+from gradsmith.oplib.arithmetic import (
     abs_ as abs_kernel,
-    conj as conj_kernel,
     maximum as maximum_kernel,
     pow_ as pow_kernel,
     sign as sign_kernel,
-    where as where_kernel,
-    zero_unless as zero_unless_kernel,
 )
-from gradsmith.runtime.kernels.reduce import p_norm as p_norm_kernel, sum_ as sum_kernel
-from gradsmith.runtime.kernels.shape import unsqueeze as unsqueeze_kernel
-from gradsmith.runtime.rules.reduce import p_norm_infer_spmd
+from gradsmith.oplib.choose import where as where_kernel, zero_unless as zero_unless_kernel
+from gradsmith.oplib.common import accumulator, is_complex, is_infinite
+from gradsmith.oplib.convert import conj as conj_kernel
+from gradsmith.oplib.norms import p_norm as p_norm_kernel, p_norm_infer_meta, p_norm_infer_spmd
+from gradsmith.oplib.reduce import dropped_axes, sum_ as sum_kernel
+from gradsmith.oplib.shape import unsqueeze as unsqueeze_kernel
 from gradsmith.runtime.support import (
     Array,
     Edges,

@@ -2,9 +2,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from gradsmith.runtime.infer_meta.padding import pad_infer_meta
-from gradsmith.runtime.kernels.padding import pad as pad_kernel
-from gradsmith.runtime.rules.rearrange import pad_rule
+from gradsmith.oplib.padding import pad as pad_kernel, pad_infer_meta, pad_rule
 from gradsmith.runtime.support import (
     Array,
     Edges,

@@ -2,9 +2,12 @@
 from collections.abc import Sequence
 from typing import Any
 
-from gradsmith.runtime.infer_meta.padding import pad3d_infer_meta
-from gradsmith.runtime.kernels.padding import pad3d as pad3d_kernel, pad3d_grad as pad3d_grad_kernel
-from gradsmith.runtime.rules.rearrange import pad3d_rule
+from gradsmith.oplib.padding import (
+    pad3d as pad3d_kernel,
+    pad3d_grad as pad3d_grad_kernel,
+    pad3d_infer_meta,
+    pad3d_rule,
+)
 from gradsmith.runtime.support import (
     Array,
     Edges,

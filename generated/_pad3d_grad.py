@@ -2,7 +2,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from gradsmith.runtime.kernels.padding import pad3d as pad3d_kernel, pad3d_grad as pad3d_grad_kernel
+from gradsmith.oplib.padding import pad3d as pad3d_kernel, pad3d_grad as pad3d_grad_kernel
 from gradsmith.runtime.support import (
     Array,
     Edges,

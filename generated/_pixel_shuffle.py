@@ -2,12 +2,12 @@
 from collections.abc import Sequence
 from typing import Any
 
-from gradsmith.runtime.infer_meta.rearrange import pixel_shuffle_infer_meta
-from gradsmith.runtime.kernels.rearrange import (
+from gradsmith.oplib.patches import (
     pixel_shuffle as pixel_shuffle_kernel,
+    pixel_shuffle_infer_meta,
+    pixel_shuffle_rule,
     pixel_unshuffle as pixel_unshuffle_kernel,
 )
-from gradsmith.runtime.rules.images import pixel_shuffle_rule
 from gradsmith.runtime.support import (
     Array,
     Edges,

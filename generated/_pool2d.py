@@ -2,12 +2,12 @@
 from collections.abc import Sequence
 from typing import Any
 
-from gradsmith.runtime.infer_meta.pool import pool2d_infer_meta
-from gradsmith.runtime.kernels.pool import (
+from gradsmith.oplib.pool import (
     pool2d as pool2d_kernel,
     pool2d_grad as pool2d_grad_kernel,
+    pool2d_infer_meta,
+    pool2d_rule,
 )
-from gradsmith.runtime.rules.images import pool2d_rule
 from gradsmith.runtime.support import (
     Array,
     Edges,

@@ -2,12 +2,12 @@
 from collections.abc import Sequence
 from typing import Any
 
-from gradsmith.runtime.infer_meta.elementwise import unchanged_infer_meta
-from gradsmith.runtime.kernels.pool import (
+from gradsmith.oplib.common import unchanged_infer_meta
+from gradsmith.oplib.pool import (
     pool2d_grad as pool2d_grad_kernel,
+    pool2d_grad_rule,
     pool2d_tangent as pool2d_tangent_kernel,
 )
-from gradsmith.runtime.rules.images import pool2d_grad_rule
 from gradsmith.runtime.support import (
     Array,
     Edges,

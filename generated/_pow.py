@@ -2,8 +2,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from gradsmith.runtime.infer_meta.elementwise import pow_infer_meta
-from gradsmith.runtime.kernels.elementwise import pow_ as pow_kernel
+from gradsmith.oplib.arithmetic import pow_ as pow_kernel, pow_infer_meta
 from gradsmith.runtime.support import (
     Array,
     Edges,

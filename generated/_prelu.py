@@ -2,16 +2,15 @@
 from collections.abc import Sequence
 from typing import Any
 
-from gradsmith.runtime.helpers.core import slope_shape
-from gradsmith.runtime.infer_meta.activation import prelu_infer_meta
-from gradsmith.runtime.kernels.activation import prelu as prelu_kernel
-from gradsmith.runtime.kernels.elementwise import (
-    where as where_kernel,
-    zero_unless as zero_unless_kernel,
+from gradsmith.oplib.activation import (
+    prelu as prelu_kernel,
+    prelu_infer_meta,
+    prelu_infer_spmd,
+    slope_shape,
 )
-from gradsmith.runtime.kernels.reduce import reduce_as as reduce_as_kernel
-from gradsmith.runtime.kernels.shape import reshape as reshape_kernel
-from gradsmith.runtime.rules.elementwise import prelu_infer_spmd
+from gradsmith.oplib.arithmetic import reduce_as as reduce_as_kernel
+from gradsmith.oplib.choose import where as where_kernel, zero_unless as zero_unless_kernel
+from gradsmith.oplib.shape import reshape as reshape_kernel
 from gradsmith.runtime.support import (
     Array,
     Edges,

@@ -2,21 +2,21 @@
 from collections.abc import Sequence
 from typing import Any
 
-from gradsmith.runtime.helpers.core import (
+from gradsmith.oplib.common import inverse_permutation
+from gradsmith.oplib.reduce import (
     dropped_axes,
-    inverse_permutation,
+    prod_ as prod_kernel,
+    prod_infer_meta,
     reduced_last,
+    reduction_whole_infer_spmd,
     rows_shape,
 )
-from gradsmith.runtime.infer_meta.reduce import prod_infer_meta
-from gradsmith.runtime.kernels.reduce import prod_ as prod_kernel
-from gradsmith.runtime.kernels.scan import cumprod as cumprod_kernel
-from gradsmith.runtime.kernels.shape import (
+from gradsmith.oplib.scan import cumprod as cumprod_kernel
+from gradsmith.oplib.shape import (
     reshape as reshape_kernel,
     transpose as transpose_kernel,
     unsqueeze as unsqueeze_kernel,
 )
-from gradsmith.runtime.rules.reduce import reduction_whole_infer_spmd
 from gradsmith.runtime.support import (
     Array,
     Edges,

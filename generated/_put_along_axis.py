@@ -2,18 +2,17 @@
 from collections.abc import Sequence
 from typing import Any
 
-from gradsmith.runtime.infer_meta.indexing import put_along_axis_infer_meta
-from gradsmith.runtime.kernels.elementwise import (
-    cast as cast_kernel,
-    maximum as maximum_kernel,
-    where as where_kernel,
+from gradsmith.oplib.arithmetic import maximum as maximum_kernel, reduce_as as reduce_as_kernel
+from gradsmith.oplib.choose import where as where_kernel
+from gradsmith.oplib.convert import cast as cast_kernel
+from gradsmith.oplib.indexing import take_along_axis as take_along_axis_kernel
+from gradsmith.oplib.rearrange import expand_as as expand_as_kernel
+from gradsmith.oplib.scan import cumsum as cumsum_kernel
+from gradsmith.oplib.scatter import (
+    put_along_axis as put_along_axis_kernel,
+    put_along_axis_infer_meta,
+    put_along_axis_rule,
 )
-from gradsmith.runtime.kernels.indexing import take_along_axis as take_along_axis_kernel
-from gradsmith.runtime.kernels.reduce import reduce_as as reduce_as_kernel
-from gradsmith.runtime.kernels.scan import cumsum as cumsum_kernel
-from gradsmith.runtime.kernels.scatter import put_along_axis as put_along_axis_kernel
-from gradsmith.runtime.kernels.shape import expand_as as expand_as_kernel
-from gradsmith.runtime.rules.indexing import put_along_axis_rule
 from gradsmith.runtime.support import (
     Array,
     Edges,

@@ -2,10 +2,12 @@
 from collections.abc import Sequence
 from typing import Any
 
-from gradsmith.runtime.infer_meta.reduce import reduce_as_infer_meta
-from gradsmith.runtime.kernels.reduce import reduce_as as reduce_as_kernel
-from gradsmith.runtime.kernels.shape import expand_as as expand_as_kernel
-from gradsmith.runtime.rules.reduce import reduce_as_infer_spmd
+from gradsmith.oplib.arithmetic import (
+    reduce_as as reduce_as_kernel,
+    reduce_as_infer_meta,
+    reduce_as_infer_spmd,
+)
+from gradsmith.oplib.rearrange import expand_as as expand_as_kernel
 from gradsmith.runtime.support import (
     Array,
     Edges,

@@ -2,12 +2,12 @@
 from collections.abc import Sequence
 from typing import Any
 
-from gradsmith.runtime.infer_meta.elementwise import real_infer_meta
-from gradsmith.runtime.kernels.elementwise import (
+from gradsmith.oplib.arithmetic import (
     floor_divide as floor_divide_kernel,
+    reduce_as as reduce_as_kernel,
     remainder as remainder_kernel,
 )
-from gradsmith.runtime.kernels.reduce import reduce_as as reduce_as_kernel
+from gradsmith.oplib.common import real_infer_meta
 from gradsmith.runtime.support import (
     Array,
     Edges,

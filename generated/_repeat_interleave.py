@@ -2,11 +2,13 @@
 from collections.abc import Sequence
 from typing import Any
 
-from gradsmith.runtime.infer_meta.rearrange import repeat_interleave_infer_meta
-from gradsmith.runtime.kernels.rearrange import repeat_interleave as repeat_interleave_kernel
-from gradsmith.runtime.kernels.reduce import sum_ as sum_kernel
-from gradsmith.runtime.kernels.shape import reshape as reshape_kernel
-from gradsmith.runtime.rules.rearrange import repeat_interleave_rule
+from gradsmith.oplib.rearrange import (
+    repeat_interleave as repeat_interleave_kernel,
+    repeat_interleave_infer_meta,
+    repeat_interleave_rule,
+)
+from gradsmith.oplib.reduce import sum_ as sum_kernel
+from gradsmith.oplib.shape import reshape as reshape_kernel
 from gradsmith.runtime.support import (
     Array,
     Edges,

@@ -2,9 +2,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from gradsmith.runtime.infer_meta.shape import reshape_infer_meta
-from gradsmith.runtime.kernels.shape import reshape as reshape_kernel
-from gradsmith.runtime.rules.shape import reshape_infer_spmd
+from gradsmith.oplib.shape import reshape as reshape_kernel, reshape_infer_meta, reshape_infer_spmd
 from gradsmith.runtime.support import (
     Array,
     Edges,

@@ -2,9 +2,11 @@
 from collections.abc import Sequence
 from typing import Any
 
-from gradsmith.runtime.infer_meta.shape import grad_same_with_x_infer_meta
-from gradsmith.runtime.kernels.shape import reshape_grad as reshape_grad_kernel
-from gradsmith.runtime.rules.shape import reshape_grad_infer_spmd
+from gradsmith.oplib.shape import (
+    grad_same_with_x_infer_meta,
+    reshape_grad as reshape_grad_kernel,
+    reshape_grad_infer_spmd,
+)
 from gradsmith.runtime.support import (
     Array,
     Edges,

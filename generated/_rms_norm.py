@@ -2,15 +2,11 @@
 from collections.abc import Sequence
 from typing import Any
 
-from gradsmith.runtime.helpers.core import accumulator
-from gradsmith.runtime.infer_meta.layer_norm import rms_norm_infer_meta
-from gradsmith.runtime.kernels.elementwise import (
-    cast as cast_kernel,
-    rsqrt as rsqrt_kernel,
-    square as square_kernel,
-)
-from gradsmith.runtime.kernels.layer_norm import rms_norm as rms_norm_kernel
-from gradsmith.runtime.kernels.reduce import reduce_as as reduce_as_kernel
+from gradsmith.oplib.arithmetic import reduce_as as reduce_as_kernel, square as square_kernel
+from gradsmith.oplib.common import accumulator
+from gradsmith.oplib.convert import cast as cast_kernel
+from gradsmith.oplib.elementary import rsqrt as rsqrt_kernel
+from gradsmith.oplib.layer_norm import rms_norm as rms_norm_kernel, rms_norm_infer_meta
 from gradsmith.runtime.support import (
     Array,
     Edges,

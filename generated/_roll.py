@@ -2,9 +2,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from gradsmith.runtime.infer_meta.rearrange import roll_infer_meta
-from gradsmith.runtime.kernels.rearrange import roll as roll_kernel
-from gradsmith.runtime.rules.rearrange import roll_rule
+from gradsmith.oplib.rearrange import roll as roll_kernel, roll_infer_meta, roll_rule
 from gradsmith.runtime.support import (
     Array,
     Edges,

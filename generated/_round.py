@@ -2,8 +2,8 @@
 from collections.abc import Sequence
 from typing import Any
 
-from gradsmith.runtime.infer_meta.elementwise import numeric_infer_meta
-from gradsmith.runtime.kernels.elementwise import round_ as round_kernel
+from gradsmith.oplib.common import numeric_infer_meta
+from gradsmith.oplib.elementary import round_ as round_kernel
 from gradsmith.runtime.support import (
     Array,
     Edges,

@@ -2,9 +2,8 @@
 from collections.abc import Sequence
 from typing import Any
 
-from gradsmith.runtime.infer_meta.elementwise import numeric_infer_meta
-from gradsmith.runtime.kernels.elementwise import scale as scale_kernel
-from gradsmith.runtime.rules.elementwise import affine_infer_spmd
+from gradsmith.oplib.arithmetic import affine_infer_spmd, scale as scale_kernel
+from gradsmith.oplib.common import numeric_infer_meta
 from gradsmith.runtime.support import (
     Array,
     Edges,

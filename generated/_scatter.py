@@ -2,12 +2,12 @@
 from collections.abc import Sequence
 from typing import Any
 
-from gradsmith.runtime.infer_meta.indexing import scatter_infer_meta
-from gradsmith.runtime.kernels.scatter import (
+from gradsmith.oplib.scatter import (
     scatter as scatter_kernel,
     scatter_grad as scatter_grad_kernel,
+    scatter_infer_meta,
+    scatter_infer_spmd,
 )
-from gradsmith.runtime.rules.indexing import scatter_infer_spmd
 from gradsmith.runtime.support import (
     Array,
     Edges,

@@ -2,8 +2,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from gradsmith.runtime.infer_meta.indexing import scatter_grad_infer_meta
-from gradsmith.runtime.kernels.scatter import scatter_grad as scatter_grad_kernel
+from gradsmith.oplib.scatter import scatter_grad as scatter_grad_kernel, scatter_grad_infer_meta
 from gradsmith.runtime.support import (
     Edges,
     GradNode,

@@ -2,10 +2,12 @@
 from collections.abc import Sequence
 from typing import Any
 
-from gradsmith.runtime.infer_meta.indexing import scatter_nd_add_infer_meta
-from gradsmith.runtime.kernels.indexing import gather_nd as gather_nd_kernel
-from gradsmith.runtime.kernels.scatter import scatter_nd_add as scatter_nd_add_kernel
-from gradsmith.runtime.rules.indexing import scatter_nd_add_infer_spmd
+from gradsmith.oplib.indexing import gather_nd as gather_nd_kernel
+from gradsmith.oplib.scatter import (
+    scatter_nd_add as scatter_nd_add_kernel,
+    scatter_nd_add_infer_meta,
+    scatter_nd_add_infer_spmd,
+)
 from gradsmith.runtime.support import (
     Array,
     Edges,

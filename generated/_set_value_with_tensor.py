@@ -2,15 +2,15 @@
 from collections.abc import Sequence
 from typing import Any
 
-from gradsmith.runtime.helpers.core import assigned_shape
-from gradsmith.runtime.infer_meta.slicing import set_value_with_tensor_infer_meta
-from gradsmith.runtime.kernels.reduce import reduce_as as reduce_as_kernel
-from gradsmith.runtime.kernels.shape import reshape as reshape_kernel
-from gradsmith.runtime.kernels.slicing import (
+from gradsmith.oplib.arithmetic import reduce_as as reduce_as_kernel
+from gradsmith.oplib.shape import reshape as reshape_kernel
+from gradsmith.oplib.slicing import (
+    assigned_shape,
+    set_value_infer_spmd,
     set_value_with_tensor as set_value_with_tensor_kernel,
+    set_value_with_tensor_infer_meta,
     strided_slice as strided_slice_kernel,
 )
-from gradsmith.runtime.rules.slicing import set_value_infer_spmd
 from gradsmith.runtime.support import (
     Array,
     Edges,

@@ -2,22 +2,17 @@
 from collections.abc import Sequence
 from typing import Any
 
-from gradsmith.runtime.helpers.core import accumulator
-from gradsmith.runtime.infer_meta.losses import sigmoid_cross_entropy_with_logits_infer_meta
-from gradsmith.runtime.kernels.activation import (
-    logsigmoid as logsigmoid_kernel,
-    sigmoid as sigmoid_kernel,
-)
-from gradsmith.runtime.kernels.elementwise import (
-    cast as cast_kernel,
-    maximum as maximum_kernel,
-    where as where_kernel,
-)
-from gradsmith.runtime.kernels.losses import (
+from gradsmith.oplib.arithmetic import maximum as maximum_kernel, reduce_as as reduce_as_kernel
+from gradsmith.oplib.choose import where as where_kernel
+from gradsmith.oplib.common import accumulator
+from gradsmith.oplib.convert import cast as cast_kernel
+from gradsmith.oplib.gates import logsigmoid as logsigmoid_kernel, sigmoid as sigmoid_kernel
+from gradsmith.oplib.losses import (
+    sigmoid_cross_entropy_rule,
     sigmoid_cross_entropy_with_logits as sigmoid_cross_entropy_with_logits_kernel,
+    sigmoid_cross_entropy_with_logits_infer_meta,
 )
-from gradsmith.runtime.kernels.reduce import reduce_as as reduce_as_kernel, sum_ as sum_kernel
-from gradsmith.runtime.rules.losses import sigmoid_cross_entropy_rule
+from gradsmith.oplib.reduce import sum_ as sum_kernel
 from gradsmith.runtime.support import (
     Array,
     Edges,

@@ -2,8 +2,8 @@
 from collections.abc import Sequence
 from typing import Any
 
-from gradsmith.runtime.infer_meta.elementwise import general_binary_grad_infer_meta
-from gradsmith.runtime.kernels.activation import sigmoid_double_grad as sigmoid_double_grad_kernel
+from gradsmith.oplib.common import general_binary_grad_infer_meta
+from gradsmith.oplib.gates import sigmoid_double_grad as sigmoid_double_grad_kernel
 from gradsmith.runtime.support import (
     Edges,
     GradNode,

@@ -2,8 +2,8 @@
 from collections.abc import Sequence
 from typing import Any
 
-from gradsmith.runtime.infer_meta.elementwise import unchanged_infer_meta
-from gradsmith.runtime.kernels.activation import (
+from gradsmith.oplib.common import unchanged_infer_meta
+from gradsmith.oplib.gates import (
     sigmoid_double_grad as sigmoid_double_grad_kernel,
     sigmoid_grad as sigmoid_grad_kernel,
 )

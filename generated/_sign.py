@@ -2,15 +2,14 @@
 from collections.abc import Sequence
 from typing import Any
 
-from gradsmith.runtime.helpers.core import is_complex
-from gradsmith.runtime.infer_meta.elementwise import numeric_infer_meta
-from gradsmith.runtime.kernels.elementwise import (
+from gradsmith.oplib.arithmetic import (
     abs_ as abs_kernel,
-    conj as conj_kernel,
     sign as sign_kernel,
     square as square_kernel,
-    zero_unless as zero_unless_kernel,
 )
+from gradsmith.oplib.choose import zero_unless as zero_unless_kernel
+from gradsmith.oplib.common import is_complex, numeric_infer_meta
+from gradsmith.oplib.convert import conj as conj_kernel
 from gradsmith.runtime.support import (
     Array,
     Edges,

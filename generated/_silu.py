@@ -2,8 +2,8 @@
 from collections.abc import Sequence
 from typing import Any
 
-from gradsmith.runtime.infer_meta.elementwise import real_infer_meta
-from gradsmith.runtime.kernels.activation import sigmoid as sigmoid_kernel, silu as silu_kernel
+from gradsmith.oplib.common import real_infer_meta
+from gradsmith.oplib.gates import sigmoid as sigmoid_kernel, silu as silu_kernel
 from gradsmith.runtime.support import (
     Array,
     Edges,

@@ -2,8 +2,8 @@
 from collections.abc import Sequence
 from typing import Any
 
-from gradsmith.runtime.infer_meta.elementwise import unchanged_infer_meta
-from gradsmith.runtime.kernels.elementwise import cos as cos_kernel, sin as sin_kernel
+from gradsmith.oplib.common import unchanged_infer_meta
+from gradsmith.oplib.elementary import cos as cos_kernel, sin as sin_kernel
 from gradsmith.runtime.support import (
     Array,
     Edges,

@@ -2,14 +2,14 @@
 from collections.abc import Sequence
 from typing import Any
 
-from gradsmith.runtime.helpers.core import dropped_axes
-from gradsmith.runtime.infer_meta.slicing import slice_raw_infer_meta
-from gradsmith.runtime.kernels.shape import unsqueeze as unsqueeze_kernel
-from gradsmith.runtime.kernels.slicing import (
+from gradsmith.oplib.reduce import dropped_axes
+from gradsmith.oplib.shape import unsqueeze as unsqueeze_kernel
+from gradsmith.oplib.slicing import (
     slice_ as slice_kernel,
+    slice_infer_spmd_dynamic,
+    slice_raw_infer_meta,
     strided_slice_grad as strided_slice_grad_kernel,
 )
-from gradsmith.runtime.rules.slicing import slice_infer_spmd_dynamic
 from gradsmith.runtime.support import (
     Array,
     Edges,

@@ -2,13 +2,13 @@
 from collections.abc import Sequence
 from typing import Any
 
-from gradsmith.runtime.helpers.core import accumulator
-from gradsmith.runtime.infer_meta.softmax import softmax_infer_meta
-from gradsmith.runtime.kernels.softmax import (
+from gradsmith.oplib.common import accumulator
+from gradsmith.oplib.softmax import (
     softmax as softmax_kernel,
     softmax_grad as softmax_grad_kernel,
+    softmax_infer_meta,
+    softmax_infer_spmd,
 )
-from gradsmith.runtime.rules.softmax import softmax_infer_spmd
 from gradsmith.runtime.support import (
     Array,
     Edges,

@@ -2,12 +2,9 @@
 from collections.abc import Sequence
 from typing import Any
 
-from gradsmith.runtime.infer_meta.activation import nonzero_factor_infer_meta
-from gradsmith.runtime.kernels.activation import (
-    sigmoid as sigmoid_kernel,
-    softplus as softplus_kernel,
-)
-from gradsmith.runtime.kernels.elementwise import where as where_kernel
+from gradsmith.oplib.activation import nonzero_factor_infer_meta
+from gradsmith.oplib.choose import where as where_kernel
+from gradsmith.oplib.gates import sigmoid as sigmoid_kernel, softplus as softplus_kernel
 from gradsmith.runtime.support import (
     Array,
     Edges,

@@ -2,9 +2,9 @@
 from collections.abc import Sequence
 from typing import Any
 
-from gradsmith.runtime.infer_meta.elementwise import real_infer_meta
-from gradsmith.runtime.kernels.activation import softsign as softsign_kernel
-from gradsmith.runtime.kernels.elementwise import abs_ as abs_kernel, square as square_kernel
+from gradsmith.oplib.arithmetic import abs_ as abs_kernel, square as square_kernel
+from gradsmith.oplib.common import real_infer_meta
+from gradsmith.oplib.gates import softsign as softsign_kernel
 from gradsmith.runtime.support import (
     Array,
     Edges,

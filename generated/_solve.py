@@ -2,16 +2,16 @@
 from collections.abc import Sequence
 from typing import Any
 
-from gradsmith.runtime.helpers.products import last_two_swapped, solves_vectors
-from gradsmith.runtime.infer_meta.solvers import solve_infer_meta
-from gradsmith.runtime.kernels.matmul import matmul as matmul_kernel
-from gradsmith.runtime.kernels.reduce import reduce_as as reduce_as_kernel
-from gradsmith.runtime.kernels.shape import (
-    transpose as transpose_kernel,
-    unsqueeze as unsqueeze_kernel,
+from gradsmith.oplib.arithmetic import reduce_as as reduce_as_kernel
+from gradsmith.oplib.common import last_two_swapped
+from gradsmith.oplib.matmul import matmul as matmul_kernel
+from gradsmith.oplib.shape import transpose as transpose_kernel, unsqueeze as unsqueeze_kernel
+from gradsmith.oplib.solvers import (
+    solve as solve_kernel,
+    solve_infer_meta,
+    solve_rule,
+    solves_vectors,
 )
-from gradsmith.runtime.kernels.solvers import solve as solve_kernel
-from gradsmith.runtime.rules.solvers import solve_rule
 from gradsmith.runtime.support import (
     Array,
     Edges,

@@ -2,9 +2,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from gradsmith.runtime.infer_meta.join import split_infer_meta
-from gradsmith.runtime.kernels.join import split as split_kernel
-from gradsmith.runtime.rules.shape import split_infer_spmd_dynamic
+from gradsmith.oplib.join import split as split_kernel, split_infer_meta, split_infer_spmd_dynamic
 from gradsmith.runtime.support import (
     Edges,
     GradNode,

@@ -2,9 +2,11 @@
 from collections.abc import Sequence
 from typing import Any
 
-from gradsmith.runtime.infer_meta.join import split_with_num_infer_meta
-from gradsmith.runtime.kernels.join import split_with_num as split_with_num_kernel
-from gradsmith.runtime.rules.shape import split_with_num_infer_spmd_dynamic
+from gradsmith.oplib.join import (
+    split_with_num as split_with_num_kernel,
+    split_with_num_infer_meta,
+    split_with_num_infer_spmd_dynamic,
+)
 from gradsmith.runtime.support import (
     Edges,
     GradNode,

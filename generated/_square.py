@@ -2,8 +2,8 @@
 from collections.abc import Sequence
 from typing import Any
 
-from gradsmith.runtime.infer_meta.elementwise import numeric_infer_meta
-from gradsmith.runtime.kernels.elementwise import square as square_kernel
+from gradsmith.oplib.arithmetic import square as square_kernel
+from gradsmith.oplib.common import numeric_infer_meta
 from gradsmith.runtime.support import (
     Array,
     Edges,

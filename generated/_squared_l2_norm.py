@@ -2,10 +2,12 @@
 from collections.abc import Sequence
 from typing import Any
 
-from gradsmith.runtime.infer_meta.reduce import squared_l2_norm_infer_meta
-from gradsmith.runtime.kernels.reduce import squared_l2_norm as squared_l2_norm_kernel
-from gradsmith.runtime.kernels.shape import reshape as reshape_kernel
-from gradsmith.runtime.rules.reduce import squared_l2_norm_infer_spmd
+from gradsmith.oplib.norms import (
+    squared_l2_norm as squared_l2_norm_kernel,
+    squared_l2_norm_infer_meta,
+    squared_l2_norm_infer_spmd,
+)
+from gradsmith.oplib.shape import reshape as reshape_kernel
 from gradsmith.runtime.support import (
     Array,
     Edges,

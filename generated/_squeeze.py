@@ -2,9 +2,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from gradsmith.runtime.infer_meta.shape import squeeze_infer_meta
-from gradsmith.runtime.kernels.shape import squeeze as squeeze_kernel
-from gradsmith.runtime.rules.shape import squeeze_infer_spmd
+from gradsmith.oplib.shape import squeeze as squeeze_kernel, squeeze_infer_meta, squeeze_infer_spmd
 from gradsmith.runtime.support import (
     Array,
     Edges,

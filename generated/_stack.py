@@ -2,9 +2,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from gradsmith.runtime.infer_meta.join import stack_infer_meta
-from gradsmith.runtime.kernels.join import stack as stack_kernel
-from gradsmith.runtime.rules.shape import stack_infer_spmd
+from gradsmith.oplib.join import stack as stack_kernel, stack_infer_meta, stack_infer_spmd
 from gradsmith.runtime.support import (
     Edges,
     GradNode,

@@ -2,9 +2,10 @@
 from collections.abc import Sequence
 from typing import Any
 
-from gradsmith.runtime.infer_meta.elementwise import real_infer_meta
-from gradsmith.runtime.kernels.activation import stanh as stanh_kernel
-from gradsmith.runtime.kernels.elementwise import square as square_kernel, tanh as tanh_kernel
+from gradsmith.oplib.arithmetic import square as square_kernel
+from gradsmith.oplib.common import real_infer_meta
+from gradsmith.oplib.elementary import tanh as tanh_kernel
+from gradsmith.oplib.gates import stanh as stanh_kernel
 from gradsmith.runtime.support import (
     Array,
     Edges,

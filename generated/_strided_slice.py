@@ -2,12 +2,12 @@
 from collections.abc import Sequence
 from typing import Any
 
-from gradsmith.runtime.infer_meta.slicing import strided_slice_infer_meta
-from gradsmith.runtime.kernels.slicing import (
+from gradsmith.oplib.slicing import (
     strided_slice as strided_slice_kernel,
     strided_slice_grad as strided_slice_grad_kernel,
+    strided_slice_infer_meta,
+    strided_slice_infer_spmd_dynamic,
 )
-from gradsmith.runtime.rules.slicing import strided_slice_infer_spmd_dynamic
 from gradsmith.runtime.support import (
     Array,
     Edges,

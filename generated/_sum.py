@@ -2,14 +2,14 @@
 from collections.abc import Sequence
 from typing import Any
 
-from gradsmith.runtime.helpers.core import dropped_axes
-from gradsmith.runtime.infer_meta.reduce import sum_infer_meta
-from gradsmith.runtime.kernels.reduce import sum_ as sum_kernel
-from gradsmith.runtime.kernels.shape import (
-    expand_as as expand_as_kernel,
-    unsqueeze as unsqueeze_kernel,
+from gradsmith.oplib.rearrange import expand_as as expand_as_kernel
+from gradsmith.oplib.reduce import (
+    dropped_axes,
+    reduction_sum_infer_spmd_dynamic,
+    sum_ as sum_kernel,
+    sum_infer_meta,
 )
-from gradsmith.runtime.rules.reduce import reduction_sum_infer_spmd_dynamic
+from gradsmith.oplib.shape import unsqueeze as unsqueeze_kernel
 from gradsmith.runtime.support import (
     Array,
     DTypeLike,

@@ -2,9 +2,12 @@
 from collections.abc import Sequence
 from typing import Any
 
-from gradsmith.runtime.infer_meta.matmul import sum_outer_infer_meta
-from gradsmith.runtime.kernels.matmul import matmul as matmul_kernel, sum_outer as sum_outer_kernel
-from gradsmith.runtime.rules.matmul import sum_outer_infer_spmd
+from gradsmith.oplib.matmul import (
+    matmul as matmul_kernel,
+    sum_outer as sum_outer_kernel,
+    sum_outer_infer_meta,
+    sum_outer_infer_spmd,
+)
 from gradsmith.runtime.support import (
     Array,
     Edges,

@@ -2,14 +2,14 @@
 from collections.abc import Sequence
 from typing import Any
 
-from gradsmith.runtime.infer_meta.activation import swiglu_infer_meta
-from gradsmith.runtime.kernels.activation import sigmoid as sigmoid_kernel, swiglu as swiglu_kernel
-from gradsmith.runtime.kernels.join import (
-    concat as concat_kernel,
-    split_with_num as split_with_num_kernel,
+from gradsmith.oplib.arithmetic import reduce_as as reduce_as_kernel
+from gradsmith.oplib.gates import (
+    sigmoid as sigmoid_kernel,
+    swiglu as swiglu_kernel,
+    swiglu_infer_meta,
+    swiglu_infer_spmd,
 )
-from gradsmith.runtime.kernels.reduce import reduce_as as reduce_as_kernel
-from gradsmith.runtime.rules.elementwise import swiglu_infer_spmd
+from gradsmith.oplib.join import concat as concat_kernel, split_with_num as split_with_num_kernel
 from gradsmith.runtime.support import (
     Array,
     Edges,

@@ -2,12 +2,12 @@
 from collections.abc import Sequence
 from typing import Any
 
-from gradsmith.runtime.infer_meta.indexing import take_along_axis_infer_meta
-from gradsmith.runtime.kernels.indexing import (
+from gradsmith.oplib.indexing import (
     take_along_axis as take_along_axis_kernel,
     take_along_axis_grad as take_along_axis_grad_kernel,
+    take_along_axis_infer_meta,
+    take_along_axis_rule,
 )
-from gradsmith.runtime.rules.indexing import take_along_axis_rule
 from gradsmith.runtime.support import (
     Array,
     Edges,

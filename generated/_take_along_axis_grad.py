@@ -2,12 +2,12 @@
 from collections.abc import Sequence
 from typing import Any
 
-from gradsmith.runtime.infer_meta.elementwise import unchanged_infer_meta
-from gradsmith.runtime.kernels.indexing import (
+from gradsmith.oplib.common import unchanged_infer_meta
+from gradsmith.oplib.indexing import (
     take_along_axis as take_along_axis_kernel,
     take_along_axis_grad as take_along_axis_grad_kernel,
+    take_along_axis_grad_rule,
 )
-from gradsmith.runtime.rules.indexing import take_along_axis_grad_rule
 from gradsmith.runtime.support import (
     Array,
     Edges,

@@ -2,9 +2,9 @@
 from collections.abc import Sequence
 from typing import Any
 
-from gradsmith.runtime.infer_meta.elementwise import real_infer_meta
-from gradsmith.runtime.kernels.activation import thresholded_relu as thresholded_relu_kernel
-from gradsmith.runtime.kernels.elementwise import zero_unless as zero_unless_kernel
+from gradsmith.oplib.activation import thresholded_relu as thresholded_relu_kernel
+from gradsmith.oplib.choose import zero_unless as zero_unless_kernel
+from gradsmith.oplib.common import real_infer_meta
 from gradsmith.runtime.support import (
     Array,
     Edges,

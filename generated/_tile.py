@@ -2,10 +2,12 @@
 from collections.abc import Sequence
 from typing import Any
 
-from gradsmith.runtime.composites import tile_grad
-from gradsmith.runtime.infer_meta.shape import tile_infer_meta
-from gradsmith.runtime.kernels.shape import tile as tile_kernel
-from gradsmith.runtime.rules.shape import tile_infer_spmd_dynamic
+from gradsmith.oplib.rearrange import (
+    tile as tile_kernel,
+    tile_grad,
+    tile_infer_meta,
+    tile_infer_spmd_dynamic,
+)
 from gradsmith.runtime.support import (
     Edges,
     GradNode,

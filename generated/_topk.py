@@ -2,10 +2,8 @@
 from collections.abc import Sequence
 from typing import Any
 
-from gradsmith.runtime.infer_meta.sort import top_k_infer_meta
-from gradsmith.runtime.kernels.indexing import take_along_axis_grad as take_along_axis_grad_kernel
-from gradsmith.runtime.kernels.sort import topk as topk_kernel
-from gradsmith.runtime.rules.lanes import topk_rule
+from gradsmith.oplib.indexing import take_along_axis_grad as take_along_axis_grad_kernel
+from gradsmith.oplib.sort import top_k_infer_meta, topk as topk_kernel, topk_rule
 from gradsmith.runtime.support import (
     Array,
     Edges,

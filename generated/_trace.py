@@ -2,9 +2,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from gradsmith.runtime.infer_meta.diagonal import trace_infer_meta
-from gradsmith.runtime.kernels.diagonal import trace as trace_kernel
-from gradsmith.runtime.rules.diagonal import trace_rule
+from gradsmith.oplib.diagonal import trace as trace_kernel, trace_infer_meta, trace_rule
 from gradsmith.runtime.support import (
     Array,
     Edges,

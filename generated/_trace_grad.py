@@ -2,7 +2,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from gradsmith.runtime.kernels.diagonal import trace_grad as trace_grad_kernel
+from gradsmith.oplib.diagonal import trace_grad as trace_grad_kernel
 from gradsmith.runtime.support import (
     Array,
     Edges,

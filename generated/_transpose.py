@@ -2,10 +2,12 @@
 from collections.abc import Sequence
 from typing import Any
 
-from gradsmith.runtime.helpers.core import inverse_permutation
-from gradsmith.runtime.infer_meta.shape import transpose_infer_meta
-from gradsmith.runtime.kernels.shape import transpose as transpose_kernel
-from gradsmith.runtime.rules.shape import transpose_infer_spmd
+from gradsmith.oplib.common import inverse_permutation
+from gradsmith.oplib.shape import (
+    transpose as transpose_kernel,
+    transpose_infer_meta,
+    transpose_infer_spmd,
+)
 from gradsmith.runtime.support import (
     Array,
     Edges,

@@ -2,10 +2,12 @@
 from collections.abc import Sequence
 from typing import Any
 
-from gradsmith.runtime.infer_meta.solvers import triangular_solve_infer_meta
-from gradsmith.runtime.kernels.matmul import matmul as matmul_kernel
-from gradsmith.runtime.kernels.reduce import reduce_as as reduce_as_kernel
-from gradsmith.runtime.kernels.solvers import triangular_solve as triangular_solve_kernel
+from gradsmith.oplib.arithmetic import reduce_as as reduce_as_kernel
+from gradsmith.oplib.matmul import matmul as matmul_kernel
+from gradsmith.oplib.solvers import (
+    triangular_solve as triangular_solve_kernel,
+    triangular_solve_infer_meta,
+)
 from gradsmith.runtime.support import (
     Array,
     Edges,

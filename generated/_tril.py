@@ -2,8 +2,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from gradsmith.runtime.infer_meta.shape import tril_infer_meta
-from gradsmith.runtime.kernels.shape import tril as tril_kernel
+from gradsmith.oplib.diagonal import tril as tril_kernel, tril_infer_meta
 from gradsmith.runtime.support import (
     Array,
     Edges,

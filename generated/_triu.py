@@ -2,8 +2,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from gradsmith.runtime.infer_meta.shape import triu_infer_meta
-from gradsmith.runtime.kernels.shape import triu as triu_kernel
+from gradsmith.oplib.diagonal import triu as triu_kernel, triu_infer_meta
 from gradsmith.runtime.support import (
     Array,
     Edges,

@@ -2,9 +2,11 @@
 from collections.abc import Sequence
 from typing import Any
 
-from gradsmith.runtime.infer_meta.join import unbind_infer_meta
-from gradsmith.runtime.kernels.join import unbind as unbind_kernel
-from gradsmith.runtime.rules.shape import unbind_infer_spmd_dynamic
+from gradsmith.oplib.join import (
+    unbind as unbind_kernel,
+    unbind_infer_meta,
+    unbind_infer_spmd_dynamic,
+)
 from gradsmith.runtime.support import (
     Edges,
     GradNode,

@@ -2,9 +2,11 @@
 from collections.abc import Sequence
 from typing import Any
 
-from gradsmith.runtime.infer_meta.shape import unsqueeze_infer_meta
-from gradsmith.runtime.kernels.shape import unsqueeze as unsqueeze_kernel
-from gradsmith.runtime.rules.shape import unsqueeze_infer_spmd
+from gradsmith.oplib.shape import (
+    unsqueeze as unsqueeze_kernel,
+    unsqueeze_infer_meta,
+    unsqueeze_infer_spmd,
+)
 from gradsmith.runtime.support import (
     Array,
     Edges,

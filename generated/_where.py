@@ -2,12 +2,12 @@
 from collections.abc import Sequence
 from typing import Any
 
-from gradsmith.runtime.infer_meta.elementwise import where_infer_meta
-from gradsmith.runtime.kernels.elementwise import (
+from gradsmith.oplib.arithmetic import reduce_as as reduce_as_kernel
+from gradsmith.oplib.choose import (
     where as where_kernel,
+    where_infer_meta,
     zero_unless as zero_unless_kernel,
 )
-from gradsmith.runtime.kernels.reduce import reduce_as as reduce_as_kernel
 from gradsmith.runtime.support import (
     Array,
     Edges,

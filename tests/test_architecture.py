@@ -11,8 +11,9 @@ import gradsmith as gs
 ROOT = Path(__file__).parents[1]
 MAY_IMPORT = {
     "runtime": {"runtime"},
-    "codegen": {"codegen", "runtime", "templates"},
-    "generated": {"generated", "runtime"},
+    "codegen": {"codegen", "runtime", "oplib", "templates"},
+    "generated": {"generated", "oplib", "runtime"},
+    "oplib": {"runtime"},
 }
 
 

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import gradsmith as gs
+from gradsmith.oplib import update
 from gradsmith.runtime import blocks
-from gradsmith.runtime.kernels import update
 
 
 def leaf(*shape):

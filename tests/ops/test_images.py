@@ -16,7 +16,7 @@ from op_calls import (
 )
 
 import gradsmith.distributed as dist
-from gradsmith.runtime.kernels import conv
+from gradsmith.oplib import conv
 
 IMAGES = floats(2, 4, 6, 5)
 ROW = reals([[[[1, 5, 2, 4, 3]]]])

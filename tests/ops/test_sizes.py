@@ -1,12 +1,13 @@
 """Kernels take other routes for small and for large arrays. All routes give the same values."""
 
+import sys
+
 import numpy as np
 import pytest
 from scipy import special
 
 import gradsmith as gs
-from gradsmith.runtime import blocks, buffers, runners
-from gradsmith.runtime.kernels import activation, elementwise, layer_norm, softmax
+from gradsmith.runtime import LARGE, blocks
 
 ops = gs.ops
 SHAPE = (3, 347, 301)
@@ -59,8 +60,9 @@ def test_blocks_agree_with_one_pass_whatever_the_threads(name, dtype, monkeypatc
     for threads in (1, 3):
         monkeypatch.setattr(blocks, "thread_count", lambda count=threads: count)
         outcomes.append(outcome(CALLS[name], dtype))
-    for module in (blocks, buffers, runners, activation, elementwise, layer_norm, softmax):
-        monkeypatch.setattr(module, "LARGE", 1 << 40)
+    for path, module in list(sys.modules.items()):
+        if path.startswith(("gradsmith.oplib", "gradsmith.runtime")) and hasattr(module, "LARGE"):
+            monkeypatch.setattr(module, "LARGE", 1 << 40)
     monkeypatch.setattr(blocks, "BLOCK", 1 << 40)
     for one, three, whole in zip(*outcomes, outcome(CALLS[name], dtype), strict=True):
         assert np.array_equal(one, three)
@@ -98,7 +100,7 @@ def test_softmax_of_extreme_rows(row, copies):
     np.testing.assert_allclose(ops.softmax(gs.to_tensor(x), -1).numpy(), expected, 5e-6, 1e-40)
 
 
-@pytest.mark.parametrize("size", [3, 3 * buffers.LARGE])
+@pytest.mark.parametrize("size", [3, 3 * LARGE])
 def test_relu_keeps_nan_and_its_gradient_clears_it(size):
     x = gs.to_tensor(np.resize(np.float32([np.nan, -1, 2]), size), stop_gradient=False)
     out = ops.relu(x)

@@ -1,0 +1,308 @@
+"""Convolutions as GEMMs over patches.
+
+Inside, an image is [channels, height, width, batch]. With the batch last, patches are copied in
+long runs and one GEMM serves the whole batch.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from gradsmith.runtime import (
+    Array,
+    Block,
+    Dims,
+    DType,
+    Fits,
+    Meta,
+    Rule,
+    ShardInfo,
+    Term,
+    computes_in_float32,
+    dtypes,
+)
+
+from . import helper
+from ._checks import require_ndim, require_positive, require_shape
+from ._windows import (
+    Slide,
+    as_nchw,
+    from_nchw,
+    image_term,
+    overlap_add,
+    pair,
+    patches_of,
+    require_room,
+    slides,
+)
+
+_PATCH_BUDGET = 1 << 19  # elements of patches at a time, so that they stay in the cache
+
+
+def _check_filter(x: Meta, filter: Meta, groups: int) -> DType:
+    require_ndim(filter, "filter", 4, 4)
+    require_positive(groups, "groups")
+    if filter.shape[0] % groups:
+        raise ValueError(f"{groups} groups do not divide the filter's first dim, {filter.shape[0]}")
+    dtype = dtypes.promote(x.dtype, filter.dtype)
+    if dtype == dtypes.bool_:
+        raise TypeError("bools cannot be convolved; cast them first")
+    return dtype
+
+
+def conv_infer_meta(
+    input: Meta,
+    filter: Meta,
+    strides: Dims,
+    paddings: Dims,
+    padding_algorithm: str,
+    dilations: Dims,
+    groups: int,
+    data_format: str,
+) -> Meta:
+    n, channels, *image = as_nchw(input.shape, data_format)
+    dtype = _check_filter(input, filter, groups)
+    if channels != filter.shape[1] * groups:
+        raise ValueError(
+            f"input has {channels} channels as {data_format}, but the filter takes "
+            f"{filter.shape[1]} in each of {groups} groups"
+        )
+    found = slides(image, filter.shape[2:], strides, paddings, padding_algorithm, dilations)
+    down, across = require_room(found)
+    return Meta(from_nchw(n, filter.shape[0], down.steps, across.steps, data_format), dtype)
+
+
+def _whole_groups(terms: Sequence[Term], groups: int) -> Fits:
+    """Accept a cut of the factor "g" only if it gives a rank the same whole groups everywhere."""
+
+    def fits(blocks: Sequence[Block]) -> bool:
+        cuts = set()
+        for term, block in zip(terms, blocks, strict=True):
+            dim = term.index("g")
+            each = max(block.global_shape[dim] // groups, 1)
+            cuts.add((divmod(block.offset[dim], each), divmod(block.shape[dim], each)))
+        return len(cuts) == 1 and all(rest == 0 for _, rest in cuts.pop())
+
+    return fits
+
+
+def _convolution(order: str, groups: int, data_format: str) -> Rule:
+    """The rule for an image (i), a filter (f) and their response (r), the output being the last."""
+    narrow, wide = ("c", "o") if groups == 1 else ("g", "g")
+    named = {
+        "i": image_term(narrow, data_format),
+        "f": (wide, "c" if groups == 1 else None, None, None),
+        "r": image_term(wide, data_format),
+    }
+    *inputs, out = terms = [named[name] for name in order]
+    summed = [factor for factor in ("n", narrow, wide) if factor not in out]
+    return Rule(
+        inputs, [out], sum=summed, fits=_whole_groups(terms, groups) if groups > 1 else None
+    )
+
+
+def conv2d_infer_spmd(input: Meta, filter: Meta, *attributes: Any) -> Rule:
+    *_, groups, data_format = attributes
+    return _convolution("ifr", groups, data_format)
+
+
+def _local_groups(groups: int, shard: ShardInfo) -> int:
+    """The groups that this rank holds, which divide the filter's first dim."""
+    held, total = shard.inputs[1].shape[0], shard.inputs[1].global_shape[0]
+    return max(1, groups * held // total) if total else groups
+
+
+def _matrices(x: Array, groups: int, row_dims: int) -> Array:
+    """A matrix for each group, whose rows are the first `row_dims` dims of `x`."""
+    return x.reshape(groups, prod(x.shape[:row_dims]) // groups, prod(x.shape[row_dims:]))
+
+
+def _chunks(batch: int, channels: int, down: Slide, across: Slide) -> Iterator[slice]:
+    each = channels * down.taps * across.taps * down.steps * across.steps
+    size = max(1, _PATCH_BUDGET // max(each, 1))
+    return (slice(start, start + size) for start in range(0, batch, size))
+
+
+def _batch_last(x: Array, data_format: str) -> Array:
+    return x.transpose((1, 2, 3, 0) if data_format == "NCHW" else (3, 1, 2, 0))
+
+
+@computes_in_float32
+def conv2d(
+    input: Array,
+    filter: Array,
+    strides: Dims,
+    paddings: Dims,
+    padding_algorithm: str,
+    dilations: Dims,
+    groups: int,
+    data_format: str,
+    *,
+    shard: ShardInfo,
+) -> Array:
+    n, channels, *size = as_nchw(input.shape, data_format)
+    down, across = slides(size, filter.shape[2:], strides, paddings, padding_algorithm, dilations)
+    groups = _local_groups(groups, shard)
+    out = np.empty(from_nchw(n, len(filter), down.steps, across.steps, data_format), input.dtype)
+    weights = _matrices(filter, groups, 1)
+    for chunk in _chunks(n, channels, down, across):
+        patches = patches_of(_batch_last(input[chunk], data_format), down, across)
+        target = _batch_last(out[chunk], data_format)
+        target[...] = (weights @ _matrices(patches, groups, 3)).reshape(target.shape)
+    return out
+
+
+@helper
+def image_size(shape: Dims, data_format: str) -> Dims:
+    return as_nchw(shape, data_format)[2:]
+
+
+@helper
+def explicit_paddings(
+    image: Dims, filter_shape: Dims, strides: Dims, paddings: Dims, algorithm: str
+) -> Dims:
+    """The top, bottom, left and right paddings that an algorithm gives an image."""
+    down, across = slides(image, tuple(filter_shape)[2:], strides, paddings, algorithm, (1,))
+    return down.before, down.after, across.before, across.after
+
+
+def _transposed_size(slide: Slide, extra: int, wanted: int | None) -> int:
+    least = (slide.size - 1) * slide.stride + slide.span - slide.before - slide.after
+    if extra >= max(slide.stride, slide.dilation):
+        raise ValueError(f"output_padding {extra} must be less than the stride or the dilation")
+    if wanted is not None and not least <= wanted < least + slide.stride:
+        raise ValueError(
+            f"output_size {wanted} is out of reach; use one from {least} to "
+            f"{least + slide.stride - 1}"
+        )
+    size = least + extra if wanted is None else wanted
+    if min(size, slide.size) < 1:
+        raise ValueError(f"a side of {slide.size} leaves no output after the paddings are cut off")
+    return size
+
+
+def conv2d_transpose_infer_meta(
+    x: Meta,
+    filter: Meta,
+    strides: Dims,
+    paddings: Dims,
+    output_padding: Dims,
+    output_size: Dims,
+    padding_algorithm: str,
+    groups: int,
+    dilations: Dims,
+    data_format: str,
+) -> Meta:
+    n, channels, *image = as_nchw(x.shape, data_format)
+    dtype = _check_filter(x, filter, groups)
+    if channels != filter.shape[0]:
+        raise ValueError(
+            f"x has {channels} channels as {data_format}, but the filter takes {filter.shape[0]}"
+        )
+    found = slides(image, filter.shape[2:], strides, paddings, padding_algorithm, dilations)
+    extra = pair(output_padding or (0,), "output_padding", 0)
+    wanted = pair(output_size, "output_size") if output_size else (None, None)
+    height, width = map(_transposed_size, found, extra, wanted)
+    return Meta(from_nchw(n, filter.shape[1] * groups, height, width, data_format), dtype)
+
+
+def conv2d_transpose_rule(x: Meta, filter: Meta, *attributes: Any) -> Rule:
+    *_, groups, _dilations, data_format = attributes
+    return _convolution("rfi", groups, data_format)
+
+
+@computes_in_float32
+def conv2d_transpose(
+    x: Array,
+    filter: Array,
+    strides: Dims,
+    paddings: Dims,
+    output_padding: Dims,
+    output_size: Dims,
+    padding_algorithm: str,
+    groups: int,
+    dilations: Dims,
+    data_format: str,
+    *,
+    shard: ShardInfo,
+) -> Array:
+    out = np.empty(shard.outputs[0].shape, x.dtype)
+    n, channels, *size = as_nchw(out.shape, data_format)
+    steps = as_nchw(x.shape, data_format)[2:]
+    # The slides of the convolution that this one transposes. An output padding may leave them
+    # more steps than `x` has: those add nothing.
+    found = slides(steps, filter.shape[2:], strides, paddings, padding_algorithm, dilations)
+    down, across = (slide._replace(size=side) for slide, side in zip(found, size, strict=True))
+    groups = _local_groups(groups, shard)
+    weights = _matrices(filter, groups, 1).mT
+    product = np.multiply if weights.shape[-1] == 1 else np.matmul  # which is slow on such shapes
+    for chunk in _chunks(n, channels, down, across):
+        image = _batch_last(x[chunk], data_format)
+        patches = product(weights, _matrices(image, groups, 1))
+        patches = patches.reshape(channels, *filter.shape[2:], *image.shape[1:])
+        _batch_last(out[chunk], data_format)[...] = overlap_add(patches, down, across)
+    return out
+
+
+@helper
+def spilled_steps(output_padding: Dims, output_size: Dims, strides: Dims, data_format: str) -> Dims:
+    """Paddings for `pad`: the whole strides in a transposed convolution's output padding.
+
+    Empty if there is none, as is usual.
+    """
+    if output_size or not output_padding:
+        return ()
+    extra, steps = pair(output_padding, "output_padding", 0), pair(strides, "strides")
+    spill = from_nchw(0, 0, extra[0] // steps[0], extra[1] // steps[1], data_format)
+    return tuple(size for after in spill for size in (0, after)) if any(spill) else ()
+
+
+def conv2d_weight_infer_meta(
+    input: Meta,
+    filter: Meta,
+    response: Meta,
+    strides: Dims,
+    paddings: Dims,
+    dilations: Dims,
+    groups: int,
+    data_format: str,
+) -> Meta:
+    out = conv_infer_meta(
+        input, filter, strides, paddings, "EXPLICIT", dilations, groups, data_format
+    )
+    require_shape(response, "response", out.shape)
+    return Meta(filter.shape, dtypes.promote(input.dtype, response.dtype))
+
+
+def conv2d_weight_rule(input: Meta, filter: Meta, response: Meta, *attributes: Any) -> Rule:
+    *_, groups, data_format = attributes
+    return _convolution("ifrf", groups, data_format)
+
+
+@computes_in_float32
+def conv2d_weight(
+    input: Array,
+    filter: Array,
+    response: Array,
+    strides: Dims,
+    paddings: Dims,
+    dilations: Dims,
+    groups: int,
+    data_format: str,
+    *,
+    shard: ShardInfo,
+) -> Array:
+    n, channels, *size = as_nchw(input.shape, data_format)
+    down, across = slides(size, filter.shape[2:], strides, paddings, "EXPLICIT", dilations)
+    groups = _local_groups(groups, shard)
+    out = np.zeros(filter.shape, input.dtype)
+    weights = _matrices(out, groups, 1)
+    for chunk in _chunks(n, channels, down, across):
+        patches = patches_of(_batch_last(input[chunk], data_format), down, across)
+        rows = _matrices(_batch_last(response[chunk], data_format), groups, 1)
+        weights += rows @ _matrices(patches, groups, 3).mT
+    return out

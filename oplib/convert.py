@@ -1,0 +1,37 @@
+"""Copies, casts and the parts of complex numbers."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from gradsmith.runtime import Array, DType, Meta
+
+from ._arrays import copy
+
+
+def assign(x: Array) -> Array:
+    return copy(x)
+
+
+def cast_infer_meta(x: Meta, dtype: DType | None) -> Meta:
+    if dtype is None:
+        raise TypeError("dtype is None; name one, such as 'float32'")
+    return Meta(x.shape, dtype)
+
+
+def cast(x: Array, dtype: DType) -> Array:
+    if x.dtype.kind == "c" and dtype.kind not in "cb":
+        x = x.real
+    return x.astype(dtype, copy=False)
+
+
+def conj(x: Array) -> Array:
+    return np.conjugate(x) if x.dtype.kind == "c" else x
+
+
+def real(x: Array) -> Array:
+    return x.real
+
+
+def imag(x: Array) -> Array:
+    return x.imag if x.dtype.kind == "c" else np.zeros_like(x)

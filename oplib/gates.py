@@ -1,0 +1,163 @@
+"""Smooth activations. An exponential that overflows here only ever leads to the right limit."""
+
+from __future__ import annotations
+
+from functools import partial
+from math import pi, sqrt
+
+import numpy as np
+
+from gradsmith.runtime import Array, Meta, Rule, by_elements, computes_in_float32, empty
+
+from ._arrays import MANY
+from .choose import where
+from .common import real_infer_meta
+
+# GELU's tanh form is x * sigmoid(_LINEAR * x + _CUBIC * x**3).
+_LINEAR = 2 * sqrt(2 / pi)
+_CUBIC = 0.044715 * _LINEAR
+# A longer odd polynomial, highest power first, gives the exact form: this minimax fit is within
+# 7e-8 of the normal distribution function, which is float32's own precision.
+_NORMAL_LOGIT = (
+    3.61872825e-09,
+    -2.6729381e-07,
+    7.94622759e-06,
+    -1.10555892e-04,
+    -6.59094928e-05,
+    7.26678227e-02,
+    1.59576899,
+)
+
+
+@computes_in_float32
+def sigmoid(x: Array) -> Array:
+    denominator = np.exp(-x)
+    denominator += 1
+    return np.reciprocal(denominator)
+
+
+@computes_in_float32
+def sigmoid_grad(out: Array, out_grad: Array) -> Array:
+    x_grad = 1 - out
+    x_grad *= out
+    x_grad *= out_grad
+    return x_grad
+
+
+@computes_in_float32
+def sigmoid_double_grad(out: Array, grad_out: Array, grad_x_grad: Array) -> tuple[Array, Array]:
+    return grad_x_grad * grad_out * (1 - 2 * out), sigmoid_grad(out, grad_x_grad)
+
+
+@computes_in_float32
+def logsigmoid(x: Array) -> Array:
+    return np.minimum(x, 0) - np.log1p(np.exp(-np.abs(x)))
+
+
+@computes_in_float32
+def silu(x: Array) -> Array:
+    denominator = np.exp(-x)
+    denominator += 1
+    return x / denominator
+
+
+swish = silu
+
+
+def swiglu_infer_meta(x: Meta, y: Meta | None) -> Meta:
+    if y is not None:
+        return real_infer_meta(x, y)
+    if not x.ndim or x.shape[-1] % 2:
+        raise ValueError(f"without y, the last dim of x must be even, but x is {list(x.shape)}")
+    return real_infer_meta(Meta((*x.shape[:-1], x.shape[-1] // 2), x.dtype))
+
+
+def swiglu_infer_spmd(x: Meta, y: Meta | None) -> Rule:
+    return Rule.parse("..._, -> ..._" if y is None else "..., ... -> ...")
+
+
+@computes_in_float32
+def swiglu(x: Array, y: Array | None) -> Array:
+    if y is None:
+        half = x.shape[-1] // 2
+        x, y = x[..., :half], x[..., half:]
+    return silu(x) * y
+
+
+def _gelu_gate(approximate: bool, x: Array, squared: Array, out: Array) -> None:
+    """The normal distribution function, or its approximation."""
+    if not approximate and (x.itemsize > 4 or x.size < MANY):
+        from scipy import special
+
+        special.ndtr(x, out)
+        return
+    first, *middle, last = (_CUBIC, _LINEAR) if approximate else _NORMAL_LOGIT
+    np.multiply(squared, -first, out)
+    for coefficient in middle:
+        out -= coefficient
+        out *= squared
+    out -= last
+    out *= x
+    np.exp(out, out)
+    out += 1
+    np.divide(1, out, out)  # vectorised, unlike np.reciprocal
+
+
+def _gelu_block(approximate: bool, x: Array, out: Array) -> None:
+    # The tanh form reads the squares only once, so they need no array of their own.
+    squared = np.square(x, out if approximate else empty(x.shape, x.dtype))
+    _gelu_gate(approximate, x, squared, out)
+    out *= x
+
+
+@computes_in_float32
+def gelu(x: Array, approximate: bool) -> Array:
+    return by_elements(partial(_gelu_block, approximate), x.shape, x.dtype, x)
+
+
+def _gelu_grad_block(approximate: bool, x: Array, out_grad: Array, out: Array) -> None:
+    gate, slope = empty(x.shape, x.dtype), np.square(x, out)
+    _gelu_gate(approximate, x, slope, gate)
+    if approximate:
+        slope *= 3 * _CUBIC
+        slope += _LINEAR
+        slope *= gate
+        slope *= np.subtract(1, gate, empty(x.shape, x.dtype))
+    else:
+        slope *= -0.5
+        np.exp(slope, slope)
+        slope *= 1 / sqrt(2 * pi)
+    slope *= x
+    slope += gate
+    slope *= out_grad
+
+
+@computes_in_float32
+def gelu_grad(x: Array, out_grad: Array, approximate: bool) -> Array:
+    return by_elements(partial(_gelu_grad_block, approximate), x.shape, x.dtype, x, out_grad)
+
+
+@computes_in_float32
+def softplus(x: Array, beta: float, threshold: float) -> Array:
+    scaled = x * beta
+    return where(scaled > threshold, x, logsigmoid(-scaled) / -beta)
+
+
+@computes_in_float32
+def mish(x: Array, threshold: float) -> Array:
+    return x * np.tanh(softplus(x, 1.0, threshold))
+
+
+@computes_in_float32
+def softsign(x: Array) -> Array:
+    return x / (1 + np.abs(x))
+
+
+@computes_in_float32
+def stanh(x: Array, scale_a: float, scale_b: float) -> Array:
+    return scale_b * np.tanh(scale_a * x)
+
+
+@computes_in_float32
+def tanh_shrink(x: Array) -> Array:
+    return x - np.tanh(x)

@@ -1,0 +1,137 @@
+"""Ops that cut images into patches or cells, and put them together again."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from gradsmith.runtime import Array, Dims, Meta, Rule, computes_in_float32
+
+from ._checks import require_ndim, require_positive
+from ._windows import (
+    Slide,
+    as_nchw,
+    from_nchw,
+    image_term,
+    overlap_add,
+    pair,
+    patches_of,
+    require_room,
+    slides,
+)
+
+
+def _patch_slides(
+    image: Dims, kernel_sizes: Dims, strides: Dims, paddings: Dims, dilations: Dims
+) -> list[Slide]:
+    """The slides of `unfold` and `fold`, whose four paddings are top, left, bottom and right."""
+    margins = (*paddings[::2], *paddings[1::2])
+    return require_room(slides(image, kernel_sizes, strides, margins, "EXPLICIT", dilations))
+
+
+def unfold_infer_meta(
+    x: Meta, kernel_sizes: Dims, strides: Dims, paddings: Dims, dilations: Dims
+) -> Meta:
+    require_ndim(x, "x", 4, 4)
+    down, across = _patch_slides(x.shape[2:], kernel_sizes, strides, paddings, dilations)
+    n, channels = x.shape[:2]
+    return Meta((n, channels * down.taps * across.taps, down.steps * across.steps), x.dtype)
+
+
+def _channels(count: int) -> str | None:
+    """The factor of a channel dim that another tensor has a multiple of. One would broadcast."""
+    return "c" if count > 1 else None
+
+
+def unfold_rule(x: Meta, *attributes: Any) -> Rule:
+    c = _channels(x.shape[1])
+    return Rule([image_term(c, "NCHW")], [("n", c, None)])
+
+
+def unfold(x: Array, kernel_sizes: Dims, strides: Dims, paddings: Dims, dilations: Dims) -> Array:
+    n, channels, height, width = x.shape
+    down, across = _patch_slides((height, width), kernel_sizes, strides, paddings, dilations)
+    patches = patches_of(x.reshape(n * channels, height, width, 1), down, across)
+    return patches.reshape(n, channels * down.taps * across.taps, down.steps * across.steps)
+
+
+def fold_infer_meta(
+    x: Meta, output_sizes: Dims, kernel_sizes: Dims, strides: Dims, paddings: Dims, dilations: Dims
+) -> Meta:
+    require_ndim(x, "x", 3, 3)
+    image = pair(output_sizes, "output_sizes", 0)
+    down, across = _patch_slides(image, kernel_sizes, strides, paddings, dilations)
+    taps, patches = down.taps * across.taps, down.steps * across.steps
+    if x.shape[1] % taps or x.shape[2] != patches:
+        raise ValueError(
+            f"x must have shape [n, channels * {taps}, {patches}], not {list(x.shape)}"
+        )
+    return Meta((x.shape[0], x.shape[1] // taps, *image), x.dtype)
+
+
+def fold_rule(x: Meta, output_sizes: Dims, kernel_sizes: Dims, *attributes: Any) -> Rule:
+    height, width = pair(kernel_sizes, "kernel_sizes")
+    c = _channels(x.shape[1] // (height * width))
+    return Rule([("n", c, None)], [image_term(c, "NCHW")])
+
+
+@computes_in_float32
+def fold(
+    x: Array, output_sizes: Dims, kernel_sizes: Dims, strides: Dims, paddings: Dims, dilations: Dims
+) -> Array:
+    size = pair(output_sizes, "output_sizes", 0)
+    down, across = _patch_slides(size, kernel_sizes, strides, paddings, dilations)
+    n, channels = len(x), x.shape[1] // (down.taps * across.taps)
+    patches = x.reshape(n * channels, down.taps, across.taps, down.steps, across.steps, 1)
+    return np.ascontiguousarray(overlap_add(patches, down, across)).reshape(n, channels, *size)
+
+
+def pixel_shuffle_infer_meta(x: Meta, factor: int, data_format: str) -> Meta:
+    n, c, h, w = as_nchw(x.shape, data_format)
+    require_positive(factor, "upscale_factor")
+    if c % factor**2:
+        raise ValueError(f"{c} channels are not a multiple of {factor} squared")
+    return Meta(from_nchw(n, c // factor**2, h * factor, w * factor, data_format), x.dtype)
+
+
+def _shuffling(shape: Dims, divisors: Dims) -> Rule:
+    """Any dim splits between whole cells, if it has more than one."""
+    term = [dim if dim == 0 or shape[dim] > divisors[dim] else None for dim in range(4)]
+    return Rule([term], [term])
+
+
+def pixel_shuffle_rule(x: Meta, factor: int, data_format: str) -> Rule:
+    return _shuffling(x.shape, from_nchw(1, factor * factor, 1, 1, data_format))
+
+
+def pixel_shuffle(x: Array, factor: int, data_format: str) -> Array:
+    n, c, h, w = as_nchw(x.shape, data_format)
+    c //= factor * factor
+    if data_format == "NCHW":
+        cells = x.reshape(n, c, factor, factor, h, w).transpose(0, 1, 4, 2, 5, 3)
+        return cells.copy().reshape(n, c, h * factor, w * factor)
+    cells = x.reshape(n, h, w, c, factor, factor).transpose(0, 1, 4, 2, 5, 3)
+    return cells.copy().reshape(n, h * factor, w * factor, c)
+
+
+def pixel_unshuffle_infer_meta(x: Meta, factor: int, data_format: str) -> Meta:
+    n, c, h, w = as_nchw(x.shape, data_format)
+    require_positive(factor, "downscale_factor")
+    if h % factor or w % factor:
+        raise ValueError(f"the sides of an image of {[h, w]} are not multiples of {factor}")
+    return Meta(from_nchw(n, c * factor**2, h // factor, w // factor, data_format), x.dtype)
+
+
+def pixel_unshuffle_rule(x: Meta, factor: int, data_format: str) -> Rule:
+    return _shuffling(x.shape, from_nchw(1, 1, factor, factor, data_format))
+
+
+def pixel_unshuffle(x: Array, factor: int, data_format: str) -> Array:
+    n, c, h, w = as_nchw(x.shape, data_format)
+    h, w = h // factor, w // factor
+    if data_format == "NCHW":
+        cells = x.reshape(n, c, h, factor, w, factor).transpose(0, 1, 3, 5, 2, 4)
+        return cells.copy().reshape(n, c * factor * factor, h, w)
+    cells = x.reshape(n, h, factor, w, factor, c).transpose(0, 1, 3, 5, 2, 4)
+    return cells.copy().reshape(n, h, w, c * factor * factor)

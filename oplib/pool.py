@@ -1,0 +1,195 @@
+"""Max and average pooling, one dim at a time. The attributes are those of `_pooling`."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gradsmith.runtime import Array, Dims, Meta, Rule, computes_in_float32
+
+from ._checks import require_choice, require_float, require_real
+from ._windows import Slide, as_nchw, image_term, pair, require_room, slides
+
+_FEW_TAPS = 8
+
+
+class _Ranges(NamedTuple):
+    """For each window along one dim: the elements that it covers, and what its mean divides by."""
+
+    starts: Array
+    ends: Array
+    counts: Array
+
+
+class _Pooling(NamedTuple):
+    dims: tuple[int, int]
+    down: _Ranges
+    across: _Ranges
+    is_max: bool
+
+
+def _adaptive(size: int, windows: int) -> _Ranges:
+    edges = np.arange(windows + 1) * size
+    starts, ends = edges[:-1] // windows, -(-edges[1:] // windows)
+    return _Ranges(starts, ends, ends - starts)
+
+
+def _sliding(slide: Slide, ceil_mode: bool, exclusive: bool) -> _Ranges:
+    if max(slide.before, slide.after) >= slide.taps:
+        raise ValueError(f"paddings must be less than the kernel's size, {slide.taps}")
+    reach = slide._replace(after=slide.after + (slide.stride - 1) * ceil_mode)
+    starts = np.arange(require_room([reach])[0].steps) * slide.stride - slide.before
+    starts = starts[starts < slide.size]  # rounding up adds no window that misses the image
+    # Paddle counts no more padding after the image than there is before it.
+    ends = np.minimum(starts + slide.taps, slide.size + slide.before)
+    inside = np.maximum(starts, 0), np.minimum(ends, slide.size)
+    return _Ranges(*inside, inside[1] - inside[0] if exclusive else ends - starts)
+
+
+@lru_cache(maxsize=256)
+def _pooling(
+    shape: Dims,
+    kernel_size: Dims,
+    strides: Dims,
+    paddings: Dims,
+    ceil_mode: bool,
+    exclusive: bool,
+    data_format: str,
+    pooling_type: str,
+    global_pooling: bool,
+    adaptive: bool,
+    padding_algorithm: str,
+) -> _Pooling:
+    require_choice(pooling_type, "pooling_type", "max", "avg")
+    image = as_nchw(shape, data_format)[2:]
+    if 0 in image:
+        raise ValueError(f"an image of {list(image)} has nothing to pool")
+    if global_pooling or adaptive:
+        sizes = (1, 1) if global_pooling else pair(kernel_size, "the output's size")
+        down, across = map(_adaptive, image, sizes)
+    else:
+        found = slides(image, kernel_size, strides, paddings, padding_algorithm, (1,))
+        down, across = (_sliding(slide, ceil_mode, exclusive) for slide in found)
+    return _Pooling(as_nchw(range(4), data_format)[2:], down, across, pooling_type == "max")
+
+
+def pool2d_infer_meta(x: Meta, *attributes: Any) -> Meta:
+    found = _pooling(x.shape, *attributes)
+    (require_real if found.is_max else require_float)(x)
+    shape = list(x.shape)
+    shape[found.dims[0]], shape[found.dims[1]] = len(found.down.starts), len(found.across.starts)
+    return Meta(tuple(shape), x.dtype)
+
+
+def _image_rule(tensors: int, attributes: Sequence[Any], linear: Sequence[int] = ()) -> Rule:
+    _kernel_size, _strides, _paddings, _ceil_mode, _exclusive, data_format, *_ = attributes
+    term = image_term("c", data_format)
+    return Rule([term] * tensors, [term], linear=linear)
+
+
+def pool2d_rule(x: Meta, *attributes: Any) -> Rule:
+    *_, pooling_type, _global_pooling, _adaptive, _padding_algorithm = attributes
+    return _image_rule(1, attributes, linear=[0] if pooling_type == "avg" else [])
+
+
+def _sides(found: _Pooling) -> zip[tuple[int, _Ranges]]:
+    return zip(found.dims, (found.down, found.across), strict=True)
+
+
+def _taps(starts: Array, ends: Array) -> tuple[Array, Array]:
+    """A [tap, window] table of elements, and where a short window only repeats its last one."""
+    table = starts + np.arange(max((ends - starts).max(), 1))[:, None]
+    return np.minimum(table, ends - 1), table >= ends
+
+
+def _windows(x: Array, table: Array, dim: int) -> Array:
+    """The elements that a table names along one dim, with the taps as a new first dim."""
+    if len(table) > _FEW_TAPS:
+        return np.moveaxis(x.take(table, dim), dim, 0)
+    # Taps that lie apart in memory are combined in long runs.
+    out = np.empty((len(table), *x.shape[:dim], table.shape[1], *x.shape[dim + 1 :]), x.dtype)
+    for tap, row in zip(out, table, strict=True):
+        x.take(row, dim, tap, "clip")  # the default mode would buffer the result
+    return out
+
+
+def _sum_ranges(x: Array, starts: Array, ends: Array, dim: int) -> Array:
+    table, repeated = _taps(starts, ends)
+    windows = _windows(x, table, dim)
+    if repeated.any():
+        np.moveaxis(windows, dim + 1, 1)[repeated] = 0
+    return np.add.reduce(windows)
+
+
+def _counts(found: _Pooling, like: Array) -> Array:
+    counts = np.multiply.outer(found.down.counts, found.across.counts).astype(like.dtype)
+    return counts if found.dims[1] == 3 else counts[..., None]
+
+
+def _average(x: Array, found: _Pooling) -> Array:
+    for dim, (starts, ends, _) in _sides(found):
+        x = _sum_ranges(x, starts, ends, dim)
+    return x / _counts(found, x)
+
+
+@computes_in_float32
+def pool2d(x: Array, *attributes: Any) -> Array:
+    found = _pooling(x.shape, *attributes)
+    if not found.is_max:
+        return _average(x, found)
+    for dim, (starts, ends, _) in _sides(found):
+        x = np.maximum.reduce(_windows(x, _taps(starts, ends)[0], dim))
+    return x
+
+
+def pool2d_grad_rule(x: Meta, out: Meta, out_grad: Meta, *attributes: Any) -> Rule:
+    return _image_rule(3, attributes)
+
+
+def _winners(x: Array, found: _Pooling) -> Array:
+    """The flat position in `x` of each window's first maximum."""
+    # A pixel scores by how early it is, so the best score among the maxima names the first.
+    first, last = found.dims
+    pixels = x.shape[first] * x.shape[last]
+    scores = np.arange(pixels, 0, -1, dtype=np.min_scalar_type(pixels))
+    scores = scores.reshape([size if dim in found.dims else 1 for dim, size in enumerate(x.shape)])
+    best = x
+    for dim, (starts, ends, _) in _sides(found):
+        table, _ = _taps(starts, ends)
+        windows = _windows(best, table, dim)
+        best = np.maximum.reduce(windows)
+        hits = windows == best
+        if np.isnan(best).any():
+            hits |= np.isnan(windows)
+        scores = np.maximum.reduce(hits * _windows(scores, table, dim))
+    lanes = [1 if dim in found.dims else size for dim, size in enumerate(x.shape)]
+    inner = lanes[3]  # the channels, if they come last
+    lane = np.arange(np.prod(lanes)).reshape(lanes)
+    ends = (lane // inner + 1) * (pixels * inner) + lane % inner
+    return ends - scores.astype(np.intp) * inner
+
+
+@computes_in_float32
+def pool2d_grad(x: Array, out: Array, out_grad: Array, *attributes: Any) -> Array:
+    found = _pooling(x.shape, *attributes)
+    if found.is_max:
+        x_grad = np.zeros(x.size, out_grad.dtype)
+        np.add.at(x_grad, _winners(x, found).reshape(-1), out_grad.reshape(-1))
+        return x_grad.reshape(x.shape)
+    shares = out_grad / _counts(found, out_grad)
+    for dim, (starts, ends, _) in reversed(list(_sides(found))):
+        # The windows that hold an element are a range too.
+        at = np.arange(x.shape[dim])
+        first, stop = ends.searchsorted(at, "right"), starts.searchsorted(at, "right")
+        shares = _sum_ranges(shares, first, stop, dim)
+    return shares
+
+
+@computes_in_float32
+def pool2d_tangent(x: Array, out: Array, x_grad_grad: Array, *attributes: Any) -> Array:
+    """The derivative of the pooling at `x`, in the direction of `x_grad_grad`."""
+    found = _pooling(x.shape, *attributes)
+    return x_grad_grad.take(_winners(x, found)) if found.is_max else _average(x_grad_grad, found)

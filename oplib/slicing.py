@@ -1,0 +1,188 @@
+"""Reading and writing slices, which follow NumPy's rules.
+
+Only a dim that is taken whole may be sharded, and bounds that cover a dim cover any shard of it.
+"""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+from gradsmith.runtime import Array, Dims, Meta, Rule, Term
+
+from . import helper
+from ._arrays import copy, zeros
+from ._axes import distinct_axes
+from .common import unchanged_infer_meta
+
+
+class _Region(NamedTuple):
+    """What a slice selects from a tensor."""
+
+    shape: Dims
+    sources: tuple[int | None, ...]  # for each of its dims, the tensor's dim if that is taken whole
+
+
+def _region(
+    shape: Dims,
+    axes: Dims,
+    starts: Dims,
+    ends: Dims,
+    steps: Dims,
+    dropped: Dims = (),
+    added: Dims = (),
+) -> _Region:
+    """Slice, then remove the dims `dropped` and put a new one before each of the dims `added`."""
+    if not len(axes) == len(starts) == len(ends) == len(steps):
+        raise ValueError(f"{len(axes)} axes need as many starts, ends and steps")
+    if 0 in steps:
+        raise ValueError(f"the steps {list(steps)} must not hold 0")
+    if not shape and (axes or dropped):
+        raise IndexError("a 0-D tensor has no dim to slice; unsqueeze it first")
+    if any(not 0 <= dim <= len(shape) for dim in added):
+        raise ValueError(f"the new axes {list(added)} must lie between 0 and {len(shape)}")
+    picked = [range(size) for size in shape]
+    for dim, *bounds in zip(distinct_axes(axes, len(shape)), starts, ends, steps, strict=True):
+        picked[dim] = picked[dim][slice(*bounds)]
+    dropped = distinct_axes(dropped, len(shape))
+    dims: list[tuple[int, int | None]] = []
+    for dim, indices in enumerate(picked):
+        dims += [(1, None)] * added.count(dim)
+        if dim not in dropped:
+            dims.append((len(indices), dim if indices == range(shape[dim]) else None))
+        elif len(indices) != 1:
+            raise (ValueError if indices else IndexError)(
+                f"dim {dim}, of size {shape[dim]}, is dropped, so its slice must select one "
+                f"element, not {len(indices)}"
+            )
+    dims += [(1, None)] * added.count(len(shape))
+    return _Region(tuple(size for size, _ in dims), tuple(source for _, source in dims))
+
+
+def strided_slice_infer_meta(x: Meta, axes: Dims, starts: Dims, ends: Dims, strides: Dims) -> Meta:
+    return Meta(_region(x.shape, axes, starts, ends, strides).shape, x.dtype)
+
+
+def strided_slice_infer_spmd_dynamic(
+    x: Meta, axes: Dims, starts: Dims, ends: Dims, strides: Dims
+) -> Rule:
+    term = _region(x.shape, axes, starts, ends, strides).sources
+    return Rule([term], [term])
+
+
+def strided_slice(x: Array, axes: Dims, starts: Dims, ends: Dims, strides: Dims) -> Array:
+    index: list[Any] = [slice(None)] * x.ndim
+    for axis, start, end, step in zip(axes, starts, ends, strides, strict=True):
+        index[axis] = slice(start, end, step)
+    return x[(*index, ...)]
+
+
+def strided_slice_grad_infer_spmd_dynamic(
+    x: Meta, out_grad: Meta, axes: Dims, starts: Dims, ends: Dims, strides: Dims
+) -> Rule:
+    term = _region(x.shape, axes, starts, ends, strides).sources
+    return Rule([term, term], [term])
+
+
+def strided_slice_grad(
+    x: Array, out_grad: Array, axes: Dims, starts: Dims, ends: Dims, strides: Dims
+) -> Array:
+    x_grad = zeros(x.shape, out_grad.dtype)
+    strided_slice(x_grad, axes, starts, ends, strides)[...] = out_grad
+    return x_grad
+
+
+def slice_raw_infer_meta(
+    x: Meta, axes: Dims, starts: Dims, ends: Dims, infer_flags: Dims, decrease_axis: Dims
+) -> Meta:
+    return Meta(
+        _region(x.shape, axes, starts, ends, (1,) * len(axes), decrease_axis).shape, x.dtype
+    )
+
+
+def _term(x: Meta, part: _Region) -> Term:
+    return tuple(dim if dim in part.sources else None for dim in range(x.ndim))
+
+
+def slice_infer_spmd_dynamic(
+    x: Meta, axes: Dims, starts: Dims, ends: Dims, infer_flags: Dims, decrease_axis: Dims
+) -> Rule:
+    part = _region(x.shape, axes, starts, ends, (1,) * len(axes), decrease_axis)
+    return Rule([_term(x, part)], [part.sources])
+
+
+def slice_(
+    x: Array, axes: Dims, starts: Dims, ends: Dims, infer_flags: Dims, decrease_axis: Dims
+) -> Array:
+    out = strided_slice(x, axes, starts, ends, (1,) * len(axes))
+    return out.squeeze(decrease_axis) if decrease_axis else out
+
+
+set_value_infer_meta = unchanged_infer_meta
+
+
+def set_value_infer_spmd(
+    x: Meta,
+    values: Meta,
+    starts: Dims,
+    ends: Dims,
+    steps: Dims,
+    axes: Dims,
+    decrease_axes: Dims,
+    none_axes: Dims,
+) -> Rule:
+    part = _region(x.shape, axes, starts, ends, steps, decrease_axes, none_axes)
+    aligned = (*(None,) * values.ndim, *part.sources)[len(part.sources) :]
+    return Rule([_term(x, part), aligned], [_term(x, part)])
+
+
+def set_value_with_tensor_infer_meta(
+    x: Meta,
+    values: Meta,
+    starts: Dims,
+    ends: Dims,
+    steps: Dims,
+    axes: Dims,
+    decrease_axes: Dims,
+    none_axes: Dims,
+) -> Meta:
+    shape = _region(x.shape, axes, starts, ends, steps, decrease_axes, none_axes).shape
+    room = (*(1,) * values.ndim, *shape)[len(shape) :]
+    if any(size not in (1, fit) for size, fit in zip(values.shape, room, strict=True)):
+        raise ValueError(f"values {list(values.shape)} do not broadcast to the slice {list(shape)}")
+    return x
+
+
+def set_value_with_tensor(
+    x: Array,
+    values: Array,
+    starts: Dims,
+    ends: Dims,
+    steps: Dims,
+    axes: Dims,
+    decrease_axes: Dims,
+    none_axes: Dims,
+) -> Array:
+    out = copy(x)
+    index: list[Any] = [slice(None)] * x.ndim
+    for axis in decrease_axes:
+        index[axis] = 0
+    for axis in sorted(none_axes, reverse=True):
+        index.insert(axis, None)
+    strided_slice(out, axes, starts, ends, steps)[(*index, ...)] = values
+    return out
+
+
+@helper
+def assigned_shape(
+    shape: Dims,
+    ndim: int,
+    starts: Dims,
+    ends: Dims,
+    steps: Dims,
+    axes: Dims,
+    decrease_axes: Dims,
+    none_axes: Dims,
+) -> Dims:
+    """The shape that values of `ndim` dims are broadcast to when they are written to a slice."""
+    part = _region(tuple(shape), axes, starts, ends, steps, decrease_axes, none_axes).shape
+    return (*(1,) * (ndim - len(part)), *part)

@@ -1,0 +1,104 @@
+"""Softmax and its logarithm, which need the normalised dim whole."""
+
+from __future__ import annotations
+
+from functools import partial
+
+import numpy as np
+
+from gradsmith.runtime import (
+    LARGE,
+    Array,
+    Meta,
+    Rule,
+    Shortcut,
+    computes_in_float32,
+    empty,
+    with_shortcut,
+)
+
+from ._arrays import by_rows
+from ._axes import distinct_axes, normalize_axis
+from ._checks import require_float
+from ._reductions import is_last, lane_dot, lane_sum, shifted
+
+# Within this distance of 0, no exponential or sum of them overflows or loses digits in float32.
+_SAFE = 40.0
+
+
+def softmax_infer_meta(x: Meta, axis: int) -> Meta:
+    require_float(x)
+    normalize_axis(axis, x.ndim)
+    return x
+
+
+def softmax_infer_spmd(x: Meta, axis: int) -> Rule:
+    return Rule([range(x.ndim)], [range(x.ndim)], whole=distinct_axes((axis,), x.ndim))
+
+
+def _softmax(x: Array, axis: int) -> Array:
+    out = shifted(x, axis)
+    np.exp(out, out)
+    out /= lane_sum(out, axis)
+    return out
+
+
+def _small_softmax(x: Meta, axis: int) -> Shortcut | None:
+    if x.ndim > 2 or not is_last(axis, x) or x.shape[-1] > 32 or x.dtype.kind != "f":
+        return None
+    # A product with this puts each row's sum in all its places, so nothing need be broadcast.
+    ones = np.ones((x.shape[-1], x.shape[-1]), x.dtype)
+    exp, divide, most = np.exp, np.divide, x.dtype.type(_SAFE * _SAFE)
+
+    def shortcut(x: Array) -> Array:
+        flat = x.ravel()
+        if flat.dot(flat) < most:
+            out = exp(x)
+            return divide(out, out.dot(ones), out)
+        return _softmax(x, axis)
+
+    return shortcut
+
+
+def _softmax_rows(x: Array, out: Array) -> None:
+    # Maxima of short rows cost more than the exponentials, so only rows that need it are shifted.
+    total = lane_sum(np.exp(x, out), 1)
+    out /= total
+    redone = np.flatnonzero(~((total > 1e-3) & (total < 1e30)))
+    if redone.size:
+        out[redone] = _softmax(x[redone], 1)
+
+
+@with_shortcut(_small_softmax)
+@computes_in_float32
+def softmax(x: Array, axis: int) -> Array:
+    if x.size >= LARGE and is_last(axis, x):
+        return by_rows(_softmax_rows, x)
+    return _softmax(x, axis)
+
+
+def _softmax_grad_rows(out: Array, out_grad: Array, x_grad: Array) -> None:
+    np.subtract(out_grad, lane_dot(out, out_grad, 1), x_grad)
+    x_grad *= out
+
+
+@computes_in_float32
+def softmax_grad(out: Array, out_grad: Array, axis: int) -> Array:
+    if out.size >= LARGE and is_last(axis, out):
+        return by_rows(_softmax_grad_rows, out, out_grad)
+    x_grad = out_grad - lane_dot(out, out_grad, axis)
+    x_grad *= out
+    return x_grad
+
+
+def _log_softmax(axis: int, x: Array, out: Array | None = None) -> Array:
+    out = shifted(x, axis, out)
+    out -= np.log(lane_sum(np.exp(out, empty(x.shape, x.dtype)), axis))
+    return out
+
+
+@computes_in_float32
+def log_softmax(x: Array, axis: int) -> Array:
+    if x.size >= LARGE and is_last(axis, x):
+        return by_rows(partial(_log_softmax, 1), x)
+    return _log_softmax(axis, x)

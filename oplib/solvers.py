@@ -1,0 +1,147 @@
+"""Ops on batches of square matrices."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from gradsmith.runtime import Array, Dims, Meta, Rule, ShardInfo, computes_in_float32, dtypes
+
+from . import helper
+from ._axes import broadcast_shapes
+from ._checks import require_ndim
+
+
+def _require_square(x: Meta) -> None:
+    if x.ndim < 2 or x.shape[-1] != x.shape[-2]:
+        raise ValueError(f"x must be square in its last two dims, but has shape {list(x.shape)}")
+
+
+def inverse_infer_meta(x: Meta, *attributes: Any) -> Meta:
+    _require_square(x)
+    if not dtypes.is_inexact(x.dtype):
+        raise TypeError(f"expected a float or complex matrix, not {x.dtype}; cast it first")
+    return x
+
+
+def _inverting(function: Callable[..., Array], *arguments: Array | int) -> Array:
+    try:
+        return function(*arguments)
+    except np.linalg.LinAlgError:
+        raise ValueError("x holds a singular matrix, which has no inverse") from None
+
+
+@computes_in_float32
+def inverse(x: Array) -> Array:
+    return _inverting(np.linalg.inv, x)
+
+
+def det_infer_meta(x: Meta) -> Meta:
+    return Meta(inverse_infer_meta(x).shape[:-2], x.dtype)
+
+
+@computes_in_float32
+def determinant(x: Array) -> Array:
+    return np.linalg.det(x)
+
+
+def _cofactors(x: Array) -> Array:
+    """The derivative of the determinant, also where there is no inverse to get it from."""
+    u, values, vh = np.linalg.svd(x)
+    others = np.where(np.eye(x.shape[-1], dtype=bool), 1, values[..., None, :]).prod(-1)
+    phase = np.asarray(np.linalg.det(u) * np.linalg.det(vh))
+    return phase[..., None, None] * ((u * others[..., None, :]) @ vh).conj()
+
+
+@computes_in_float32
+def determinant_grad(x: Array, out: Array, out_grad: Array) -> Array:
+    singular = np.asarray(out == 0)
+    regular = np.where(singular[..., None, None], np.eye(x.shape[-1], dtype=x.dtype), x)
+    slopes = np.asarray(out)[..., None, None] * _inverting(np.linalg.inv, regular).mT
+    if singular.any():
+        slopes[singular] = _cofactors(x[singular])
+    return np.asarray(out_grad)[..., None, None] * slopes.conj()
+
+
+def matrix_power_infer_meta(x: Meta, n: int) -> Meta:
+    _require_square(x)
+    return x if n >= 0 else inverse_infer_meta(x)
+
+
+@computes_in_float32
+def matrix_power(x: Array, n: int) -> Array:
+    return x.copy() if n == 1 else _inverting(np.linalg.matrix_power, x, n)
+
+
+def triangular_solve_infer_meta(x: Meta, y: Meta, *attributes: Any) -> Meta:
+    dtype = inverse_infer_meta(Meta(x.shape, dtypes.promote(x.dtype, y.dtype))).dtype
+    require_ndim(y, "y", 2)
+    if y.shape[-2] != x.shape[-1]:
+        raise ValueError(f"y must have {x.shape[-1]} rows, as x does, not {y.shape[-2]}")
+    return Meta(broadcast_shapes(x.shape[:-2], y.shape[:-2]) + y.shape[-2:], dtype)
+
+
+def _substitute(lower: Array, y: Array, unit: bool) -> None:
+    """Solve in place, half the rows at a time, so that the work is done by batched GEMMs."""
+    half = y.shape[-2] // 2
+    if half:
+        top, bottom = y[..., :half, :], y[..., half:, :]
+        _substitute(lower[..., :half, :half], top, unit)
+        bottom -= lower[..., half:, :half] @ top
+        _substitute(lower[..., half:, half:], bottom, unit)
+    elif not unit and y.size:
+        y /= lower
+
+
+@computes_in_float32
+def triangular_solve(
+    x: Array, y: Array, upper: bool, transpose: bool, unitriangular: bool
+) -> Array:
+    out = np.empty(np.broadcast_shapes(x.shape[:-2], y.shape[:-2]) + y.shape[-2:], y.dtype)
+    # An upper triangle is a lower one with its rows and columns read backwards.
+    order = slice(None, None, -1 if upper != transpose else 1)
+    lower = np.ascontiguousarray((x.mT if transpose else x)[..., order, order])
+    out[...] = y[..., order, :]
+    _substitute(lower, out, unitriangular)
+    return np.ascontiguousarray(out[..., order, :])
+
+
+@helper
+def solves_vectors(x: Dims, y: Dims) -> bool:
+    """Whether a right-hand side of shape `y` is one vector, or one for each matrix of `x`."""
+    return len(y) == 1 or tuple(y) == tuple(x)[:-1]
+
+
+def solve_infer_meta(x: Meta, y: Meta) -> Meta:
+    if not solves_vectors(x.shape, y.shape):
+        return triangular_solve_infer_meta(x, y)
+    out = triangular_solve_infer_meta(x, Meta((*y.shape, 1), y.dtype))
+    return Meta(out.shape[:-1], out.dtype)
+
+
+def solve_rule(x: Meta, y: Meta) -> Rule:
+    side = "..._" if solves_vectors(x.shape, y.shape) else "..._k"
+    return Rule(["...__", side], [side])
+
+
+@computes_in_float32
+def solve(x: Array, y: Array, *, shard: ShardInfo) -> Array:
+    if solves_vectors(shard.inputs[0].global_shape, shard.inputs[1].global_shape):
+        return _inverting(np.linalg.solve, x, y[..., None])[..., 0]
+    return _inverting(np.linalg.solve, x, y)
+
+
+cholesky_infer_meta = inverse_infer_meta
+
+
+@computes_in_float32
+def cholesky(x: Array, upper: bool) -> Array:
+    try:
+        return np.linalg.cholesky(x, upper=upper)
+    except np.linalg.LinAlgError:
+        raise ValueError(
+            "x holds a matrix that is not positive definite; "
+            "if rounding is the cause, add a small multiple of the identity"
+        ) from None

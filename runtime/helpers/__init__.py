@@ -1,1 +1,0 @@
-"""Functions of shapes and attributes that formulas may call."""

@@ -1,1 +1,0 @@
-"""Built-in shape and dtype functions, a module for each family of ops."""

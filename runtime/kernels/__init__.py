@@ -1,1 +1,0 @@
-"""Built-in kernels, a module for each family of ops."""

@@ -1,1 +1,0 @@
-"""Built-in named sharding rules, a module for each family."""
