@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator
 from .bind import Binder
 from .checks.registry import check_registry, index_drafts
 from .diagnostics import Diagnostic, Fault, Report, Severity
+from .link.catalog import Catalog
 from .link.linker import Linker
 from .link.stored import StoredDrafts, is_source_of, stored_path
 from .model import Registry
@@ -36,9 +37,9 @@ def load_registry(
     builtins = None
     if stored is not None and not is_source_of(stored, files):
         stored_drafts = StoredDrafts(stored, stored_report)
-        builtins = Linker(stored_drafts, stored_report, Binder((), stored_report), is_builtin=True)
+        builtins = Catalog(stored_drafts, stored_report, Binder((), stored_report), is_builtin=True)
 
-    linker = Linker(index, report, binder, builtins, unreadable=unreadable)
+    linker = Linker(Catalog(index, report, binder, builtins, unreadable=unreadable))
     registry = linker.registry()
     for draft in repeated:
         linker.body(draft)  # it may have faults of its own
@@ -53,7 +54,7 @@ def load_builtins() -> Registry:
     """The ops that come with gradsmith, as a registry of their own."""
     report = Report()
     drafts = StoredDrafts(stored_path(), report)
-    registry = Linker(drafts, report, Binder((), report)).registry()
+    registry = Linker(Catalog(drafts, report, Binder((), report))).registry()
     if report.failed:
         raise RuntimeError(_damage(report))
     if not drafts:

@@ -6,12 +6,12 @@ import ast
 from collections.abc import Mapping, Sequence
 
 from ..diagnostics import Report
-from ..link.reads import Reads
 from ..model import Argument, Kind
 from ..names import nearest
 from ..parse.draft import Draft
 from ..parse.formula import Script, Statement
 from ..parse.nodes import Word
+from ..parse.reads import Reads
 
 _PYTHON_SPELLINGS = {"true": "True", "false": "False", "null": "None", "none": "None"}
 

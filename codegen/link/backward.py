@@ -10,8 +10,8 @@ from ..model import Argument, Kind, Link, Output, Role
 from ..names import counted, misplaced, nearest
 from ..parse.draft import Draft
 from ..parse.nodes import Text, Word
+from ..parse.reads import free_names
 from ..parse.signature import TYPE_NAMES, Clause
-from .reads import free_names
 
 Named = TypeVar("Named", Argument, Output)
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Mapping
-from typing import TYPE_CHECKING
 
 from ..checks.formulas import check_formula
 from ..functions import Purpose
@@ -13,10 +12,8 @@ from ..names import counted
 from ..parse.draft import Draft
 from ..parse.formula import Script, Statement, is_none
 from ..parse.nodes import Word
-from .reads import Reads
-
-if TYPE_CHECKING:
-    from .linker import Linker
+from ..parse.reads import Reads
+from .catalog import Catalog
 
 # Python's own functions, with the fewest and the most arguments that each takes.
 PYTHON_FUNCTIONS = {
@@ -28,8 +25,8 @@ PYTHON_FUNCTIONS = {
 
 
 class FormulaLinker:
-    def __init__(self, linker: Linker, draft: Draft, script: Script) -> None:
-        self.linker, self.report = linker, linker.report
+    def __init__(self, catalog: Catalog, draft: Draft, script: Script) -> None:
+        self.catalog, self.report = catalog, catalog.report
         self.draft, self.script = draft, script
         self.callees: dict[str, Callee] = {}
         self.ops: dict[str, Draft] = {}
@@ -88,7 +85,7 @@ class FormulaLinker:
                     name.position, f"'{name.text}' takes {takes} by position, as in Python"
                 )
             return
-        found = self.linker.find_op(name.text)
+        found = self.catalog.find_op(name.text)
         if found is None:
             self._link_function(name, call)
             return
@@ -108,7 +105,7 @@ class FormulaLinker:
         self.report.error(name.position, f"a formula cannot call the in-place op '{name.text}'")
 
     def _link_function(self, name: Word, call: ast.Call) -> None:
-        binder = self.linker.binder
+        binder = self.catalog.binder
         purpose = Purpose.COMPOSITE if name.text.endswith("_impl") else Purpose.HELPER
         found = binder.find(purpose, name.text)
         if found and found.attribute != name.text:
@@ -116,13 +113,13 @@ class FormulaLinker:
         keywords = [keyword.arg or "" for keyword in call.keywords]
         is_starred = any(isinstance(argument, ast.Starred) for argument in call.args)
         function = Function(name.text, name.position)
-        if name.text.endswith("_") and not found and self.linker.find_op(name.text[:-1]):
+        if name.text.endswith("_") and not found and self.catalog.find_op(name.text[:-1]):
             self._refuse_inplace(name)
         elif found is None and purpose is Purpose.COMPOSITE:
             function = binder.missing(purpose, name)
         elif found is None:
-            if binder.is_complete and not self.linker.may_be_unreadable(name.text):
-                valid = [*self.linker.op_names(), *binder.names(purpose), *PYTHON_FUNCTIONS]
+            if binder.is_complete and not self.catalog.may_be_unreadable(name.text):
+                valid = [*self.catalog.op_names(), *binder.names(purpose), *PYTHON_FUNCTIONS]
                 message = f"no op or helper named '{name.text}'"
                 self.report.unknown(name.position, message, name.text, valid, tolerable=True)
         elif is_starred or found.signature.takes(len(call.args), keywords):

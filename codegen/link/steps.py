@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from ..bind import Call, Found
 from ..functions import Purpose
@@ -10,9 +10,7 @@ from ..model import Constant, Function, SpmdRule, Step
 from ..names import counted, loose
 from ..parse.draft import Draft, Params, Words
 from ..parse.keys import RULE
-
-if TYPE_CHECKING:
-    from .linker import Linker
+from .catalog import Catalog
 
 
 class Steps(NamedTuple):
@@ -23,12 +21,12 @@ class Steps(NamedTuple):
     reference: Function | None
 
 
-def bind_steps(linker: Linker, draft: Draft) -> Steps:
-    binder = linker.binder
+def bind_steps(catalog: Catalog, draft: Draft) -> Steps:
+    binder = catalog.binder
     found = binder.find(Purpose.KERNEL, draft.kernel.text) if draft.kernel else None
     kernel = infer_meta = composite = reference = rule = None
     if draft.kernel:
-        kernel = Step(_bind_kernel(linker, draft, found), draft.params(draft.kernel_params))
+        kernel = Step(_bind_kernel(catalog, draft, found), draft.params(draft.kernel_params))
     if name := draft.infer_meta:
         call = _call(draft, "infer_meta.param", draft.infer_meta_params)
         match = binder.find(Purpose.INFER_META, name.text, found)
@@ -59,17 +57,17 @@ def _call(draft: Draft, key: str, given: Params | None, same_order: bool = False
     return Call(names, [param in tensors for param in params], same_order)
 
 
-def _bind_kernel(linker: Linker, draft: Draft, found: Found | None) -> Function:
+def _bind_kernel(catalog: Catalog, draft: Draft, found: Found | None) -> Function:
     name = draft.kernel
     assert name is not None
     # A kernel of another name is being reused, perhaps with its arguments swapped on purpose.
     is_namesake = loose(name.text) == loose(draft.name.text)
     call = _call(draft, "kernel.param", draft.kernel_params, is_namesake)
-    function = linker.binder.bind(Purpose.KERNEL, name, found, call)
+    function = catalog.binder.bind(Purpose.KERNEL, name, found, call)
     if found and found.is_builtin and function.module and call:
-        reason = _unlike_builtin(draft, linker.builtin_draft(name.text), call)
+        reason = _unlike_builtin(draft, catalog.builtin_draft(name.text), call)
         if reason is not None:
-            return linker.binder.refuse(Purpose.KERNEL, name, found, reason)
+            return catalog.binder.refuse(Purpose.KERNEL, name, found, reason)
     return function
 
 

@@ -104,3 +104,8 @@ class Draft:
         report.unknown(name.position, message, name.text, valid, tolerable=tolerable)
         if not (tolerable and report.lenient):
             self.unknown_names.add(name.text)
+
+
+def texts(names: Words) -> tuple[str, ...]:
+    """Each name once."""
+    return tuple({name.text: None for name in names}) if names else ()

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Callable, Container, Mapping
 
-from ..parse.formula import Script, children, is_none
+from .formula import Script, children, is_none
 
 # For a call, the arguments of which the callee reads only the metadata.
 Unread = Callable[[ast.Call], Container[ast.expr]]
