@@ -46,10 +46,12 @@ class Diagnostic:
         """The source line and a caret under the column, or nothing."""
         if self.position is None or not self.source_line.strip():
             return ""
+        from rich.cells import cell_len  # a sound registry does not pay for the import
+
         column = self.position.column - 1
         start = 0 if column < _EXCERPT_WIDTH else column - _EXCERPT_WIDTH // 2
         line = printable(self.source_line[start : start + _EXCERPT_WIDTH].replace("\t", " "))
-        indent = sum(map(_cells, line[: column - start]))
+        indent = cell_len(line[: column - start])
         return f"    {line.rstrip()}\n    {' ' * indent}^"
 
     def to_json(self) -> dict[str, Any]:
@@ -69,12 +71,6 @@ def printable(text: str) -> str:
     if text.isprintable():
         return text
     return "".join(c if c.isprintable() or unicodedata.category(c) == "Zs" else "?" for c in text)
-
-
-def _cells(character: str) -> int:
-    if unicodedata.combining(character):
-        return 0
-    return 2 if unicodedata.east_asian_width(character) in "WF" else 1
 
 
 class Fault(Exception):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import codecs
+import json
 import re
 import unicodedata
 
@@ -10,13 +10,6 @@ from ..diagnostics import Fault
 from ..model import Position
 from . import limits
 
-# UTF-32 comes first, because its little-endian mark starts with that of UTF-16.
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32-le"),
-    (codecs.BOM_UTF32_BE, "utf-32-be"),
-    (codecs.BOM_UTF16_LE, "utf-16-le"),
-    (codecs.BOM_UTF16_BE, "utf-16-be"),
-)
 # Editors show these inside a line, where YAML 1.1 would start a new one.
 _FALSE_BREAKS = "\x0c\x85\u2028\u2029"
 _CONTROL = re.compile("[\x00-\x08\x0b\x0e-\x1f\x7f-\x9f\ufffe\uffff]")
@@ -40,29 +33,18 @@ def read_text(path: str) -> str:
     if len(data) > limits.FILE_BYTES:
         size = limits.FILE_BYTES // 2**20
         raise Fault(Position(path, 1, 1), f"the file is over the limit of {size} MiB; split it")
-    encoding = _encoding(data)
+    encoding = json.detect_encoding(data)  # YAML tells its encodings apart as JSON does
     try:
         text = _plain_lines(data.decode(encoding))
     except UnicodeDecodeError as error:
-        before = _plain_lines(data[: error.start].decode(encoding, "replace"))
-        message = (
-            f"byte 0x{data[error.start]:02x} is not {encoding.upper()}; save the file as UTF-8"
-        )
+        before = _plain_lines(error.object[: error.start].decode(error.encoding, "replace"))
+        byte = f"byte 0x{error.object[error.start]:02x}"
+        message = f"{byte} is not {error.encoding.upper()}; save the file as UTF-8"
         raise Fault(_end_of(path, before), message) from None
     if control := _CONTROL.search(text):
         message = f"control character U+{ord(control[0]):04X} in the file; remove it"
         raise Fault(_end_of(path, text[: control.start()]), message)
     return text
-
-
-def _encoding(data: bytes) -> str:
-    for mark, encoding in _MARKS:
-        if data.startswith(mark):
-            return encoding
-    # Without a mark, YAML tells UTF-16 by the zero byte in its first character.
-    if len(data) > 1 and (data[0] == 0) != (data[1] == 0):
-        return "utf-16-be" if data[0] == 0 else "utf-16-le"
-    return "utf-8"
 
 
 def _plain_lines(text: str) -> str:

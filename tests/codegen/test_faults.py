@@ -97,6 +97,14 @@ def test_a_fault_in_an_anchored_value_is_reported_once(tmp_path):
             "# caf\xe9\n".encode("cp1252") + b"- op: a",
             "1:6: error: byte 0xe9 is not UTF-8; save the file as UTF-8",
         ),
+        (
+            "#\n# caf".encode("utf-8-sig") + b"\xe9\n",
+            "2:6: error: byte 0xe9 is not UTF-8; save the file as UTF-8",
+        ),
+        (
+            "#\n# a".encode("utf-16") + b"\x00\xd8a\x00",
+            "2:4: error: byte 0x00 is not UTF-16-LE; save the file as UTF-8",
+        ),
     ],
 )
 def test_faults_of_a_whole_registry(tmp_path, text, message):

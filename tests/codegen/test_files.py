@@ -38,6 +38,7 @@ SAVED = {
     "utf-16-be": [("\ufeff" + REGISTRY).encode("utf-16-be")],
     "utf-16 without a mark": [REGISTRY.encode("utf-16-le")],
     "utf-32": [REGISTRY.encode("utf-32")],
+    "utf-32 without a mark": [REGISTRY.encode("utf-32-be")],
     "joined files": [b"\n".join(entry.encode("utf-8-sig") for entry in ENTRIES)],
     "comments": [COMMENTS + edited("  kernel:\n", "  kernel: " + COMMENTS)],
     "markers": [f"%YAML 1.1\n---\n{REGISTRY}...\n"],
