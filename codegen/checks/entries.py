@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Iterable, Mapping
 from itertools import pairwise
 
 from ..diagnostics import Report, Severity
-from ..model import Constant, Kind, Role
+from ..model import Argument, Constant, Kind, Output, Role
 from ..parse.draft import Draft
 from ..parse.keys import OPERATORS, UNARY_OPERATORS
 from ..parse.nodes import Word
@@ -79,7 +79,7 @@ def check_keys(draft: Draft, report: Report) -> None:
 
     for params in (draft.kernel_params, draft.infer_meta_params, draft.backend, draft.layout):
         expect(params or (), "an argument", args)
-    expect(draft.size_names, "an argument", args)
+    _check_size_names(draft, report)
     if draft.data_type:
         typed = [name for name, kind in args.items() if kind.is_tensor or kind is Kind.DTYPE]
         expect(draft.data_type, "a tensor or dtype argument", typed)
@@ -103,6 +103,24 @@ def check_keys(draft: Draft, report: Report) -> None:
         if name.text not in args and name.text not in outputs:
             message = f"'{name.text}' is not an argument or output of '{draft.name.text}'"
             draft.unknown(report, name, message, args | outputs, tolerable=True)
+
+
+def _check_size_names(draft: Draft, report: Report) -> None:
+    """A size is only a hint, so it may name a part of the forward that the entry does not take."""
+    valid, owners = [arg.name for arg in draft.args or ()], f"'{draft.name.text}'"
+    if draft.is_backward:
+        if draft.forward is None or (draft.scope is None and draft.forward.args is None):
+            return
+        stated: tuple[Argument | Output, ...] = (
+            *(draft.forward.args or ()),
+            *draft.forward.outputs,
+        )
+        valid += draft.scope or [item.name for item in stated]
+        owners += f" or '{draft.forward.name.text}'"
+    for name in draft.size_names:
+        if name.text not in valid:
+            message = f"'{name.text}' is not an argument of {owners}"
+            draft.unknown(report, name, message, dict.fromkeys(valid))
 
 
 def _check_pairs(

@@ -76,6 +76,8 @@ class Catalog:
 
     def _complete(self, draft: Draft) -> None:
         forward, order = self.forward_of(draft), 0
+        if len(draft.unnamed) > 1 and not draft.is_backward:
+            self._name_outputs(draft)
         _apply_flags(draft)
         if draft.forward and forward:
             at, order = draft.forward.name.position, self._orders[forward] + 1
@@ -92,6 +94,21 @@ class Catalog:
             _drop_outputs(draft)
         check_keys(draft, self.report)
         self._orders[draft] = order
+
+    def _name_outputs(self, draft: Draft) -> None:
+        """Several outputs without names take those that the backward entry's `forward` gives."""
+        backward = self.drafts.get(draft.backward.text) if draft.backward else None
+        clause = backward.forward if backward else None
+        if clause is None or clause.name.text != draft.name.text:
+            if "backward" in draft.faulty or (draft.backward and not self.report.lenient):
+                draft.outputs = None  # the broken link is reported, and leaves them in doubt
+            return
+        outputs = list(draft.outputs or ())
+        for index, stated in enumerate(clause.outputs):
+            if index in draft.unnamed:
+                outputs[index] = outputs[index]._replace(name=stated.name)
+        if len({output.name for output in outputs}) == len(outputs):
+            draft.outputs = tuple(outputs)
 
 
 def _apply_flags(draft: Draft) -> None:

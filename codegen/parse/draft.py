@@ -33,6 +33,7 @@ class Draft:
     args: tuple[Argument, ...] | None = None
     outputs: tuple[Output, ...] | None = None
     size_names: Words = ()
+    unnamed: tuple[int, ...] = ()  # the positions of the outputs without a name
     forward: Clause | None = None
     backward: Word | None = None
     formula: Script | None = None

@@ -112,7 +112,7 @@ def _read_value(draft: Draft, key: Text, value: Node, path: str, report: Report)
         draft.faulty.add(path)
     else:
         if isinstance(result, Outputs):
-            draft.outputs, draft.size_names = result.outputs, result.size_names
+            draft.outputs, draft.size_names, draft.unnamed = result
         elif field is not None:
             setattr(draft, field, result)
     return to_data(value)

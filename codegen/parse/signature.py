@@ -57,6 +57,7 @@ class Reported(Exception):
 class Outputs(NamedTuple):
     outputs: tuple[Output, ...]
     size_names: tuple[Word, ...] = ()  # the arguments that `{size}` expressions read
+    unnamed: tuple[int, ...] = ()  # the positions of those that were written without a name
 
 
 class Clause(NamedTuple):
@@ -206,18 +207,20 @@ def _check_order(args: tuple[Argument, ...], report: Report) -> None:
 def _outputs(found: list[tuple[Text, int, int]], report: Report) -> Outputs:
     outputs: dict[str, Output] = {}
     size_names: list[Word] = []
-    for text, start, end in found:
-        match = _OUTPUT.fullmatch(text.value, start, end)
+    matches = [_OUTPUT.fullmatch(text.value, start, end) for text, start, end in found]
+    unnamed = tuple(index for index, match in enumerate(matches) if match and not match["name"])
+    for index, ((text, start, end), match) in enumerate(zip(found, matches, strict=True)):
         if match is None:
             piece = quoted(text.value[start:end])
             raise text.fault(start, f"expected 'Tensor(name)' or 'Tensor[](name)', found {piece}")
         kind = _kind(text, match, _OUTPUT_TYPES, report)
-        name = word(text, *match.span("name")) if match["name"] else Word("out", text, start)
+        default = f"out_{index}" if index and len(unnamed) > 1 else "out"
+        name = word(text, *match.span("name")) if match["name"] else Word(default, text, start)
         if name.text in outputs:
-            hint = "" if match["name"] else "; an output without a name is called 'out'"
+            hint = "" if match["name"] else f"; an output without a name is called '{default}'"
             raise Fault(name.position, f"repeated output '{name.text}'{hint}")
         outputs[name.text] = Output(name.text, kind, name.position)
         if match["size"] is not None:
             names = _SIZE_NAME.finditer(text.value, *match.span("size"))
             size_names += [word(text, *found_name.span()) for found_name in names]
-    return Outputs(tuple(outputs.values()), tuple(size_names))
+    return Outputs(tuple(outputs.values()), tuple(size_names), unnamed)
