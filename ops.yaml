@@ -15,6 +15,7 @@
   inplace: (x -> out)
   operator: add
   backward: add_grad
+  reference: add_reference
   samples:
     - {x: [5, 7], y: [5, 7]}
     - {x: [3, 1, 5], y: [4, 1]}
@@ -31,6 +32,7 @@
   inplace: (x -> out)
   operator: sub
   backward: subtract_grad
+  reference: subtract_reference
   samples:
     - {x: [5, 7], y: [5, 7]}
     - {x: [3, 1, 5], y: [4, 1]}
@@ -47,6 +49,7 @@
   inplace: (x -> out)
   operator: mul
   backward: multiply_grad
+  reference: multiply_reference
   samples:
     - {x: [5, 7], y: [5, 7]}
     - {x: [3, 1, 5], y: [4, 1]}
@@ -64,6 +67,7 @@
   inplace: (x -> out)
   operator: truediv
   backward: divide_grad
+  reference: divide_reference
   samples:
     - {x: [5, 7], y: {shape: [5, 7], low: 0.5, high: 2}}
     - {x: [3, 1, 5], y: {shape: [4, 1], low: -2, high: -0.5}}
@@ -79,6 +83,7 @@
   kernel: {func: floor_divide}
   inplace: (x -> out)
   operator: floordiv
+  reference: floor_divide_reference
   samples:
     - {x: [5, 7], y: {shape: [5, 7], low: 0.5, high: 2}}
     - x: {shape: [5, 7], dtype: int64, low: -9, high: 9}
@@ -96,6 +101,7 @@
   inplace: (x -> out)
   operator: mod
   backward: remainder_grad
+  reference: remainder_reference
   samples:
     - {x: [5, 7], y: {shape: [5, 7], low: 0.5, high: 2}}
     - {x: [3, 1, 5], y: {shape: [4, 1], low: -2, high: -0.5}}
@@ -111,6 +117,7 @@
   kernel: {func: elementwise_pow}
   operator: pow
   backward: elementwise_pow_grad
+  reference: elementwise_pow_reference
   samples:
     - {x: {shape: [5, 7], low: 0.5, high: 2}, y: [5, 7]}
     - {x: {shape: [3, 1], low: 0.5, high: 2}, y: [5]}
@@ -126,6 +133,7 @@
   kernel: {func: pow}
   inplace: (x -> out)
   backward: pow_grad
+  reference: pow_reference
   samples:
     - {x: [5, 7], y: 2}
     - {x: [5, 7], y: 3}
@@ -143,6 +151,7 @@
   inplace: (x -> out)
   operator: neg
   backward: neg_grad
+  reference: neg_reference
   samples:
     - {x: [5, 7]}
 
@@ -157,6 +166,7 @@
   kernel: {func: scale}
   inplace: (x -> out)
   backward: scale_grad
+  reference: scale_reference
   samples:
     - {x: [5, 7], scale: 1.5}
     - {x: [5, 7], scale: -2, bias: 0.5}
@@ -172,6 +182,7 @@
     spmd_rule: {dims: "... -> ...", linear: [inputs]}
   kernel: {func: add_n}
   backward: add_n_grad
+  reference: add_n_reference
   samples:
     - {inputs: [[5, 7], [5, 7], [5, 7]]}
     - {inputs: [[3]]}
@@ -188,6 +199,7 @@
   kernel: {func: lerp}
   inplace: (x -> out)
   backward: lerp_grad
+  reference: lerp_reference
   samples:
     - {x: [5, 7], y: [5, 7], weight: [5, 7]}
     - {x: [3, 1], y: [5], weight: []}
@@ -205,6 +217,7 @@
   inplace: (x -> out)
   method: clone
   backward: assign_grad
+  reference: assign_reference
   samples:
     - {x: [5, 7]}
 
@@ -219,6 +232,7 @@
   inplace: (x -> out)
   method: astype
   backward: cast_grad
+  reference: cast_reference
   samples:
     - {x: [5, 7], dtype: float64}
     - {x: [5, 7], dtype: int32}
@@ -233,6 +247,7 @@
     spmd_rule: {dims: "... -> ...", linear: [x]}
   kernel: {func: conj}
   backward: conj_grad
+  reference: conj_reference
   samples:
     - {x: [5, 7]}
     - {x: {shape: [5, 7], dtype: complex128}}
@@ -246,6 +261,7 @@
     spmd_rule: {dims: "... -> ...", linear: [x]}
   kernel: {func: real}
   backward: real_grad
+  reference: real_reference
   samples:
     - {x: [5, 7]}
     - {x: {shape: [5, 7], dtype: complex128}}
@@ -259,6 +275,7 @@
     spmd_rule: {dims: "... -> ...", linear: [x]}
   kernel: {func: imag}
   backward: imag_grad
+  reference: imag_reference
   samples:
     - {x: [5, 7]}
     - {x: {shape: [5, 7], dtype: complex128}}
@@ -276,6 +293,7 @@
   kernel: {func: where}
   inplace: (x -> out)
   backward: where_grad
+  reference: where_reference
   samples:
     - {condition: {shape: [5, 7], dtype: bool}, x: [5, 7], y: [5, 7]}
     - {condition: {shape: [3, 1], dtype: bool}, x: [5], y: []}
@@ -289,6 +307,7 @@
     spmd_rule: {dims: "..., ... -> ...", linear: [x]}
   kernel: {func: zero_unless}
   backward: zero_unless_grad
+  reference: zero_unless_reference
   samples:
     - {x: [5, 7], mask: {shape: [5, 7], dtype: bool}}
     - {x: [3, 1], mask: {shape: [5], dtype: bool}}
@@ -303,6 +322,7 @@
     spmd_rule: {dims: "..., ... -> ..."}
   kernel: {func: maximum}
   backward: maximum_grad
+  reference: maximum_reference
   samples:
     - {x: [5, 7], y: [5, 7]}
     - {x: [3, 1, 5], y: [4, 1]}
@@ -317,6 +337,7 @@
     spmd_rule: {dims: "..., ... -> ..."}
   kernel: {func: minimum}
   backward: minimum_grad
+  reference: minimum_reference
   samples:
     - {x: [5, 7], y: [5, 7]}
     - {x: [3, 1, 5], y: [4, 1]}
@@ -331,9 +352,11 @@
     spmd_rule: {dims: "..., ... -> ..."}
   kernel: {func: fmax}
   backward: fmax_grad
+  reference: fmax_reference
   samples:
     - {x: [5, 7], y: [5, 7]}
     - {x: [3, 1, 5], y: [4, 1]}
+    - {x: [5, 7], y: .nan}
 
 - op: fmin
   description: The smaller of x and y, passing over a NaN in one of them.
@@ -345,9 +368,11 @@
     spmd_rule: {dims: "..., ... -> ..."}
   kernel: {func: fmin}
   backward: fmin_grad
+  reference: fmin_reference
   samples:
     - {x: [5, 7], y: [5, 7]}
     - {x: [3, 1, 5], y: [4, 1]}
+    - {x: [5, 7], y: .nan}
 
 - op: clip
   description: Each element limited to the range from min to max.
@@ -359,6 +384,7 @@
   kernel: {func: clip}
   inplace: (x -> out)
   backward: clip_grad
+  reference: clip_reference
   samples:
     - {x: [5, 7], min: -1, max: 0.5}
 
@@ -375,6 +401,7 @@
   inplace: (x -> out)
   operator: abs
   backward: abs_grad
+  reference: abs_reference
   samples:
     - {x: [5, 7]}
     - {x: {shape: [5, 7], dtype: complex128}}
@@ -388,6 +415,7 @@
     spmd_rule: {dims: "... -> ..."}
   kernel: {func: sign}
   backward: sign_grad
+  reference: sign_reference
   samples:
     - {x: [5, 7]}
     - {x: {shape: [5, 7], dtype: complex128}}
@@ -404,6 +432,7 @@
   kernel: {func: copysign}
   inplace: (x -> out)
   backward: copysign_grad
+  reference: copysign_reference
   samples:
     - {x: [5, 7], y: [5, 7]}
     - {x: [3, 1, 5], y: [4, 1]}
@@ -418,6 +447,7 @@
   kernel: {func: floor}
   inplace: (x -> out)
   backward: floor_grad
+  reference: floor_reference
   samples:
     - {x: [5, 7]}
 
@@ -431,6 +461,7 @@
   kernel: {func: ceil}
   inplace: (x -> out)
   backward: ceil_grad
+  reference: ceil_reference
   samples:
     - {x: [5, 7]}
 
@@ -444,6 +475,7 @@
   kernel: {func: trunc}
   inplace: (input -> out)
   backward: trunc_grad
+  reference: trunc_reference
   samples:
     - {input: [5, 7]}
 
@@ -458,6 +490,7 @@
   kernel: {func: round}
   inplace: (x -> out)
   backward: round_grad
+  reference: round_reference
   samples:
     - {x: [5, 7]}
     - {x: [5, 7], decimals: 1}
@@ -473,6 +506,7 @@
     spmd_rule: {dims: "... -> ..."}
   kernel: {func: square}
   backward: square_grad
+  reference: square_reference
   samples:
     - {x: [5, 7]}
 
@@ -487,6 +521,7 @@
   kernel: {func: sqrt}
   inplace: (x -> out)
   backward: sqrt_grad
+  reference: sqrt_reference
   samples:
     - {x: {shape: [5, 7], low: 0.5, high: 2}}
 
@@ -501,6 +536,7 @@
   kernel: {func: rsqrt}
   inplace: (x -> out)
   backward: rsqrt_grad
+  reference: rsqrt_reference
   samples:
     - {x: {shape: [5, 7], low: 0.5, high: 2}}
 
@@ -515,6 +551,7 @@
   kernel: {func: reciprocal}
   inplace: (x -> out)
   backward: reciprocal_grad
+  reference: reciprocal_reference
   samples:
     - {x: {shape: [5, 7], low: 0.5, high: 2}}
 
@@ -529,6 +566,7 @@
   kernel: {func: exp}
   inplace: (x -> out)
   backward: exp_grad
+  reference: exp_reference
   samples:
     - {x: [5, 7]}
 
@@ -543,6 +581,7 @@
   kernel: {func: expm1}
   inplace: (x -> out)
   backward: expm1_grad
+  reference: expm1_reference
   samples:
     - {x: [5, 7]}
 
@@ -557,6 +596,7 @@
   kernel: {func: log}
   inplace: (x -> out)
   backward: log_grad
+  reference: log_reference
   samples:
     - {x: {shape: [5, 7], low: 0.5, high: 2}}
 
@@ -571,6 +611,7 @@
   kernel: {func: log1p}
   inplace: (x -> out)
   backward: log1p_grad
+  reference: log1p_reference
   samples:
     - {x: {shape: [5, 7], low: 0.5, high: 2}}
 
@@ -585,6 +626,7 @@
   kernel: {func: log2}
   inplace: (x -> out)
   backward: log2_grad
+  reference: log2_reference
   samples:
     - {x: {shape: [5, 7], low: 0.5, high: 2}}
 
@@ -599,6 +641,7 @@
   kernel: {func: log10}
   inplace: (x -> out)
   backward: log10_grad
+  reference: log10_reference
   samples:
     - {x: {shape: [5, 7], low: 0.5, high: 2}}
 
@@ -614,6 +657,7 @@
   kernel: {func: logit}
   inplace: (x -> out)
   backward: logit_grad
+  reference: logit_reference
   samples:
     - {x: {shape: [5, 7], low: 0.1, high: 0.9}}
     - {x: {shape: [5, 7], low: 0, high: 1}, eps: 0.25}
@@ -629,6 +673,7 @@
   kernel: {func: erf}
   inplace: (x -> out)
   backward: erf_grad
+  reference: erf_reference
   samples:
     - {x: [5, 7]}
 
@@ -645,6 +690,7 @@
   kernel: {func: sin}
   inplace: (x -> out)
   backward: sin_grad
+  reference: sin_reference
   samples:
     - {x: [5, 7]}
 
@@ -659,6 +705,7 @@
   kernel: {func: cos}
   inplace: (x -> out)
   backward: cos_grad
+  reference: cos_reference
   samples:
     - {x: [5, 7]}
 
@@ -673,6 +720,7 @@
   kernel: {func: tan}
   inplace: (x -> out)
   backward: tan_grad
+  reference: tan_reference
   samples:
     - {x: {shape: [5, 7], low: -0.8, high: 0.8}}
 
@@ -687,6 +735,7 @@
   kernel: {func: asin}
   inplace: (x -> out)
   backward: asin_grad
+  reference: asin_reference
   samples:
     - {x: {shape: [5, 7], low: -0.8, high: 0.8}}
 
@@ -701,6 +750,7 @@
   kernel: {func: acos}
   inplace: (x -> out)
   backward: acos_grad
+  reference: acos_reference
   samples:
     - {x: {shape: [5, 7], low: -0.8, high: 0.8}}
 
@@ -715,6 +765,7 @@
   kernel: {func: atan}
   inplace: (x -> out)
   backward: atan_grad
+  reference: atan_reference
   samples:
     - {x: [5, 7]}
 
@@ -729,6 +780,7 @@
     spmd_rule: {dims: "..., ... -> ..."}
   kernel: {func: atan2}
   backward: atan2_grad
+  reference: atan2_reference
   samples:
     - {x: [5, 7], y: {shape: [5, 7], low: 0.5, high: 2}}
     - {x: [3, 1, 5], y: {shape: [4, 1], low: -2, high: -0.5}}
@@ -744,6 +796,7 @@
   kernel: {func: sinh}
   inplace: (x -> out)
   backward: sinh_grad
+  reference: sinh_reference
   samples:
     - {x: [5, 7]}
 
@@ -758,6 +811,7 @@
   kernel: {func: cosh}
   inplace: (x -> out)
   backward: cosh_grad
+  reference: cosh_reference
   samples:
     - {x: [5, 7]}
 
@@ -772,6 +826,7 @@
   kernel: {func: tanh}
   inplace: (x -> out)
   backward: tanh_grad
+  reference: tanh_reference
   samples:
     - {x: [5, 7]}
 
@@ -786,6 +841,7 @@
   kernel: {func: asinh}
   inplace: (x -> out)
   backward: asinh_grad
+  reference: asinh_reference
   samples:
     - {x: [5, 7]}
 
@@ -800,6 +856,7 @@
   kernel: {func: acosh}
   inplace: (x -> out)
   backward: acosh_grad
+  reference: acosh_reference
   samples:
     - {x: {shape: [5, 7], low: 1.5, high: 3}}
 
@@ -814,6 +871,7 @@
   kernel: {func: atanh}
   inplace: (x -> out)
   backward: atanh_grad
+  reference: atanh_reference
   samples:
     - {x: {shape: [5, 7], low: -0.8, high: 0.8}}
 
@@ -829,6 +887,7 @@
   kernel: {func: relu}
   inplace: (x -> out)
   backward: relu_grad
+  reference: relu_reference
   samples:
     - {x: [5, 7]}
 
@@ -841,6 +900,7 @@
     spmd_rule: {dims: "... -> ..."}
   kernel: {func: relu6}
   backward: relu6_grad
+  reference: relu6_reference
   samples:
     - {x: {shape: [5, 7], low: -3, high: 9}}
 
@@ -856,6 +916,7 @@
   kernel: {func: leaky_relu}
   inplace: (x -> out)
   backward: leaky_relu_grad
+  reference: leaky_relu_reference
   samples:
     - {x: [5, 7], negative_slope: 0.25}
 
@@ -870,6 +931,7 @@
     spmd_rule: PReluInferSpmd
   kernel: {func: prelu, data_type: x}
   backward: prelu_grad
+  reference: prelu_reference
   samples:
     - {x: [5, 7], alpha: [1]}
     - {x: [3, 5, 2], alpha: [5], mode: channel}
@@ -888,6 +950,7 @@
   kernel: {func: thresholded_relu}
   inplace: (x -> out)
   backward: thresholded_relu_grad
+  reference: thresholded_relu_reference
   samples:
     - {x: [5, 7], threshold: 0.5, value: -1}
 
@@ -902,6 +965,7 @@
   kernel: {func: sigmoid}
   inplace: (x -> out)
   backward: sigmoid_grad
+  reference: sigmoid_reference
   samples:
     - {x: [5, 7]}
 
@@ -915,6 +979,7 @@
     spmd_rule: {dims: "... -> ..."}
   kernel: {func: logsigmoid}
   backward: logsigmoid_grad
+  reference: logsigmoid_reference
   samples:
     - {x: [5, 7]}
 
@@ -928,6 +993,7 @@
     spmd_rule: {dims: "... -> ..."}
   kernel: {func: silu}
   backward: silu_grad
+  reference: silu_reference
   samples:
     - {x: [5, 7]}
 
@@ -941,6 +1007,7 @@
     spmd_rule: {dims: "... -> ..."}
   kernel: {func: swish}
   backward: swish_grad
+  reference: swish_reference
   samples:
     - {x: [5, 7]}
 
@@ -956,6 +1023,7 @@
     spmd_rule: {func: SwiGLUInferSpmd, linear: [y]}
   kernel: {func: swiglu}
   backward: swiglu_grad
+  reference: swiglu_reference
   samples:
     - {x: [5, 7], y: [5, 7]}
     - {x: [5, 6], y: null}
@@ -971,6 +1039,7 @@
     spmd_rule: {dims: "... -> ..."}
   kernel: {func: gelu}
   backward: gelu_grad
+  reference: gelu_reference
   samples:
     - {x: [5, 7]}
     - {x: [5, 7], approximate: true}
@@ -987,6 +1056,7 @@
   kernel: {func: elu}
   inplace: (x -> out)
   backward: elu_grad
+  reference: elu_reference
   samples:
     - {x: [5, 7], alpha: 1.5}
 
@@ -1000,6 +1070,7 @@
     spmd_rule: {dims: "... -> ..."}
   kernel: {func: celu}
   backward: celu_grad
+  reference: celu_reference
   samples:
     - {x: [5, 7], alpha: 1.5}
 
@@ -1014,6 +1085,7 @@
     spmd_rule: {dims: "... -> ..."}
   kernel: {func: selu}
   backward: selu_grad
+  reference: selu_reference
   samples:
     - {x: [5, 7]}
 
@@ -1028,6 +1100,7 @@
     spmd_rule: {dims: "... -> ..."}
   kernel: {func: softplus}
   backward: softplus_grad
+  reference: softplus_reference
   samples:
     - {x: [5, 7]}
     - {x: [5, 7], beta: 2, threshold: 1.5}
@@ -1043,8 +1116,10 @@
     spmd_rule: {dims: "... -> ..."}
   kernel: {func: mish}
   backward: mish_grad
+  reference: mish_reference
   samples:
     - {x: [5, 7], lambda: 20}
+    - {x: [5, 7], lambda: 1}
 
 - op: softsign
   description: x / (1 + abs(x)).
@@ -1056,6 +1131,7 @@
     spmd_rule: {dims: "... -> ..."}
   kernel: {func: softsign}
   backward: softsign_grad
+  reference: softsign_reference
   samples:
     - {x: [5, 7]}
 
@@ -1070,6 +1146,7 @@
     spmd_rule: {dims: "... -> ..."}
   kernel: {func: softshrink}
   backward: softshrink_grad
+  reference: softshrink_reference
   samples:
     - {x: [5, 7]}
 
@@ -1084,6 +1161,7 @@
     spmd_rule: {dims: "... -> ..."}
   kernel: {func: hardshrink}
   backward: hardshrink_grad
+  reference: hardshrink_reference
   samples:
     - {x: [5, 7]}
 
@@ -1098,6 +1176,7 @@
     spmd_rule: {dims: "... -> ..."}
   kernel: {func: hardsigmoid}
   backward: hardsigmoid_grad
+  reference: hardsigmoid_reference
   samples:
     - {x: [5, 7], slope: 0.5}
 
@@ -1111,6 +1190,7 @@
     spmd_rule: {dims: "... -> ..."}
   kernel: {func: hardswish}
   backward: hardswish_grad
+  reference: hardswish_reference
   samples:
     - {x: {shape: [5, 7], low: -5, high: 5}}
 
@@ -1125,6 +1205,7 @@
   kernel: {func: hardtanh}
   inplace: (x -> out)
   backward: hardtanh_grad
+  reference: hardtanh_reference
   samples:
     - {x: [5, 7], t_min: -1, t_max: 1}
 
@@ -1139,6 +1220,7 @@
     spmd_rule: {dims: "... -> ..."}
   kernel: {func: stanh}
   backward: stanh_grad
+  reference: stanh_reference
   samples:
     - {x: [5, 7]}
 
@@ -1152,6 +1234,7 @@
     spmd_rule: {dims: "... -> ..."}
   kernel: {func: tanh_shrink}
   backward: tanh_shrink_grad
+  reference: tanh_shrink_reference
   samples:
     - {x: [5, 7]}
 
@@ -1168,6 +1251,7 @@
   kernel: {func: equal}
   inplace: (x -> out)
   operator: eq
+  reference: equal_reference
   samples:
     - {x: [3, 1, 5], y: [4, 1]}
     - x: {shape: [5, 7], dtype: int64, low: 0, high: 4}
@@ -1184,6 +1268,7 @@
   kernel: {func: not_equal}
   inplace: (x -> out)
   operator: ne
+  reference: not_equal_reference
   samples:
     - {x: [3, 1, 5], y: [4, 1]}
     - x: {shape: [5, 7], dtype: int64, low: 0, high: 4}
@@ -1200,6 +1285,7 @@
   kernel: {func: less_than}
   inplace: (x -> out)
   operator: lt
+  reference: less_than_reference
   samples:
     - {x: [3, 1, 5], y: [4, 1]}
     - x: {shape: [5, 7], dtype: int64, low: 0, high: 4}
@@ -1216,6 +1302,7 @@
   kernel: {func: less_equal}
   inplace: (x -> out)
   operator: le
+  reference: less_equal_reference
   samples:
     - {x: [3, 1, 5], y: [4, 1]}
     - x: {shape: [5, 7], dtype: int64, low: 0, high: 4}
@@ -1232,6 +1319,7 @@
   kernel: {func: greater_than}
   inplace: (x -> out)
   operator: gt
+  reference: greater_than_reference
   samples:
     - {x: [3, 1, 5], y: [4, 1]}
     - x: {shape: [5, 7], dtype: int64, low: 0, high: 4}
@@ -1248,6 +1336,7 @@
   kernel: {func: greater_equal}
   inplace: (x -> out)
   operator: ge
+  reference: greater_equal_reference
   samples:
     - {x: [3, 1, 5], y: [4, 1]}
     - x: {shape: [5, 7], dtype: int64, low: 0, high: 4}
@@ -1261,8 +1350,10 @@
     func: IsfiniteInferMeta
     spmd_rule: {dims: "... -> ..."}
   kernel: {func: isnan}
+  reference: isnan_reference
   samples:
     - {x: [5, 7]}
+    - {x: {shape: [5, 7], dtype: float16, low: -150000, high: 150000}}  # half of them overflow
 
 - op: isinf
   description: Whether each element is infinite.
@@ -1272,8 +1363,10 @@
     func: IsfiniteInferMeta
     spmd_rule: {dims: "... -> ..."}
   kernel: {func: isinf}
+  reference: isinf_reference
   samples:
     - {x: [5, 7]}
+    - {x: {shape: [5, 7], dtype: float16, low: -150000, high: 150000}}  # half of them overflow
 
 - op: isfinite
   description: Whether each element is neither infinite nor NaN.
@@ -1283,8 +1376,10 @@
     func: IsfiniteInferMeta
     spmd_rule: {dims: "... -> ..."}
   kernel: {func: isfinite}
+  reference: isfinite_reference
   samples:
     - {x: [5, 7]}
+    - {x: {shape: [5, 7], dtype: float16, low: -150000, high: 150000}}  # half of them overflow
 
 - op: isclose
   description: Whether abs(x - y) <= atol + rtol * abs(y), element by element.
@@ -1297,6 +1392,7 @@
     param: [x, y]
     spmd_rule: {dims: "..., ... -> ..."}
   kernel: {func: isclose}
+  reference: isclose_reference
   samples:
     - {x: [5, 7], y: [5, 7], atol: 1}
 
@@ -1311,6 +1407,7 @@
     param: [x, y]
     spmd_rule: AllcloseInferSpmd
   kernel: {func: allclose}
+  reference: allclose_reference
   samples:
     - {x: [5, 7], y: [5, 7], atol: 3}
     - {x: [3, 1, 5], y: [4, 1], atol: 5}
@@ -1324,6 +1421,7 @@
     func: CompareAllInferMeta
     spmd_rule: EqualAllInferSpmd
   kernel: {func: equal_all}
+  reference: equal_all_reference
   samples:
     - {x: [5, 7], y: [5, 7]}
     - x: {shape: [5, 7], dtype: int64, low: 0, high: 1}
@@ -1340,8 +1438,11 @@
     spmd_rule: {dims: "..., ... -> ..."}
   kernel: {func: logical_and}
   inplace: (x -> out)
+  reference: logical_and_reference
   samples:
     - {x: {shape: [5, 7], dtype: bool}, y: {shape: [7], dtype: bool}}
+    - x: {shape: [5, 7], dtype: int64, low: 0, high: 3}
+      y: {shape: [5, 7], dtype: int64, low: 0, high: 3}
 
 - op: logical_or
   description: Whether x or y is nonzero.
@@ -1353,8 +1454,11 @@
     spmd_rule: {dims: "..., ... -> ..."}
   kernel: {func: logical_or}
   inplace: (x -> out)
+  reference: logical_or_reference
   samples:
     - {x: {shape: [5, 7], dtype: bool}, y: {shape: [7], dtype: bool}}
+    - x: {shape: [5, 7], dtype: int64, low: 0, high: 3}
+      y: {shape: [5, 7], dtype: int64, low: 0, high: 3}
 
 - op: logical_xor
   description: Whether exactly one of x and y is nonzero.
@@ -1366,8 +1470,11 @@
     spmd_rule: {dims: "..., ... -> ..."}
   kernel: {func: logical_xor}
   inplace: (x -> out)
+  reference: logical_xor_reference
   samples:
     - {x: {shape: [5, 7], dtype: bool}, y: {shape: [7], dtype: bool}}
+    - x: {shape: [5, 7], dtype: int64, low: 0, high: 3}
+      y: {shape: [5, 7], dtype: int64, low: 0, high: 3}
 
 - op: logical_not
   description: Whether each element is zero.
@@ -1378,8 +1485,10 @@
     spmd_rule: {dims: "... -> ..."}
   kernel: {func: logical_not}
   inplace: (x -> out)
+  reference: logical_not_reference
   samples:
     - {x: {shape: [5, 7], dtype: bool}}
+    - {x: {shape: [5, 7], dtype: int64, low: 0, high: 3}}
 
 - op: bitwise_and
   description: The bitwise AND of integers or bools.
@@ -1392,6 +1501,7 @@
   kernel: {func: bitwise_and}
   inplace: (x -> out)
   operator: and
+  reference: bitwise_and_reference
   samples:
     - x: {shape: [5, 7], dtype: int64, low: 0, high: 4}
       y: {shape: [7], dtype: int64, low: 0, high: 4}
@@ -1407,6 +1517,7 @@
   kernel: {func: bitwise_or}
   inplace: (x -> out)
   operator: or
+  reference: bitwise_or_reference
   samples:
     - x: {shape: [5, 7], dtype: int64, low: 0, high: 4}
       y: {shape: [7], dtype: int64, low: 0, high: 4}
@@ -1422,6 +1533,7 @@
   kernel: {func: bitwise_xor}
   inplace: (x -> out)
   operator: xor
+  reference: bitwise_xor_reference
   samples:
     - x: {shape: [5, 7], dtype: int64, low: 0, high: 4}
       y: {shape: [7], dtype: int64, low: 0, high: 4}
@@ -1436,6 +1548,7 @@
   kernel: {func: bitwise_not}
   inplace: (x -> out)
   operator: invert
+  reference: bitwise_not_reference
   samples:
     - {x: {shape: [5, 7], dtype: int64, low: 0, high: 4}}
     - {x: {shape: [5, 7], dtype: bool}}
@@ -1451,6 +1564,7 @@
     spmd_rule: {func: ReductionSumInferSpmdDynamic, linear: [x]}
   kernel: {func: sum}
   backward: sum_grad
+  reference: sum_reference
   samples:
     - {x: [5, 7]}
     - {x: [3, 5, 2], axis: [1]}
@@ -1467,6 +1581,7 @@
     spmd_rule: {func: ReductionMeanInferSpmdDynamic, linear: [x]}
   kernel: {func: mean}
   backward: mean_grad
+  reference: mean_reference
   samples:
     - {x: [5, 7]}
     - {x: [3, 5, 2], axis: [1]}
@@ -1482,6 +1597,7 @@
     spmd_rule: {func: ReductionMeanInferSpmdDynamic, linear: [x]}
   kernel: {func: mean_all}
   backward: mean_all_grad
+  reference: mean_all_reference
   samples:
     - {x: [5, 7]}
 
@@ -1495,6 +1611,7 @@
     spmd_rule: {func: ReduceAsInferSpmd, linear: [x]}
   kernel: {func: reduce_as}
   backward: reduce_as_grad
+  reference: reduce_as_reference
   samples:
     - {x: [5, 7], target: [7]}
     - {x: [3, 5, 2], target: [5, 1]}
@@ -1509,6 +1626,7 @@
     spmd_rule: ReductionWholeInferSpmd
   kernel: {func: prod}
   backward: prod_grad
+  reference: prod_reference
   samples:
     - {x: [3, 5, 2], axis: [1], keepdim: false, reduce_all: false}
     - {x: [3, 5, 2], axis: [0, -1], keepdim: true, reduce_all: false}
@@ -1523,6 +1641,7 @@
     spmd_rule: ReductionMaxInferSpmdDynamic
   kernel: {func: max}
   backward: max_grad
+  reference: max_reference
   samples:
     - {x: [5, 7]}
     - {x: [3, 5, 2], axis: [1]}
@@ -1537,6 +1656,7 @@
     spmd_rule: ReductionMinInferSpmdDynamic
   kernel: {func: min}
   backward: min_grad
+  reference: min_reference
   samples:
     - {x: [5, 7]}
     - {x: [3, 5, 2], axis: [1]}
@@ -1547,6 +1667,7 @@
   args: (Tensor x, int64_t[] axis = {}, bool keepdim = false)
   output: Tensor(out)
   invoke: max(x, axis, keepdim)
+  reference: amax_reference
   samples:
     - {x: [5, 7]}
     - {x: [3, 5, 2], axis: [1]}
@@ -1556,6 +1677,7 @@
   args: (Tensor x, int64_t[] axis = {}, bool keepdim = false)
   output: Tensor(out)
   invoke: min(x, axis, keepdim)
+  reference: amin_reference
   samples:
     - {x: [5, 7]}
     - {x: [3, 5, 2], axis: [1]}
@@ -1568,6 +1690,7 @@
     func: LogicalReduceInferMeta
     spmd_rule: ReductionMinInferSpmdDynamic
   kernel: {func: all}
+  reference: all_reference
   samples:
     - {x: {shape: [5, 7], dtype: bool}}
     - {x: {shape: [3, 5, 2], dtype: bool}, axis: [0], keepdim: true}
@@ -1580,6 +1703,7 @@
     func: LogicalReduceInferMeta
     spmd_rule: ReductionMaxInferSpmdDynamic
   kernel: {func: any}
+  reference: any_reference
   samples:
     - {x: {shape: [5, 7], dtype: bool}}
     - {x: {shape: [3, 5, 2], dtype: bool}, axis: [0], keepdim: true}
@@ -1598,6 +1722,7 @@
     chosen = (x == max(x, dims, True)) | isnan(x)
     first = min(where(chosen, positions(x, dims), x.size), dims, keepdims)
     out = first if dtype is None else cast(first, dtype)
+  reference: argmax_reference
   samples:
     - {x: [5, 7], axis: -1}
     - {x: {shape: [9, 3], dtype: int64, low: 0, high: 4}, axis: 0, keepdims: true}
@@ -1617,6 +1742,7 @@
     chosen = (x == min(x, dims, True)) | isnan(x)
     first = min(where(chosen, positions(x, dims), x.size), dims, keepdims)
     out = first if dtype is None else cast(first, dtype)
+  reference: argmin_reference
   samples:
     - {x: [5, 7], axis: -1}
     - {x: {shape: [9, 3], dtype: int64, low: 0, high: 4}, axis: 0, keepdims: true}
@@ -1631,6 +1757,7 @@
     func: PositionsInferMeta
     spmd_rule: PositionsInferSpmd
   kernel: {func: positions}
+  reference: positions_reference
   samples:
     - {x: [5, 7]}
     - {x: [3, 5, 2], axis: [1]}
@@ -1652,6 +1779,7 @@
     terms = exp(wide - unsqueeze(shift, dropped_axes(x.ndim, dims, keepdim)))
     out = cast(log(sum(terms, dims, None, keepdim)) + shift, x.dtype)
   backward: logsumexp_grad
+  reference: logsumexp_reference
   samples:
     - {x: [5, 7]}
     - {x: [3, 5, 2], axis: [1, 2], keepdim: true}
@@ -1684,6 +1812,7 @@
     )
     out = norm if is_complex(x.dtype) else cast(norm, x.dtype)
   backward: p_norm_grad
+  reference: p_norm_reference
   samples:
     - {x: [5, 7]}
     - {x: [5, 7], porder: 1, axis: 0, keepdim: true}
@@ -1710,6 +1839,7 @@
     norm = sqrt(sum(square(scaled), dims, None, keep_dim)) * unit
     out = norm if is_complex(x.dtype) else cast(norm, x.dtype)
   backward: frobenius_norm_grad
+  reference: frobenius_norm_reference
   samples:
     - {x: [3, 5, 2], axis: [1, 2], keep_dim: false, reduce_all: false}
     - {x: [5, 7], axis: [0], keep_dim: true, reduce_all: true}
@@ -1724,6 +1854,7 @@
     spmd_rule: SquaredL2NormInferSpmd
   kernel: {func: squared_l2_norm}
   backward: squared_l2_norm_grad
+  reference: squared_l2_norm_reference
   samples:
     - {x: [5, 7]}
 
@@ -1742,6 +1873,7 @@
   inplace: (x -> out)
   view: (x -> out)
   backward: reshape_grad
+  reference: reshape_reference
   samples:
     - {x: [6, 4], shape: [8, 3]}
     - {x: [5, 2, 3], shape: [0, -1]}
@@ -1759,6 +1891,7 @@
   inplace: (x -> out)
   view: (x -> out)
   backward: flatten_grad
+  reference: flatten_reference
   samples:
     - {x: [4, 3, 5], start_axis: 0, stop_axis: 1}
     - {x: [5, 2, 3], stop_axis: -1}
@@ -1775,6 +1908,7 @@
   inplace: (x -> out)
   view: (x -> out)
   backward: squeeze_grad
+  reference: squeeze_reference
   samples:
     - {x: [3, 1, 5, 1]}
     - {x: [1, 3, 1], axis: [1, -1]}
@@ -1791,6 +1925,7 @@
   inplace: (x -> out)
   view: (x -> out)
   backward: unsqueeze_grad
+  reference: unsqueeze_reference
   samples:
     - {x: [5, 7], axis: [1]}
     - {x: [5, 7], axis: [-1, 0]}
@@ -1807,6 +1942,7 @@
   inplace: (x -> out)
   view: (x -> out)
   backward: transpose_grad
+  reference: transpose_reference
   samples:
     - {x: [3, 5, 2], perm: [2, 0, -2]}
 
@@ -1820,6 +1956,7 @@
     local_shape: out
   kernel: {func: expand}
   backward: expand_grad
+  reference: expand_reference
   samples:
     - {x: [5, 1], shape: [2, -1, 3]}
 
@@ -1835,6 +1972,7 @@
     local_shape: out
   kernel: {func: expand_as}
   backward: expand_as_grad
+  reference: expand_as_reference
   samples:
     - {x: [5, 1], y: [2, 5, 3]}
     - {x: [5], y: null, target_shape: [3, 5]}
@@ -1848,6 +1986,7 @@
     spmd_rule: {func: TileInferSpmdDynamic, linear: [x]}
   kernel: {func: tile}
   backward: tile_grad
+  reference: tile_reference
   samples:
     - {x: [5, 3], repeat_times: [2]}
     - {x: [2, 5], repeat_times: [2, 3, 1]}
@@ -1861,6 +2000,7 @@
     spmd_rule: {func: FlipInferSpmd, linear: [x]}
   kernel: {func: flip}
   backward: flip_grad
+  reference: flip_reference
   samples:
     - {x: [3, 5, 2], axis: [0, -1]}
 
@@ -1874,6 +2014,7 @@
   kernel: {func: tril}
   inplace: (x -> out)
   backward: tril_grad
+  reference: tril_reference
   samples:
     - {x: [5, 7], diagonal: 0}
     - {x: [2, 5, 3], diagonal: -1}
@@ -1888,6 +2029,7 @@
   kernel: {func: triu}
   inplace: (x -> out)
   backward: triu_grad
+  reference: triu_reference
   samples:
     - {x: [5, 7], diagonal: 0}
     - {x: [2, 5, 3], diagonal: -1}
@@ -1900,6 +2042,7 @@
   infer_meta:
     func: NumelInferMeta
   kernel: {func: numel}
+  reference: numel_reference
   samples:
     - {x: [5, 7]}
 
@@ -1911,6 +2054,7 @@
   infer_meta:
     func: ShapeInferMeta
   kernel: {func: shape}
+  reference: shape_reference
   samples:
     - {input: [5, 7]}
 
@@ -1926,6 +2070,7 @@
     spmd_rule: {func: ConcatInferSpmdDynamic, linear: [x]}
   kernel: {func: concat}
   backward: concat_grad
+  reference: concat_reference
   samples:
     - {x: [[5, 2], [5, 3], [5, 1]], axis: -1}
     - {x: [[2, 7], [3, 7]]}
@@ -1940,6 +2085,7 @@
     spmd_rule: {func: StackInferSpmd, linear: [x]}
   kernel: {func: stack}
   backward: stack_grad
+  reference: stack_reference
   samples:
     - {x: [[5, 3], [5, 3]], axis: 1}
     - {x: [[], [], []]}
@@ -1953,6 +2099,7 @@
     spmd_rule: {func: SplitInferSpmdDynamic, linear: [x]}
   kernel: {func: split}
   backward: split_grad
+  reference: split_reference
   samples:
     - {x: [5, 7], sections: [2, -1, 1], axis: -1}
 
@@ -1965,6 +2112,7 @@
     spmd_rule: {func: SplitWithNumInferSpmdDynamic, linear: [x]}
   kernel: {func: split_with_num}
   backward: split_with_num_grad
+  reference: split_with_num_reference
   samples:
     - {x: [6, 5], num: 3, axis: -2}
 
@@ -1977,6 +2125,7 @@
     spmd_rule: {func: UnbindInferSpmdDynamic, linear: [input]}
   kernel: {func: unbind}
   backward: unbind_grad
+  reference: unbind_reference
   samples:
     - {input: [5, 3, 2], axis: 1}
 
@@ -1989,6 +2138,7 @@
     spmd_rule: {func: UnbindInferSpmdDynamic, linear: [x]}
   kernel: {func: unstack}
   backward: unstack_grad
+  reference: unstack_reference
   samples:
     - {x: [5, 3], axis: -1, num: 3}
 
@@ -2005,6 +2155,7 @@
   kernel: {func: slice}
   view: (input -> out)
   backward: slice_grad
+  reference: slice_reference
   samples:
     - {input: [5, 7], axes: [1], starts: [1], ends: [-2], infer_flags: [], decrease_axis: []}
     - input: [3, 5]
@@ -2024,6 +2175,7 @@
   kernel: {func: strided_slice}
   view: (x -> out)
   backward: strided_slice_grad
+  reference: strided_slice_reference
   samples:
     - {x: [5, 7], axes: [1], starts: [1], ends: [9], strides: [2]}
     - {x: [5, 7], axes: [0, 1], starts: [-1, 0], ends: [-9, 7], strides: [-1, 1]}
@@ -2040,6 +2192,7 @@
   kernel: {func: set_value_with_tensor, data_type: x}
   inplace: (x -> out)
   backward: set_value_with_tensor_grad
+  reference: set_value_with_tensor_reference
   samples:
     - x: [5, 7]
       values: [7]
@@ -2071,6 +2224,7 @@
   kernel: {func: matmul}
   operator: matmul
   backward: matmul_grad
+  reference: matmul_reference
   samples:
     - {x: [5, 7], y: [7, 3]}
     - {x: [2, 3, 5], y: [4, 5], transpose_y: true}
@@ -2090,6 +2244,7 @@
     spmd_rule: {dims: "bmk, bkn -> bmn", sum: k, linear: [x, y]}
   kernel: {func: bmm}
   backward: bmm_grad
+  reference: bmm_reference
   samples:
     - {x: [3, 2, 5], y: [3, 5, 4]}
 
@@ -2103,6 +2258,7 @@
     spmd_rule: {dims: "...k, kn, n -> ...n", whole: k, linear: [[x, bias], [weight, bias]]}
   kernel: {func: affine}
   backward: affine_grad
+  reference: affine_reference
   samples:
     - {x: [3, 2, 5], weight: [5, 4], bias: [4]}
     - {x: [5], weight: [5, 3], bias: [3]}
@@ -2117,6 +2273,7 @@
     spmd_rule: {func: SumOuterInferSpmd, linear: [x, y]}
   kernel: {func: sum_outer}
   backward: sum_outer_grad
+  reference: sum_outer_reference
   samples:
     - {x: [3, 2, 5], y: [3, 2, 4]}
     - {x: [5], y: [3]}
@@ -2138,6 +2295,7 @@
     out = cast(terms / sum(terms, [axis], None, True), x.dtype)
   inplace: (x -> out)
   backward: softmax_grad
+  reference: softmax_reference
   samples:
     - {x: [5, 7], axis: -1}
     - {x: [5, 3, 2], axis: 0}
@@ -2156,6 +2314,7 @@
     shifted = wide - max(wide, [axis], True)
     out = cast(shifted - log(sum(exp(shifted), [axis], None, True)), x.dtype)
   backward: log_softmax_grad
+  reference: log_softmax_reference
   samples:
     - {x: [5, 7], axis: -1}
     - {x: [5, 3, 2], axis: 0}
@@ -2184,6 +2343,7 @@
     loss = cast(0 - sum(terms, [axis], None, True), input.dtype)
   inplace: (input -> softmax)
   backward: cross_entropy_with_softmax_grad
+  reference: cross_entropy_with_softmax_reference
   samples:
     - {input: [5, 7], label: {shape: [5, 1], dtype: int64, low: 0, high: 7}}
     - input: [3, 7]
@@ -2208,6 +2368,7 @@
     func: LabelMaskInferMeta
     spmd_rule: LabelMaskInferSpmd
   kernel: {func: label_mask}
+  reference: label_mask_reference
   samples:
     - {label: {shape: [5, 1], dtype: int64, low: 0, high: 7}, input: [5, 7], ignore_index: 2}
 
@@ -2221,6 +2382,7 @@
     spmd_rule: {func: EmbeddingInferSpmd, linear: [weight]}
   kernel: {func: embedding, param: [x, weight, padding_idx]}
   backward: embedding_grad
+  reference: embedding_reference
   samples:
     - {x: {shape: [3, 2], dtype: int64, low: 0, high: 7}, weight: [7, 5]}
     - {x: {shape: [7], dtype: int64, low: 0, high: 3}, weight: [3, 5], padding_idx: 1}
@@ -2233,6 +2395,7 @@
     func: OneHotInferMeta
     spmd_rule: OneHotInferSpmdDynamic
   kernel: {func: one_hot}
+  reference: one_hot_reference
   samples:
     - {x: {shape: [5, 3], dtype: int64, low: 0, high: 4}, num_classes: 4}
 
@@ -2258,6 +2421,7 @@
     scaled = unit if scale is None else unit * reshape(scale, row)
     out = cast(scaled if bias is None else scaled + reshape(bias, row), x.dtype)
   backward: layer_norm_grad
+  reference: layer_norm_reference
   samples:
     - {x: [5, 7], scale: [7], bias: [7]}
     - {x: [3, 2, 5], scale: [10], bias: null}
@@ -2278,6 +2442,7 @@
     unit = wide * rsqrt(mean(square(wide), [-1], True) + epsilon)
     out = cast(unit if scale is None else unit * scale, x.dtype)
   backward: rms_norm_grad
+  reference: rms_norm_reference
   samples:
     - {x: [5, 7], scale: [7]}
     - {x: [3, 2, 5], scale: null, epsilon: 0.25}
@@ -2293,6 +2458,7 @@
     func: CreateInferMeta
     param: [shape, dtype]
   kernel: {func: full, param: [shape, value, dtype]}
+  reference: full_reference
   samples:
     - {shape: [5, 7], value: 1.5}
     - {shape: [], value: 3, dtype: int32}
@@ -2302,6 +2468,7 @@
   args: (IntArray shape, DataType dtype = DataType::FLOAT32, Place place = CPUPlace())
   output: Tensor(out)
   invoke: full(shape, 0, dtype, place)
+  reference: zeros_reference
   samples:
     - {shape: [5, 7]}
 
@@ -2310,6 +2477,7 @@
   args: (IntArray shape, DataType dtype = DataType::FLOAT32, Place place = CPUPlace())
   output: Tensor(out)
   invoke: full(shape, 1, dtype, place)
+  reference: ones_reference
   samples:
     - {shape: [5, 7]}
 
@@ -2323,6 +2491,7 @@
     param: [x, dtype]
     spmd_rule: {dims: "... -> ..."}
   kernel: {func: full_like, param: [x, value, dtype], data_type: dtype > x}
+  reference: full_like_reference
   samples:
     - {x: [5, 7], value: 1.5}
     - {x: [5, 7], value: 3, dtype: int32}
@@ -2333,6 +2502,7 @@
   output: Tensor(out)
   no_need_buffer: x
   invoke: full_like(x, 0, dtype, place)
+  reference: zeros_like_reference
   samples:
     - {x: [5, 7]}
 
@@ -2342,6 +2512,7 @@
   output: Tensor(out)
   no_need_buffer: x
   invoke: full_like(x, 1, dtype, place)
+  reference: ones_like_reference
   samples:
     - {x: [5, 7]}
 
@@ -2357,6 +2528,7 @@
   kernel: {func: fill}
   inplace: (x -> out)
   backward: fill_grad
+  reference: fill_reference
   samples:
     - {x: [5, 7], value: 1.5}
 
@@ -2368,6 +2540,7 @@
     func: EyeInferMeta
     param: [num_rows, num_columns, dtype]
   kernel: {func: eye, param: [num_rows, num_columns, dtype]}
+  reference: eye_reference
   samples:
     - {num_rows: 3, num_columns: 5}
 
@@ -2379,6 +2552,7 @@
     func: ArangeTensorInferMeta
     param: [start, end, step, dtype]
   kernel: {func: arange_tensor, param: [start, end, step, dtype]}
+  reference: arange_reference
   samples:
     - start: {shape: [1], dtype: int64, low: 0, high: 3}
       end: {shape: [1], dtype: int64, low: 7, high: 12}
@@ -2396,6 +2570,7 @@
     func: LinspaceInferMeta
     param: [start, stop, number, dtype]
   kernel: {func: linspace, param: [start, stop, number, dtype], data_type: dtype > start}
+  reference: linspace_reference
   samples:
     - start: [1]
       stop: [1]
@@ -2487,6 +2662,7 @@
     spmd_rule: {func: gather_rule, linear: [x]}
   kernel: {func: gather}
   backward: gather_grad
+  reference: gather_reference
   samples:
     - {x: [5, 7], index: {shape: [6], dtype: int64, low: -5, high: 5}}
     - {x: [3, 5, 2], index: {shape: [4, 1], dtype: int32, low: 0, high: 5}, axis: -2}
@@ -2501,6 +2677,7 @@
     spmd_rule: {func: gather_rule, linear: [x]}
   kernel: {func: index_select}
   backward: index_select_grad
+  reference: index_select_reference
   samples:
     - {x: [5, 7], index: {shape: [9], dtype: int64, low: -7, high: 7}, axis: 1}
 
@@ -2513,6 +2690,7 @@
     spmd_rule: {func: GatherNdInferSpmd, linear: [x]}
   kernel: {func: gather_nd}
   backward: gather_nd_grad
+  reference: gather_nd_reference
   samples:
     - {x: [3, 4, 5], index: {shape: [5, 3, 2], dtype: int64, low: -3, high: 3}}
     - {x: [3, 4], index: {shape: [2], dtype: int64, low: 0, high: 3}}
@@ -2526,6 +2704,7 @@
     spmd_rule: {func: take_along_axis_rule, linear: [arr]}
   kernel: {func: take_along_axis}
   backward: take_along_axis_grad
+  reference: take_along_axis_reference
   samples:
     - {arr: [5, 7], indices: {shape: [5, 4], dtype: int64, low: -7, high: 7}, axis: -1}
     - {arr: [5, 1, 3], indices: {shape: [4, 3, 1], dtype: int64, low: 0, high: 5}, axis: 0}
@@ -2539,6 +2718,7 @@
     spmd_rule: {dims: "n_, nk -> nk", linear: [x]}
   kernel: {func: index_sample}
   backward: index_sample_grad
+  reference: index_sample_reference
   samples:
     - {x: [5, 7], index: {shape: [5, 3], dtype: int64, low: 0, high: 7}}
 
@@ -2549,6 +2729,7 @@
   infer_meta: {func: MaskedSelectInferMeta}
   kernel: {func: masked_select}
   backward: masked_select_grad
+  reference: masked_select_reference
   samples:
     - {x: [5, 7], mask: {shape: [5, 7], dtype: bool}}
     - {x: [7], mask: {shape: [5, 1], dtype: bool}}
@@ -2559,6 +2740,7 @@
   output: Tensor(out)
   infer_meta: {func: NonZeroInferMeta}
   kernel: {func: nonzero}
+  reference: nonzero_reference
   samples:
     - {condition: {shape: [5, 7], dtype: bool}}
 
@@ -2570,6 +2752,7 @@
   infer_meta: {func: BincountInferMeta}
   kernel: {func: bincount}
   backward: bincount_grad
+  reference: bincount_reference
   samples:
     - {x: {shape: [7], dtype: int64, low: 0, high: 5}, weights: [7], minlength: 6}
     - {x: {shape: [7], dtype: int32, low: 0, high: 5}, weights: null}
@@ -2588,6 +2771,7 @@
   data_transform: {support_trans_dtype: add_value}
   inplace: (x -> out)
   backward: index_add_grad
+  reference: index_add_reference
   samples:
     - {x: [5, 3], index: {shape: [7], dtype: int64, low: -3, high: 3}, add_value: [5, 7], axis: 1}
 
@@ -2602,6 +2786,7 @@
   data_transform: {support_trans_dtype: value}
   inplace: (x -> out)
   backward: index_put_grad
+  reference: index_put_reference
   samples:
     - x: [3, 2, 5]
       indices:
@@ -2625,6 +2810,7 @@
   data_transform: {support_trans_dtype: updates}
   inplace: (x -> out)
   backward: scatter_grad
+  reference: scatter_reference
   samples:
     - {x: [5, 7], index: {shape: [6], dtype: int64, low: 0, high: 4}, updates: [6, 7]}
     - x: [5, 7]
@@ -2642,6 +2828,7 @@
   kernel: {func: scatter_nd_add, data_type: x}
   data_transform: {support_trans_dtype: updates}
   backward: scatter_nd_add_grad
+  reference: scatter_nd_add_reference
   samples:
     - {x: [2, 3, 5], index: {shape: [7, 2], dtype: int64, low: -2, high: 2}, updates: [7, 5]}
 
@@ -2655,6 +2842,7 @@
   data_transform: {support_trans_dtype: values}
   inplace: (arr -> out)
   backward: put_along_axis_grad
+  reference: put_along_axis_reference
   samples:
     - &put
       arr: [5, 3]
@@ -2680,9 +2868,11 @@
   infer_meta: {func: ArgsortInferMeta, spmd_rule: lanes_with_indices_rule}
   kernel: {func: argsort}
   backward: argsort_grad
+  reference: argsort_reference
   samples:
     - {x: [5, 7]}
     - {x: [5, 7], axis: 0, descending: true}
+    - {x: {shape: [5, 7], dtype: int64, low: 0, high: 3}}
 
 - op: topk
   description: The k largest or smallest elements along axis, best first, and their positions.
@@ -2691,9 +2881,11 @@
   infer_meta: {func: TopKInferMeta, spmd_rule: topk_rule}
   kernel: {func: topk}
   backward: topk_grad
+  reference: topk_reference
   samples:
     - {x: [5, 7], k: 3}
     - {x: [5, 7], k: 2, axis: 0, largest: false}
+    - {x: {shape: [5, 7], dtype: int64, low: 0, high: 3}, k: 4}
 
 - op: kthvalue
   description: The k-th smallest element along axis, counted from 1, and its position.
@@ -2702,9 +2894,11 @@
   infer_meta: {func: KthvalueInferMeta, spmd_rule: kthvalue_rule}
   kernel: {func: kthvalue}
   backward: kthvalue_grad
+  reference: kthvalue_reference
   samples:
     - {x: [5, 7], k: 3, axis: 0}
     - {x: [5, 7], k: 2, keepdim: true}
+    - {x: {shape: [5, 7], dtype: int64, low: 0, high: 3}, k: 4}
 
 - op: searchsorted
   description: Where each value would be inserted to keep the last dim of sorted_sequence sorted.
@@ -2713,6 +2907,7 @@
   promote: sorted_sequence, values
   infer_meta: {func: SearchsortedInferMeta, spmd_rule: searchsorted_rule}
   kernel: {func: searchsorted}
+  reference: searchsorted_reference
   samples:  # a random sequence is sorted only if it has one element
     - {sorted_sequence: [1], values: [5, 7]}
     - {sorted_sequence: [5, 1], values: [5, 7], out_int32: true, right: true}
@@ -2731,6 +2926,7 @@
   kernel: {func: cumsum}
   inplace: (x -> out)
   backward: cumsum_grad
+  reference: cumsum_reference
   samples:
     - {x: [5, 7]}
     - {x: [5, 7], axis: 0, exclusive: true, reverse: true}
@@ -2747,6 +2943,7 @@
   kernel: {func: cumprod}
   inplace: (x -> out)
   backward: cumprod_grad
+  reference: cumprod_reference
   samples:
     - {x: [5, 7], dim: -1}
     - {x: [5, 7], dim: 0, exclusive: true, reverse: true}
@@ -2760,6 +2957,7 @@
   infer_meta: {func: CumInferMeta, spmd_rule: CumSumInferSpmdDynamic}
   kernel: {func: logcumsumexp}
   backward: logcumsumexp_grad
+  reference: logcumsumexp_reference
   samples:
     - {x: [5, 7]}
     - {x: [5, 7], axis: 0, reverse: true}
@@ -2772,9 +2970,11 @@
   infer_meta: {func: CumWithIndicesInferMeta, spmd_rule: lanes_with_indices_rule}
   kernel: {func: cummax}
   backward: cummax_grad
+  reference: cummax_reference
   samples:
     - {x: [5, 7]}
     - {x: [5, 7], axis: 0, dtype: int32}
+    - {x: {shape: [5, 7], dtype: int64, low: 0, high: 3}}
 
 - op: cummin
   description: The running minimum along axis, and the last position that holds it.
@@ -2783,9 +2983,11 @@
   infer_meta: {func: CumWithIndicesInferMeta, spmd_rule: lanes_with_indices_rule}
   kernel: {func: cummin}
   backward: cummin_grad
+  reference: cummin_reference
   samples:
     - {x: [5, 7]}
     - {x: [5, 7], axis: 0, dtype: int32}
+    - {x: {shape: [5, 7], dtype: int64, low: 0, high: 3}}
 
 - op: linear_scan
   description: The recurrence out[i + 1] = factor[i] * out[i] + term[i] along axis, from out[0] = 0.
@@ -2797,6 +2999,7 @@
     spmd_rule: {func: linear_scan_rule, linear: [term]}
   kernel: {func: linear_scan}
   backward: linear_scan_grad
+  reference: linear_scan_reference
   samples:
     - {factor: [5, 7], term: [5, 7]}
     - {factor: [5, 7], term: [5, 7], axis: 0, reverse: true}
@@ -2818,6 +3021,7 @@
     out = product + input * beta if beta != 0 else product
   inplace: (input -> out)
   backward: addmm_grad
+  reference: addmm_reference
   samples:
     - {input: [5, 3], x: [5, 7], y: [7, 3], beta: 0.5, alpha: -1.5}
     - {input: [3], x: [5, 7], y: [7, 3]}
@@ -2832,6 +3036,7 @@
     spmd_rule: {dims: "...k, ...k -> ...", sum: k, linear: [x, y]}
   kernel: {func: dot}
   backward: dot_grad
+  reference: dot_reference
   samples:
     - {x: [7], y: [7]}
     - {x: [5, 7], y: [5, 7]}
@@ -2846,6 +3051,7 @@
     spmd_rule: {dims: "mk, k -> m", sum: k, linear: [x, vec]}
   kernel: {func: mv}
   backward: mv_grad
+  reference: mv_reference
   samples:
     - {x: [5, 7], vec: [7]}
 
@@ -2857,6 +3063,7 @@
   infer_meta: {func: MultiDotInferMeta, spmd_rule: multi_dot_rule}
   kernel: {func: multi_dot}
   backward: multi_dot_grad
+  reference: multi_dot_reference
   samples:
     - {x: [[5, 3], [3, 7], [7, 2]]}
     - {x: [[5], [5, 3], [3]]}
@@ -2869,6 +3076,7 @@
   infer_meta: {func: EinsumInferMeta, spmd_rule: einsum_rule}
   kernel: {func: einsum}
   backward: einsum_grad
+  reference: einsum_reference
   samples:
     - {x: [[3, 5, 2], [1, 2, 3]], equation: "...ij,...jk->...ik"}
     - {x: [[5, 3], [3, 2], [2]], equation: "ij,jk,k"}
@@ -2884,6 +3092,7 @@
     spmd_rule: {func: kron_rule, linear: [x, y]}
   kernel: {func: kron}
   backward: kron_grad
+  reference: kron_reference
   samples:
     - {x: [5, 2], y: [2, 3]}
     - {x: [4], y: [5, 3]}
@@ -2898,6 +3107,7 @@
     spmd_rule: {func: cross_rule, linear: [x, y]}
   kernel: {func: cross}
   backward: cross_grad
+  reference: cross_reference
   samples:
     - {x: [5, 3], y: [5, 3]}
     - {x: [3, 3], y: [3, 3], axis: -1}
@@ -2912,6 +3122,7 @@
   kernel: {func: dist}
   formula: out = p_norm(x - y, p, -1, 0.0, False, True)
   backward: dist_grad
+  reference: dist_reference
   samples:
     - {x: [5, 7], y: [7]}
     - {x: [5, 1], y: [5, 7], p: 3.0}
@@ -2929,6 +3140,7 @@
     spmd_rule: {func: diagonal_rule, linear: [x]}
   kernel: {func: diagonal}
   backward: diagonal_grad
+  reference: diagonal_reference
   samples:
     - {x: [5, 7]}
     - {x: [4, 5, 3], offset: -1, axis1: -1, axis2: 0}
@@ -2942,6 +3154,7 @@
     spmd_rule: {func: trace_rule, linear: [x]}
   kernel: {func: trace}
   backward: trace_grad
+  reference: trace_reference
   samples:
     - {x: [5, 7]}
     - {x: [4, 5, 3], offset: 1, axis1: -1, axis2: 0}
@@ -2953,6 +3166,7 @@
   infer_meta: {func: DiagInferMeta}
   kernel: {func: diag}
   backward: diag_grad
+  reference: diag_reference
   samples:
     - {x: [5], offset: -1, padding_value: 0.5}
     - {x: [5, 7], offset: 1}
@@ -2966,6 +3180,7 @@
     spmd_rule: {func: diag_embed_rule, linear: [input]}
   kernel: {func: diag_embed}
   backward: diag_embed_grad
+  reference: diag_embed_reference
   samples:
     - {input: [5, 3]}
     - {input: [5, 3], offset: 1, dim1: 2, dim2: 0}
@@ -2982,6 +3197,7 @@
     spmd_rule: {dims: "...__ -> ..."}
   kernel: {func: determinant}
   backward: det_grad
+  reference: det_reference
   samples:
     - {x: [5, 3, 3]}
 
@@ -2995,6 +3211,7 @@
     spmd_rule: {dims: "...__ -> ...__"}
   kernel: {func: inverse}
   backward: inverse_grad
+  reference: inverse_reference
   samples:
     - {x: [3, 2, 2]}
 
@@ -3007,6 +3224,7 @@
     spmd_rule: {dims: "...__ -> ...__"}
   kernel: {func: matrix_power}
   backward: matrix_power_grad
+  reference: matrix_power_reference
   samples:
     - {x: [5, 3, 3], n: 3}
     - {x: [3, 3], n: 0}
@@ -3023,6 +3241,7 @@
     spmd_rule: {func: solve_rule, linear: [y]}
   kernel: {func: solve}
   backward: solve_grad
+  reference: solve_reference
   samples:
     - {x: [2, 2], y: [3, 2, 5]}
     - {x: [3, 2, 2], y: [3, 2]}
@@ -3038,6 +3257,7 @@
     spmd_rule: {dims: "...__, ..._k -> ..._k", linear: [y]}
   kernel: {func: triangular_solve}
   backward: triangular_solve_grad
+  reference: triangular_solve_reference
   samples:
     - {x: {shape: [5, 3, 3], low: 1, high: 2}, y: [3, 2]}
     - {x: {shape: [3, 3], low: 1, high: 2}, y: [2, 3, 5], upper: false, transpose: true}
@@ -3053,6 +3273,7 @@
     spmd_rule: {dims: "...__ -> ...__"}
   kernel: {func: cholesky}
   backward: cholesky_grad
+  reference: cholesky_reference
   samples:  # a random matrix is symmetric only if it has one element
     - {x: {shape: [5, 1, 1], low: 0.5, high: 2}}
     - {x: {shape: [5, 1, 1], low: 0.5, high: 2}, upper: true}
@@ -3071,6 +3292,7 @@
     spmd_rule: {func: Conv2dInferSpmd, linear: [input, filter]}
   kernel: {func: conv2d}
   backward: conv2d_grad
+  reference: conv2d_reference
   samples:
     - {input: [3, 2, 5, 4], filter: [3, 2, 3, 2], strides: [2, 1], paddings: [1, 0, 0, 1]}
     - {input: [2, 4, 3, 4], filter: [6, 2, 2, 2], dilations: [2, 1], groups: 2, data_format: NHWC}
@@ -3088,6 +3310,7 @@
     spmd_rule: {func: conv2d_transpose_rule, linear: [x, filter]}
   kernel: {func: conv2d_transpose}
   backward: conv2d_transpose_grad
+  reference: conv2d_transpose_reference
   samples:
     - {x: [3, 3, 3, 2], filter: [3, 2, 3, 2], strides: [2, 1], paddings: [1], output_size: [6, 1]}
     - x: [2, 2, 3, 4]
@@ -3110,6 +3333,7 @@
     spmd_rule: {func: conv2d_weight_rule, linear: [input, response]}
   kernel: {func: conv2d_weight}
   backward: conv2d_weight_grad
+  reference: conv2d_weight_reference
   samples:
     - {input: [3, 2, 5, 3], filter: [3, 2, 2, 2], response: [3, 3, 2, 2], strides: [2, 1]}
     - {input: [2, 4, 3, 3], filter: [2, 2, 2, 2], response: [2, 2, 2, 2], groups: 2}
@@ -3123,6 +3347,7 @@
   infer_meta: {func: Pool2DInferMeta, spmd_rule: pool2d_rule}
   kernel: {func: pool2d}
   backward: pool2d_grad
+  reference: pool2d_reference
   samples:
     - &pool
       x: [3, 2, 5, 4]
@@ -3150,6 +3375,7 @@
     spmd_rule: {func: unfold_rule, linear: [x]}
   kernel: {func: unfold}
   backward: unfold_grad
+  reference: unfold_reference
   samples:
     - x: [3, 2, 4, 3]
       kernel_sizes: [2, 2]
@@ -3167,6 +3393,7 @@
     spmd_rule: {func: fold_rule, linear: [x]}
   kernel: {func: fold}
   backward: fold_grad
+  reference: fold_reference
   samples:
     - x: [3, 8, 4]
       output_sizes: [4, 3]
@@ -3185,6 +3412,7 @@
   infer_meta: {func: PadInferMeta, spmd_rule: pad_rule}
   kernel: {func: pad}
   backward: pad_grad
+  reference: pad_reference
   samples:
     - {x: [5, 7], paddings: [0, 0, 2, -1], pad_value: 0}
     - {x: [5, 7], paddings: [1, 2, 0, 0], pad_value: 0.5}
@@ -3197,6 +3425,7 @@
   infer_meta: {func: Pad3dInferMeta, spmd_rule: pad3d_rule}
   kernel: {func: pad3d}
   backward: pad3d_grad
+  reference: pad3d_reference
   samples:
     - {x: [3, 1, 2, 2, 3], paddings: [1, 2, 0, 0, 0, 1], pad_value: 0.5}
     - {x: [3, 1, 2, 2, 3], paddings: [1, 2, 0, 0, 0, 1], mode: reflect}
@@ -3212,6 +3441,7 @@
     spmd_rule: {func: roll_rule, linear: [x]}
   kernel: {func: roll}
   backward: roll_grad
+  reference: roll_reference
   samples:
     - {x: [5, 3, 2], shifts: [2, -3], axis: [1, -1]}
     - {x: [5, 7], shifts: [3]}
@@ -3225,6 +3455,7 @@
     spmd_rule: {func: repeat_interleave_rule, linear: [x]}
   kernel: {func: repeat_interleave}
   backward: repeat_interleave_grad
+  reference: repeat_interleave_reference
   samples:
     - {x: [5, 4], repeats: 3, axis: -1}
     - {x: [1, 7], repeats: 2, axis: 0}
@@ -3238,6 +3469,7 @@
     spmd_rule: {func: pixel_shuffle_rule, linear: [x]}
   kernel: {func: pixel_shuffle}
   backward: pixel_shuffle_grad
+  reference: pixel_shuffle_reference
   samples:
     - {x: [3, 8, 2, 1], upscale_factor: 2}
     - {x: [2, 3, 2, 4], upscale_factor: 2, data_format: NHWC}
@@ -3251,6 +3483,7 @@
     spmd_rule: {func: pixel_unshuffle_rule, linear: [x]}
   kernel: {func: pixel_unshuffle}
   backward: pixel_unshuffle_grad
+  reference: pixel_unshuffle_reference
   samples:
     - {x: [3, 2, 4, 2], downscale_factor: 2}
     - {x: [2, 6, 4, 1], downscale_factor: 2, data_format: NHWC}
@@ -3264,6 +3497,7 @@
     spmd_rule: {func: meshgrid_rule, linear: [inputs]}
   kernel: {func: meshgrid}
   backward: meshgrid_grad
+  reference: meshgrid_reference
   samples:
     - {inputs: [[5], [], [3]]}
     - {inputs: [[5]]}
@@ -3277,6 +3511,7 @@
     spmd_rule: {dims: "... -> ...", linear: [input]}
   kernel: {func: broadcast_tensors}
   backward: broadcast_tensors_grad
+  reference: broadcast_tensors_reference
   samples:
     - {input: [[5, 1], [7], []]}
 
@@ -3293,6 +3528,7 @@
   infer_meta: {func: GroupNormInferMeta, spmd_rule: group_norm_rule}
   kernel: {func: group_norm}
   backward: group_norm_grad
+  reference: group_norm_reference
   samples:
     - {x: [3, 6, 2, 2], scale: [6], bias: [6], groups: 3}
     - {x: [3, 2, 2, 4], scale: null, bias: [4], groups: 1, data_format: NHWC}
@@ -3306,6 +3542,7 @@
   infer_meta: {func: InstanceNormInferMeta, spmd_rule: instance_norm_rule}
   kernel: {func: instance_norm}
   backward: instance_norm_grad
+  reference: instance_norm_reference
   samples:
     - {x: [3, 3, 2, 3], scale: [3], bias: [3]}
     - {x: [2, 3, 5], scale: null, bias: null}
@@ -3340,6 +3577,7 @@
     variance_out = cast(new_variance, variance.dtype)
     reserve_space = None
   backward: batch_norm_grad
+  reference: batch_norm_reference
   samples:
     - &batch
       x: [5, 3, 2, 2]
@@ -3369,6 +3607,7 @@
   kernel: {func: bce_loss}
   inplace: (input -> out)
   backward: bce_loss_grad
+  reference: bce_loss_reference
   samples:
     - {input: {shape: [5, 7], low: 0.1, high: 0.9}, label: {shape: [5, 7], low: 0, high: 1}}
 
@@ -3391,6 +3630,7 @@
     out = terms / maximum(sum(kept), 1) if normalize else terms
   inplace: (x -> out)
   backward: sigmoid_cross_entropy_with_logits_grad
+  reference: sigmoid_cross_entropy_with_logits_reference
   samples:
     - {x: [5, 7], label: {shape: [5, 7], low: 0, high: 1}, pos_weight: [7]}
     - x: [5, 7]
@@ -3410,6 +3650,7 @@
     spmd_rule: {dims: "..., ... -> ..., ..."}
   kernel: {func: huber_loss}
   backward: huber_loss_grad
+  reference: huber_loss_reference
   samples:
     - {input: [5, 7], label: [5, 7], delta: 1.25}
 
@@ -3421,6 +3662,7 @@
   infer_meta: {func: KLDivInferMeta, spmd_rule: kldiv_loss_rule}
   kernel: {func: kldiv_loss}
   backward: kldiv_loss_grad
+  reference: kldiv_loss_reference
   samples:
     - {x: [5, 7], label: {shape: [5, 7], low: 0.1, high: 1}}
     - {x: [5, 7], label: {shape: [5, 7], low: 0.1, high: 1}, reduction: none}
@@ -3445,6 +3687,7 @@
     total_weight = zeros_like(total) if reduction == "none" else total
     out = -terms / where(total == 0, 1, total) if reduction == "mean" else -terms
   backward: nll_loss_grad
+  reference: nll_loss_reference
   samples:
     - &nll
       input: [7, 5]
@@ -3466,6 +3709,7 @@
   infer_meta: {func: LabelSmoothInferMeta, spmd_rule: label_smooth_rule}
   kernel: {func: label_smooth}
   backward: label_smooth_grad
+  reference: label_smooth_reference
   samples:
     - {label: [5, 7], prior_dist: null, epsilon: 0.1}
     - {label: [5, 7], prior_dist: [1, 7], epsilon: 0.1}
@@ -3482,6 +3726,7 @@
     spmd_rule: {dims: "..., ..., -> ..."}
   kernel: {func: sgd_update}
   inplace: (param -> param_out)
+  reference: sgd_update_reference
   samples:
     - {param: [5, 7], grad: [5, 7], rate: [], l2: 0.1}
 
@@ -3496,6 +3741,7 @@
     spmd_rule: {dims: "..., ..., , ... -> ..., ..."}
   kernel: {func: momentum_update}
   inplace: (param -> param_out), (velocity -> velocity_out)
+  reference: momentum_update_reference
   samples:
     - {param: [5, 7], grad: [5, 7], rate: [], velocity: [5, 7], nesterov: true}
 
@@ -3513,6 +3759,7 @@
   kernel: {func: adam_update}
   inplace: (param -> param_out), (moment1 -> moment1_out), (moment2 -> moment2_out),
     (moment2_max -> moment2_max_out)
+  reference: adam_update_reference
   samples:
     - param: [5, 7]
       grad: [5, 7]
@@ -3521,3 +3768,13 @@
       moment1: [5, 7]
       moment2: {shape: [5, 7], low: 0.1, high: 2}
       decay: 0.1
+    - param: [5, 7]
+      grad: [5, 7]
+      rate: []
+      steps: {shape: [], dtype: int64, low: 0, high: 5}
+      moment1: [5, 7]
+      moment2: {shape: [5, 7], low: 0.1, high: 2}
+      moment2_max: {shape: [5, 7], low: 0.1, high: 2}
+      rate_ratio: 0.5
+      l2: 0.1
+      epsilon: 0.01

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import math
 from math import prod
+from typing import Any
 
 import numpy as np
 
@@ -19,6 +21,7 @@ from gradsmith.runtime import (
 )
 
 from . import helper
+from ._naive import pointwise, table
 from .choose import clip, where
 from .common import real_infer_meta
 
@@ -44,14 +47,23 @@ def relu(x: Array) -> Array:
     return by_elements(_relu_block, x.shape, x.dtype, x)
 
 
+relu_reference = pointwise(lambda x: max(x, 0))
+
+
 @computes_in_float32
 def relu6(x: Array) -> Array:
     return clip(x, 0, 6)
 
 
+relu6_reference = pointwise(lambda x: min(max(x, 0), 6))
+
+
 @computes_in_float32
 def leaky_relu(x: Array, negative_slope: float | Array) -> Array:
     return where(x > 0, x, x * negative_slope)
+
+
+leaky_relu_reference = pointwise(lambda x, slope: x * slope if x < 0 else x)
 
 
 def _channel_dim(ndim: int, data_format: str) -> int:
@@ -98,14 +110,29 @@ def prelu(x: Array, alpha: Array, data_format: str, mode: str) -> Array:
     return leaky_relu(x, alpha.reshape(slope_shape(x.shape, data_format, mode)))
 
 
+def prelu_reference(x: Array, alpha: Array, data_format: str, mode: str) -> Array:
+    def slope(i: Dims) -> Any:
+        if mode == "element":
+            return alpha.reshape(x.shape[1:])[i[1:]]
+        return alpha.item(0 if mode == "all" else i[1 if data_format[1] == "C" else -1])
+
+    return table(x.shape, lambda i: max(x[i], 0) + slope(i) * min(x[i], 0))
+
+
 @computes_in_float32
 def thresholded_relu(x: Array, threshold: float, value: float) -> Array:
     return np.where(x <= threshold, value, x)
 
 
+thresholded_relu_reference = pointwise(lambda x, threshold, value: x if x > threshold else value)
+
+
 @computes_in_float32
 def elu(x: Array, alpha: float) -> Array:
     return where(x > 0, x, alpha * np.expm1(x))
+
+
+elu_reference = pointwise(lambda x, alpha: max(x, 0) + alpha * (math.exp(min(x, 0)) - 1))
 
 
 def nonzero_factor_infer_meta(x: Meta, factor: float) -> Meta:
@@ -120,9 +147,15 @@ def celu(x: Array, alpha: float) -> Array:
     return where(x > 0, x, alpha * np.expm1(x / alpha))
 
 
+celu_reference = pointwise(lambda x, alpha: max(x, 0) + alpha * (math.exp(min(x, 0) / alpha) - 1))
+
+
 @computes_in_float32
 def selu(x: Array, scale: float, alpha: float) -> Array:
     return scale * elu(x, alpha)
+
+
+selu_reference = pointwise(lambda x, scale, a: scale * (x if x > 0 else a * math.exp(x) - a))
 
 
 @computes_in_float32
@@ -130,12 +163,19 @@ def softshrink(x: Array, threshold: float) -> Array:
     return x - clip(x, -threshold, threshold)
 
 
+softshrink_reference = pointwise(lambda x, t: x - t if x > t else x + t if x < -t else 0)
+
+
 @computes_in_float32
 def hardshrink(x: Array, threshold: float) -> Array:
     return np.where(np.abs(x) <= threshold, 0, x)
 
 
+hardshrink_reference = pointwise(lambda x, t: 0 if -t <= x <= t else x)
+
+
 hardtanh = clip
+hardtanh_reference = pointwise(lambda x, low, high: min(max(x, low), high))
 
 
 @computes_in_float32
@@ -143,6 +183,12 @@ def hardsigmoid(x: Array, slope: float, offset: float) -> Array:
     return clip(x * slope + offset, 0, 1)
 
 
+hardsigmoid_reference = pointwise(lambda x, slope, offset: min(max(x * slope + offset, 0), 1))
+
+
 @computes_in_float32
 def hardswish(x: Array) -> Array:
     return x * (clip(x + 3, 0, 6) / 6)
+
+
+hardswish_reference = pointwise(lambda x: 0 if x < -3 else x if x > 3 else x * (x + 3) / 6)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+import operator
 from collections.abc import Callable
 from typing import Any
 
@@ -12,6 +14,7 @@ from gradsmith.runtime import LARGE, Array, Meta, Rule, by_elements, computes_in
 from ._arrays import as_rows
 from ._axes import broadcast_shapes
 from ._checks import require_numbers
+from ._naive import at, pointwise, summed
 from ._reductions import add_reduce
 from .common import numeric_infer_meta
 
@@ -30,21 +33,37 @@ _FLOAT_POWERS: dict[complex, Callable[[Array], Array]] = {
 
 
 add = np.add
+add_reference = pointwise(operator.add)
 subtract = np.subtract
+subtract_reference = pointwise(operator.sub)
 multiply = np.multiply
+multiply_reference = pointwise(operator.mul)
 divide = np.true_divide
+divide_reference = pointwise(operator.truediv)
 floor_divide = np.floor_divide
+floor_divide_reference = pointwise(operator.floordiv)
 remainder = np.remainder
+remainder_reference = pointwise(operator.mod)
 maximum = np.maximum
+maximum_reference = pointwise(lambda x, y: x if x > y or math.isnan(x) else y)
 minimum = np.minimum
+minimum_reference = pointwise(lambda x, y: x if x < y or math.isnan(x) else y)
 fmax = np.fmax
+fmax_reference = pointwise(lambda x, y: x if x > y or math.isnan(y) else y)
 fmin = np.fmin
+fmin_reference = pointwise(lambda x, y: x if x < y or math.isnan(y) else y)
 copysign = np.copysign
+copysign_reference = pointwise(math.copysign)
 neg = np.negative
+neg_reference = pointwise(operator.neg)
 abs_ = np.absolute
+abs_reference = pointwise(abs)
 sign = np.sign
+sign_reference = pointwise(lambda x: x / abs(x) if x else 0)
 square = np.square
+square_reference = pointwise(lambda x: x * x)
 reciprocal = np.reciprocal
+reciprocal_reference = pointwise(lambda x: 1 / x)
 
 
 def affine_infer_spmd(x: Meta, scale: Any, bias: Any, bias_after_scale: bool) -> Rule:
@@ -66,6 +85,9 @@ def scale(x: Array, scale: Any, bias: Any, bias_after_scale: bool) -> Array:
     if out.dtype.kind == "c" != x.dtype.kind:
         raise TypeError(f"a complex scale or bias does not fit {x.dtype}; cast x first")
     return out.astype(x.dtype, copy=False)
+
+
+scale_reference = pointwise(lambda x, a, b, after: a * x + b if after else a * (x + b))
 
 
 @computes_in_float32
@@ -96,6 +118,10 @@ def pow_(x: Array, y: Any) -> Array:
     return elementwise_pow(x, y)
 
 
+elementwise_pow_reference = pointwise(operator.pow)
+pow_reference = pointwise(operator.pow)
+
+
 lerp_infer_meta = numeric_infer_meta
 
 
@@ -104,6 +130,9 @@ def lerp(x: Array, y: Array, weight: Array) -> Array:
     # Starting from the nearer end makes the weights 0 and 1 exact.
     span = y - x
     return np.where(np.real(weight) < 0.5, x + weight * span, y - (1 - weight) * span)
+
+
+lerp_reference = pointwise(lambda x, y, weight: (1 - weight) * x + weight * y)
 
 
 def reduce_as_infer_meta(x: Meta, target: Meta) -> Meta:
@@ -136,3 +165,9 @@ def reduce_as(x: Array, target: Array) -> Array:
         return add_reduce(x, dims, x.dtype)
     dims += tuple(dim for dim, size in enumerate(shape, extra) if size == 1)
     return add_reduce(x, dims, x.dtype).reshape(shape)
+
+
+def reduce_as_reference(x: Array, target: Array) -> Array:
+    places = np.arange(target.size).reshape(target.shape)
+    terms = (([at(places, i)], x.item(i)) for i in np.ndindex(x.shape))
+    return summed([target.size], terms).reshape(target.shape)

@@ -11,6 +11,7 @@ from gradsmith.runtime import Array, Dims, DType, Meta, Rule, ShardInfo, compute
 
 from . import helper
 from ._checks import require_choice, require_float, require_ndim, require_shape
+from ._naive import channels_first, in_format, table
 
 _CHANNELS_FIRST = ("NC", "NCL", "NCHW", "NCDHW")
 _CHANNELS_LAST = ("NLC", "NHWC", "NDHWC")
@@ -126,6 +127,20 @@ def group_norm(
     return y, mean.reshape(local), variance.reshape(local)
 
 
+def _stretched(x: Array, scale: Array | None, bias: Array | None) -> Array:
+    """For references: each element times the scale of its channel, dim 1, plus the bias."""
+    x = x if scale is None else table(x.shape, lambda i: x[i] * scale[i[1]])
+    return x if bias is None else table(x.shape, lambda i: x[i] + bias[i[1]])
+
+
+def group_norm_reference(x: Array, scale: Any, bias: Any, *attributes: Any) -> Array:
+    epsilon, groups, data_format = attributes
+    x = channels_first(x, data_format)
+    rows = x.reshape(len(x) * groups, -1)
+    out = np.array([(row - row.mean()) / (row.var() + epsilon) ** 0.5 for row in rows])
+    return in_format(_stretched(out.reshape(x.shape), scale, bias), data_format)
+
+
 def instance_norm_infer_meta(
     x: Meta, scale: Meta | None, bias: Meta | None, epsilon: float
 ) -> tuple[Meta, Meta, Meta]:
@@ -147,6 +162,10 @@ def instance_norm(
     y *= inverse_std
     y = _affine(y, scale, bias, "NCHW")
     return y, mean.reshape(x.shape[:2]), inverse_std.reshape(x.shape[:2])
+
+
+def instance_norm_reference(x: Array, scale: Any, bias: Any, epsilon: float) -> Array:
+    return group_norm_reference(x, scale, bias, epsilon, x.shape[1], "NCHW")
 
 
 @helper
@@ -207,3 +226,15 @@ def batch_norm(
     inverse_std = 1 / np.sqrt(spread + epsilon)
     gain = inverse_std if scale is None else inverse_std * scale
     return _affine(out, gain, bias, data_format), mean_out, variance_out, center, inverse_std, None
+
+
+def batch_norm_reference(x: Array, mean: Array, variance: Array, *arguments: Any) -> Any:
+    scale, bias, is_test, momentum, epsilon, data_format, use_global_stats, trainable = arguments
+    x = channels_first(x, data_format)
+    center, spread = np.array([(channel.mean(), channel.var()) for channel in x.swapaxes(0, 1)]).T
+    if use_global_stats or (is_test and not trainable):
+        center, spread = mean, variance
+    gain = (spread + epsilon) ** -0.5
+    out = in_format(_stretched(_stretched(x, gain, -center * gain), scale, bias), data_format)
+    moved = center + momentum * (mean - center), spread + momentum * (variance - spread)
+    return out, *moved, center, gain, None

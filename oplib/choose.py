@@ -8,6 +8,7 @@ from gradsmith.runtime import LARGE, Array, Meta, Rule, by_elements, computes_in
 
 from ._arrays import MANY
 from ._checks import require_bool
+from ._naive import pointwise
 from .common import elementwise_infer_meta, real_infer_meta
 
 _SAME_WIDTH_INTEGERS = {size: np.dtype(f"i{size}") for size in (1, 2, 4, 8)}
@@ -25,6 +26,9 @@ def clip(x: Array, low: float, high: float) -> Array:
         limits = np.iinfo(x.dtype)
         low, high = (int(min(max(bound, limits.min), limits.max)) for bound in (low, high))
     return np.minimum(np.maximum(x, low), high)
+
+
+clip_reference = pointwise(lambda x, low, high: low if x < low else high if x > high else x)
 
 
 def where_infer_meta(condition: Meta, x: Meta, y: Meta) -> Meta:
@@ -48,6 +52,9 @@ def zero_unless(x: Array, mask: Array) -> Array:
     return by_elements(np.multiply, shape, integer, bits, mask).view(x.dtype)
 
 
+zero_unless_reference = pointwise(lambda x, mask: x if mask else 0)
+
+
 def where(condition: Array, x: Array, y: Array) -> Array:
     if condition.size >= MANY and isinstance(x, np.ndarray) and isinstance(y, np.ndarray):
         integer = _SAME_WIDTH_INTEGERS.get(x.itemsize)
@@ -57,6 +64,9 @@ def where(condition: Array, x: Array, y: Array) -> Array:
             bits ^= other
             return bits.view(x.dtype)
     return np.where(condition, x, y)
+
+
+where_reference = pointwise(lambda condition, x, y: x if condition else y)
 
 
 def zero_unless_infer_meta(x: Meta, mask: Meta) -> Meta:

@@ -28,6 +28,7 @@ from gradsmith.runtime import (
 
 from . import helper
 from ._checks import require_ndim, require_positive, require_shape
+from ._naive import Side, channels_first, covered, in_format, sides, steps, summed
 from ._windows import (
     Slide,
     as_nchw,
@@ -156,6 +157,25 @@ def conv2d(
     return out
 
 
+def _triples(
+    image: Dims, filter: Dims, response: Dims, both: list[Side], groups: int
+) -> Iterator[tuple[Dims, Dims, Dims]]:
+    """For references: the indices of the image, filter and response that meet, as NCHW."""
+    for step, tap, pixel in covered(image[2:], both, response[2:]):
+        for n, o, c in np.ndindex(image[0], *filter[:2]):
+            group = o * groups // filter[0]
+            yield (n, group * filter[1] + c, *pixel), (o, c, *tap), (n, o, *step)
+
+
+def conv2d_reference(input: Array, filter: Array, *attributes: Any) -> Array:
+    strides, paddings, algorithm, dilations, groups, data_format = attributes
+    x = channels_first(input, data_format)
+    both = list(sides(x.shape[2:], filter.shape[2:], strides, paddings, dilations, algorithm))
+    shape = (len(x), len(filter), *steps(x.shape[2:], both))
+    triples = _triples(x.shape, filter.shape, shape, both, groups)
+    return in_format(summed(shape, ((r, x[i] * filter[f]) for i, f, r in triples)), data_format)
+
+
 @helper
 def image_size(shape: Dims, data_format: str) -> Dims:
     return as_nchw(shape, data_format)[2:]
@@ -248,6 +268,19 @@ def conv2d_transpose(
     return out
 
 
+def conv2d_transpose_reference(x: Array, filter: Array, *attributes: Any) -> Array:
+    strides, paddings, extra, size, algorithm, groups, dilations, data_format = attributes
+    x = channels_first(x, data_format)
+    both = list(sides(x.shape[2:], filter.shape[2:], strides, paddings, dilations, algorithm))
+    reach = [
+        first[-1] + (x.shape[2 + d] - 1) * stride + 1 - after + (extra[d] if extra else 0)
+        for d, (first, stride, after) in enumerate(both)
+    ]
+    shape = (len(x), filter.shape[1] * groups, *(size or reach))
+    triples = _triples(shape, filter.shape, x.shape, both, groups)
+    return in_format(summed(shape, ((i, x[r] * filter[f]) for i, f, r in triples)), data_format)
+
+
 @helper
 def spilled_steps(output_padding: Dims, output_size: Dims, strides: Dims, data_format: str) -> Dims:
     """Paddings for `pad`: the whole strides in a transposed convolution's output padding.
@@ -306,3 +339,11 @@ def conv2d_weight(
         rows = _matrices(_batch_last(response[chunk], data_format), groups, 1)
         weights += rows @ _matrices(patches, groups, 3).mT
     return out
+
+
+def conv2d_weight_reference(input: Array, filter: Array, response: Array, *rest: Any) -> Array:
+    strides, paddings, dilations, groups, data_format = rest
+    x, y = channels_first(input, data_format), channels_first(response, data_format)
+    both = list(sides(x.shape[2:], filter.shape[2:], strides, paddings, dilations, "EXPLICIT"))
+    triples = _triples(x.shape, filter.shape, y.shape, both, groups)
+    return summed(filter.shape, ((f, x[i] * y[r]) for i, f, r in triples))

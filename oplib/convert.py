@@ -7,10 +7,14 @@ import numpy as np
 from gradsmith.runtime import Array, DType, Meta
 
 from ._arrays import copy
+from ._naive import mapped, pointwise
 
 
 def assign(x: Array) -> Array:
     return copy(x)
+
+
+assign_reference = pointwise(lambda x: x)
 
 
 def cast_infer_meta(x: Meta, dtype: DType | None) -> Meta:
@@ -25,13 +29,27 @@ def cast(x: Array, dtype: DType) -> Array:
     return x.astype(dtype, copy=False)
 
 
+def cast_reference(x: Array, dtype: DType) -> Array:
+    kind = {"b": bool, "i": int, "u": int, "c": complex}.get(dtype.kind, float)
+    return mapped(lambda x: kind(x if kind in (bool, complex) else x.real), x)
+
+
 def conj(x: Array) -> Array:
     return np.conjugate(x) if x.dtype.kind == "c" else x
+
+
+conj_reference = pointwise(lambda x: x.conjugate())
 
 
 def real(x: Array) -> Array:
     return x.real
 
 
+real_reference = pointwise(lambda x: x.real)
+
+
 def imag(x: Array) -> Array:
     return x.imag if x.dtype.kind == "c" else np.zeros_like(x)
+
+
+imag_reference = pointwise(lambda x: x.imag)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from itertools import count, takewhile
 from math import ceil, isfinite
 from typing import Any
 
@@ -10,6 +11,7 @@ import numpy as np
 from gradsmith.runtime import UNKNOWN, Array, Dims, DType, Meta, dtypes, empty
 
 from ._checks import require_integer, require_single
+from ._naive import pointwise, table
 
 
 def create_infer_meta(shape: Dims, dtype: DType | None) -> Meta:
@@ -27,6 +29,18 @@ def full(shape: Dims, value: Any, dtype: DType | None) -> Array:
     return out
 
 
+def full_reference(shape: Dims, value: Any, dtype: DType | None, place: Any) -> Array:
+    return table(shape, lambda i: value).astype(dtype or "float32")
+
+
+def zeros_reference(shape: Dims, *attributes: Any) -> Array:
+    return table(shape, lambda i: 0)
+
+
+def ones_reference(shape: Dims, *attributes: Any) -> Array:
+    return table(shape, lambda i: 1)
+
+
 def create_like_infer_meta(x: Meta, dtype: DType | None) -> Meta:
     return x if dtype is None else Meta(x.shape, dtype)
 
@@ -39,6 +53,15 @@ def fill(x: Array, value: Any) -> Array:
     return full(x.shape, value, x.dtype)
 
 
+def full_like_reference(x: Array, value: Any, dtype: Any = None, place: Any = None) -> Array:
+    return full_reference(x.shape, value, dtype or x.dtype, place)
+
+
+fill_reference = full_like_reference
+zeros_like_reference = pointwise(lambda *args: 0)
+ones_like_reference = pointwise(lambda *args: 1)
+
+
 def eye_infer_meta(num_rows: int, num_columns: int, dtype: DType | None) -> Meta:
     return create_infer_meta((num_rows, num_rows if num_columns == -1 else num_columns), dtype)
 
@@ -46,6 +69,10 @@ def eye_infer_meta(num_rows: int, num_columns: int, dtype: DType | None) -> Meta
 def eye(num_rows: int, num_columns: int, dtype: DType | None) -> Array:
     columns = num_rows if num_columns == -1 else num_columns
     return np.eye(num_rows, columns, dtype=dtypes.float32 if dtype is None else dtype)
+
+
+def eye_reference(rows: int, columns: int, *attributes: Any) -> Array:
+    return table((rows, rows if columns == -1 else columns), lambda i: i[0] == i[1])
 
 
 def arange_tensor_infer_meta(
@@ -70,6 +97,11 @@ def arange_tensor(start: Array, end: Array, step: Array, dtype: DType | None = N
     return out.astype(common if dtype is None else dtype, copy=False)
 
 
+def arange_reference(start: Array, end: Array, step: Array, *attributes: Any) -> Array:
+    numbers = count(start.item(), step.item())
+    return np.array([*takewhile(lambda number: (end.item() - number) * step.item() > 0, numbers)])
+
+
 def linspace_infer_meta(start: Meta, stop: Meta, number: Meta, dtype: DType | None) -> Meta:
     require_single(start=start, stop=stop, number=number)
     require_integer(number, "number")
@@ -81,3 +113,8 @@ def linspace(start: Array, stop: Array, number: Array, dtype: DType | None) -> A
         raise ValueError(f"number is {number.item()}, and must not be negative")
     out = np.linspace(start.item(), stop.item(), number.item())
     return out.astype(dtypes.float32 if dtype is None else dtype, copy=False)
+
+
+def linspace_reference(start: Array, stop: Array, number: Array, *attributes: Any) -> Array:
+    step = (stop.item() - start.item()) / max(number.item() - 1, 1)
+    return table([number.item()], lambda i: start.item() + i[0] * step)

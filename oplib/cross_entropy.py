@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from functools import lru_cache, partial
 from typing import Any
 
@@ -25,9 +26,10 @@ from gradsmith.runtime import (
 from ._arrays import as_rows
 from ._axes import normalize_axis, reduced_shape
 from ._checks import check_indices, require_float, require_integer
+from ._naive import at, mapped, over, table
 from ._reductions import is_last, lane_dot, lane_sum, shifted
 from .choose import zero_unless
-from .softmax import softmax_grad
+from .softmax import softmax_grad, softmax_reference
 
 
 def _per_sample(scores: Meta, axis: int) -> Meta:
@@ -64,6 +66,10 @@ def label_mask(
     check_indices(label[counted], block.global_shape[axis], "label", "classes")
     classes = np.arange(block.shape[axis]) + block.offset[axis]
     return (label == classes.reshape(-1, *(1,) * (~axis % label.ndim))) & counted
+
+
+def label_mask_reference(label: Array, scores: Array, ignore_index: int, axis: int) -> Array:
+    return table(scores.shape, lambda i: i[axis] == at(label, i) != ignore_index)
 
 
 def cross_entropy_with_softmax_infer_meta(
@@ -172,6 +178,14 @@ def cross_entropy_with_softmax(
     else:
         loss = _surprise(axis, scores, index, out)
     return out, _only(counted, loss)
+
+
+def cross_entropy_with_softmax_reference(scores: Array, label: Array, *attributes: Any) -> Any:
+    soft_label, use_softmax, _, ignore_index, axis = attributes
+    chances = softmax_reference(scores, axis) if use_softmax else scores
+    target = label if soft_label else label_mask_reference(label, scores, ignore_index, axis)
+    terms = mapped(lambda p, q: -q * math.log(p) if q else 0, chances, target)
+    return chances, over(sum, terms, (axis,), True)
 
 
 @computes_in_float32

@@ -8,6 +8,7 @@ from gradsmith.runtime import Array, Block, Meta, Rule, ShardInfo, Term, compute
 
 from ._axes import distinct_axes, reduced_shape
 from ._checks import require_ndim
+from ._naive import over, table
 from ._terms import adjoint, dims_except
 from .choose import zero_unless
 
@@ -32,6 +33,12 @@ def diagonal_rule(x: Meta, offset: int, axis1: int, axis2: int) -> Rule:
 
 def diagonal(x: Array, offset: int, axis1: int, axis2: int) -> Array:
     return x.diagonal(offset, axis1, axis2).copy()
+
+
+def diagonal_reference(x: Array, offset: int, axis1: int, axis2: int) -> Array:
+    x = np.moveaxis(x, (axis1, axis2), (-2, -1))
+    rows = [row for row in range(x.shape[-2]) if 0 <= row + offset < x.shape[-1]]
+    return x[..., rows, [row + offset for row in rows]]
 
 
 def diagonal_grad_rule(x: Meta, out_grad: Meta, offset: int, axis1: int, axis2: int) -> Rule:
@@ -68,6 +75,12 @@ def diag_embed(input: Array, offset: int, dim1: int, dim2: int) -> Array:
     return _with_diagonal(np.zeros(shape, input.dtype), input, offset, dim1, dim2)
 
 
+def diag_embed_reference(x: Array, offset: int, dim1: int, dim2: int, fill: float = 0) -> Array:
+    shape = (*x.shape[:-1], *[x.shape[-1] + abs(offset)] * 2)
+    out = table(shape, lambda i: x[*i[:-2], min(i[-2:])] if i[-1] - i[-2] == offset else fill)
+    return np.moveaxis(out, (-2, -1), (dim1, dim2))
+
+
 def diag_infer_meta(x: Meta, offset: int, padding_value: float) -> Meta:
     require_ndim(x, "x", 0, 2)
     if x.ndim == 2:
@@ -80,6 +93,12 @@ def diag(x: Array, offset: int, padding_value: float) -> Array:
         return diagonal(x, offset, 0, 1)
     size = x.size + abs(offset)
     return _with_diagonal(np.full((size, size), padding_value, x.dtype), x, offset, 0, 1)
+
+
+def diag_reference(x: Array, offset: int, padding_value: float) -> Array:
+    if x.ndim == 2:
+        return diagonal_reference(x, offset, 0, 1)
+    return diag_embed_reference(x.reshape(-1), offset, 0, 1, padding_value)
 
 
 def trace_infer_meta(x: Meta, offset: int, axis1: int, axis2: int) -> Meta:
@@ -102,6 +121,10 @@ def _local_offset(block: Block, offset: int, axis1: int, axis2: int) -> int:
 def trace(x: Array, offset: int, axis1: int, axis2: int, *, shard: ShardInfo) -> Array:
     values = x.diagonal(_local_offset(shard.inputs[0], offset, axis1, axis2), axis1, axis2)
     return np.add.reduce(values, -1, np.int64 if x.dtype.kind == "b" else x.dtype)
+
+
+def trace_reference(x: Array, offset: int, axis1: int, axis2: int) -> Array:
+    return over(sum, diagonal_reference(x, offset, axis1, axis2), (-1,))
 
 
 def trace_grad(
@@ -127,8 +150,16 @@ def tril(x: Array, diagonal: int, *, shard: ShardInfo) -> Array:
     return zero_unless(x, _on_or_below(diagonal, shard))
 
 
+def tril_reference(x: Array, diagonal: int) -> Array:
+    return table(x.shape, lambda i: x[i] if i[-1] - i[-2] <= diagonal else 0)
+
+
 triu_infer_meta = tril_infer_meta
 
 
 def triu(x: Array, diagonal: int, *, shard: ShardInfo) -> Array:
     return zero_unless(x, ~_on_or_below(diagonal - 1, shard))
+
+
+def triu_reference(x: Array, diagonal: int) -> Array:
+    return table(x.shape, lambda i: x[i] if i[-1] - i[-2] >= diagonal else 0)

@@ -7,13 +7,14 @@ from collections.abc import Sequence
 from functools import lru_cache
 from math import prod
 from string import ascii_letters
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from gradsmith.runtime import Array, Dims, Meta, Rule, Term, computes_in_float32, dtypes
 
 from . import helper
+from ._naive import at, summed
 from ._terms import contraction
 
 _TERM = re.compile(r"([a-zA-Z]*)(\.\.\.)?([a-zA-Z]*)")
@@ -102,6 +103,27 @@ def einsum(x: list[Array], equation: str) -> Array:
     out = np.einsum(str(parsed), *x, optimize=plan)
     # With one operand NumPy may return a view of it.
     return np.array(out, x[0].dtype, copy=len(x) == 1 or None)
+
+
+def einsum_reference(x: list[Array], equation: str) -> Array:
+    def spelled(term: str, ndim: int) -> list[Any]:
+        head, dots, tail = term.partition("...")
+        return [*head, *range(len(head + tail) - ndim if dots else 0, 0), *tail]
+
+    left, arrow, right = equation.replace(" ", "").partition("->")
+    if not arrow:
+        right = "..." + "".join(c for c in sorted(left) if c.isalpha() and left.count(c) == 1)
+    operands = [(a, spelled(term, a.ndim)) for a, term in zip(x, left.split(","), strict=True)]
+    found = [pair for a, term in operands for pair in zip(term, a.shape, strict=True)]
+    sizes = dict(sorted(found, key=lambda pair: pair[1] != 1))
+    output = spelled(right, sum(map(str.isalpha, right)) + sum(type(c) is int for c in sizes))
+
+    def term(i: Dims) -> tuple[list[int], Any]:
+        index = dict(zip(sizes, i, strict=True))
+        factors = (at(a, [index[c] for c in letters]) for a, letters in operands)
+        return [index[c] for c in output], prod(factors)
+
+    return summed([sizes[c] for c in output], map(term, np.ndindex(*sizes.values())))
 
 
 def _adjoint(parsed: _Equation, shapes: tuple[Dims, ...], i: int) -> tuple[str, bool, Dims]:

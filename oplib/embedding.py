@@ -8,6 +8,7 @@ from gradsmith.runtime import Array, Block, Meta, Rule, ShardInfo, computes_in_f
 
 from ._arrays import zeros
 from ._checks import check_indices, require_integer, require_numbers
+from ._naive import table
 
 
 def embedding_infer_meta(x: Meta, weight: Meta, padding_idx: int) -> Meta:
@@ -47,6 +48,11 @@ def embedding(x: Array, weight: Array, padding_idx: int, *, shard: ShardInfo) ->
     return out.reshape(*x.shape, weight.shape[1])
 
 
+def embedding_reference(x: Array, weight: Array, padding_idx: int, sparse: bool) -> Array:
+    shape = (*x.shape, weight.shape[1])
+    return table(shape, lambda i: 0 if x[i[:-1]] == padding_idx else weight[x[i[:-1]], i[-1]])
+
+
 def embedding_grad_infer_spmd(x: Meta, weight: Meta, out_grad: Meta, padding_idx: int) -> Rule:
     rows = range(x.ndim)
     return Rule([rows, "vh", (*rows, "h")], ["vh"], sum=rows)
@@ -83,3 +89,7 @@ def one_hot(x: Array, num_classes: int) -> Array:
     out = np.zeros((x.size, num_classes), dtypes.float32)
     out[np.arange(x.size), x.reshape(-1)] = 1
     return out.reshape(*x.shape, num_classes)
+
+
+def one_hot_reference(x: Array, num_classes: int) -> Array:
+    return table((*x.shape, num_classes), lambda i: x[i[:-1]] == i[-1])

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from functools import partial
 from math import pi, sqrt
 
@@ -10,6 +11,7 @@ import numpy as np
 from gradsmith.runtime import Array, Meta, Rule, by_elements, computes_in_float32, empty
 
 from ._arrays import MANY
+from ._naive import pointwise
 from .choose import where
 from .common import real_infer_meta
 
@@ -36,6 +38,9 @@ def sigmoid(x: Array) -> Array:
     return np.reciprocal(denominator)
 
 
+sigmoid_reference = pointwise(lambda x: (1 + math.tanh(x / 2)) / 2)
+
+
 @computes_in_float32
 def sigmoid_grad(out: Array, out_grad: Array) -> Array:
     x_grad = 1 - out
@@ -54,6 +59,9 @@ def logsigmoid(x: Array) -> Array:
     return np.minimum(x, 0) - np.log1p(np.exp(-np.abs(x)))
 
 
+logsigmoid_reference = pointwise(lambda x: -math.log(1 + math.exp(-x)))
+
+
 @computes_in_float32
 def silu(x: Array) -> Array:
     denominator = np.exp(-x)
@@ -62,6 +70,7 @@ def silu(x: Array) -> Array:
 
 
 swish = silu
+silu_reference = swish_reference = pointwise(lambda x: x * (1 + math.tanh(x / 2)) / 2)
 
 
 def swiglu_infer_meta(x: Meta, y: Meta | None) -> Meta:
@@ -82,6 +91,11 @@ def swiglu(x: Array, y: Array | None) -> Array:
         half = x.shape[-1] // 2
         x, y = x[..., :half], x[..., half:]
     return silu(x) * y
+
+
+def swiglu_reference(x: Array, y: Array | None) -> Array:
+    gate, value = np.split(x, 2, -1) if y is None else (x, y)
+    return silu_reference(gate) * value
 
 
 def _gelu_gate(approximate: bool, x: Array, squared: Array, out: Array) -> None:
@@ -115,6 +129,13 @@ def gelu(x: Array, approximate: bool) -> Array:
     return by_elements(partial(_gelu_block, approximate), x.shape, x.dtype, x)
 
 
+@pointwise
+def gelu_reference(x: float, approximate: bool) -> float:
+    if approximate:
+        return x * (1 + math.tanh(sqrt(2 / pi) * (x + 0.044715 * x**3))) / 2
+    return x * (1 + math.erf(x / sqrt(2))) / 2
+
+
 def _gelu_grad_block(approximate: bool, x: Array, out_grad: Array, out: Array) -> None:
     gate, slope = empty(x.shape, x.dtype), np.square(x, out)
     _gelu_gate(approximate, x, slope, gate)
@@ -143,9 +164,17 @@ def softplus(x: Array, beta: float, threshold: float) -> Array:
     return where(scaled > threshold, x, logsigmoid(-scaled) / -beta)
 
 
+@pointwise
+def softplus_reference(x: float, beta: float, threshold: float) -> float:
+    return x if beta * x > threshold else math.log(1 + math.exp(beta * x)) / beta
+
+
 @computes_in_float32
 def mish(x: Array, threshold: float) -> Array:
     return x * np.tanh(softplus(x, 1.0, threshold))
+
+
+mish_reference = pointwise(lambda x, t: x * math.tanh(x if x > t else math.log(1 + math.exp(x))))
 
 
 @computes_in_float32
@@ -153,11 +182,20 @@ def softsign(x: Array) -> Array:
     return x / (1 + np.abs(x))
 
 
+softsign_reference = pointwise(lambda x: x / (1 + abs(x)))
+
+
 @computes_in_float32
 def stanh(x: Array, scale_a: float, scale_b: float) -> Array:
     return scale_b * np.tanh(scale_a * x)
 
 
+stanh_reference = pointwise(lambda x, a, b: b * math.tanh(a * x))
+
+
 @computes_in_float32
 def tanh_shrink(x: Array) -> Array:
     return x - np.tanh(x)
+
+
+tanh_shrink_reference = pointwise(lambda x: x - math.tanh(x))

@@ -8,6 +8,7 @@ from gradsmith.runtime import UNKNOWN, Array, Meta, Rule, Term, computes_in_floa
 
 from ._axes import broadcast_shapes, normalize_axis, with_size
 from ._checks import require_integer, require_ndim, require_real, require_shape
+from ._naive import along, at, put, summed, table
 from ._positions import add_at, along_axis, as_table, checked, rows_of_coordinates, sum_to
 from ._terms import adjoint, dims_except, gather_nd_terms, gather_terms
 
@@ -40,6 +41,14 @@ index_select_infer_meta = gather_infer_meta
 index_select = gather
 
 
+def gather_reference(x: Array, index: Array, axis: int) -> Array:
+    out = along(lambda lane: [lane[k] for k in index.flat], x, axis)
+    return out if index.ndim else out.squeeze(axis)
+
+
+index_select_reference = gather_reference
+
+
 def gather_grad_rule(x: Meta, index: Meta, out_grad: Meta, axis: int) -> Rule:
     return adjoint(*gather_terms(x, index, axis))
 
@@ -68,6 +77,11 @@ def gather_nd_infer_spmd(x: Meta, index: Meta) -> Rule:
 def gather_nd(x: Array, index: Array) -> Array:
     rows, depth = rows_of_coordinates(x.shape, index)
     return as_table(x, depth).take(rows, 0)
+
+
+def gather_nd_reference(x: Array, index: Array) -> Array:
+    shape, cut = index.shape[:-1] + x.shape[index.shape[-1] :], index.ndim - 1
+    return table(shape, lambda i: x[*index[i[:cut]], *i[cut:]])
 
 
 def gather_nd_grad_rule(x: Meta, index: Meta, out_grad: Meta) -> Rule:
@@ -126,6 +140,14 @@ def index_sample(x: Array, index: Array) -> Array:
     return take_along_axis(x, index, 1)
 
 
+def take_along_axis_reference(arr: Array, indices: Array, axis: int = 1) -> Array:
+    shape = np.broadcast_shapes(put(arr.shape, axis, 1), indices.shape)
+    return table(shape, lambda i: at(arr, put(i, axis, at(indices, i))))
+
+
+index_sample_reference = take_along_axis_reference
+
+
 def masked_select_infer_meta(x: Meta, mask: Meta) -> Meta:
     if mask.dtype != dtypes.bool_:
         raise TypeError(f"mask must be bool, not {mask.dtype}; compare it with 0 first")
@@ -137,6 +159,10 @@ def masked_select(x: Array, mask: Array) -> Array:
     if x.shape != mask.shape:
         x, mask = np.broadcast_arrays(x, mask)
     return x[mask]
+
+
+def masked_select_reference(x: Array, mask: Array) -> Array:
+    return np.array([value for value, chosen in np.broadcast(x, mask) if chosen])
 
 
 @computes_in_float32
@@ -152,6 +178,11 @@ def non_zero_infer_meta(condition: Meta) -> Meta:
 
 def nonzero(condition: Array) -> Array:
     return np.ascontiguousarray(np.argwhere(condition), np.int64)
+
+
+def nonzero_reference(condition: Array) -> Array:
+    found = [i for i, value in np.ndenumerate(condition) if value]
+    return np.reshape(found, (len(found), condition.ndim))
 
 
 def bincount_infer_meta(x: Meta, weights: Meta | None, minlength: int) -> Meta:
@@ -176,3 +207,8 @@ def bincount(x: Array, weights: Array | None, minlength: int) -> Array:
     return sums.astype(
         weights.dtype if dtypes.is_inexact(weights.dtype) else np.float64, copy=False
     )
+
+
+def bincount_reference(x: Array, weights: Array | None, minlength: int) -> Array:
+    terms = (([bin], 1 if weights is None else weights[k]) for k, bin in enumerate(x))
+    return summed([max([minlength, *x + 1])], terms)

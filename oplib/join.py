@@ -23,6 +23,7 @@ from gradsmith.runtime import (
 
 from ._arrays import copy
 from ._axes import normalize_axis, unsqueezed, with_size
+from ._naive import mapped
 from .shape import unsqueeze_infer_spmd
 
 
@@ -49,6 +50,10 @@ def add_n(inputs: list[Array]) -> Array:
     for x in inputs[1:]:
         out += x
     return out
+
+
+def add_n_reference(inputs: list[Array]) -> Array:
+    return mapped(lambda *values: sum(values), *inputs)
 
 
 def add_n_impl(inputs: list[Any]) -> Any:
@@ -91,6 +96,10 @@ def concat(x: list[Array], axis: int) -> Array:
     return np.concatenate(x, axis, empty(tuple(shape), np.result_type(*x)))
 
 
+def concat_reference(x: list[Array], axis: int) -> Array:
+    return stack_reference([cut for part in x for cut in unbind_reference(part, axis)], axis)
+
+
 def stack_infer_meta(x: list[Meta], axis: int) -> Meta:
     shape, dtype = add_n_infer_meta(x)
     dim = normalize_axis(axis, len(shape) + 1)
@@ -105,6 +114,10 @@ def stack(x: list[Array], axis: int) -> Array:
     if x[0].size < LARGE:
         return np.stack(x, axis)
     return concat([np.expand_dims(part, axis) for part in x], axis)
+
+
+def stack_reference(x: list[Array], axis: int) -> Array:
+    return np.moveaxis(np.array(x), 0, axis)
 
 
 def _section_sizes(size: int, sections: Dims) -> Dims:
@@ -137,6 +150,11 @@ def split(x: Array, sections: Dims, axis: int) -> list[Array]:
     return [x[(*before, slice(start, stop))] for start, stop in pairwise(cuts)]
 
 
+def split_reference(x: Array, sections: Dims, axis: int) -> list[Array]:
+    sizes = [x.shape[axis] - sum(sections) - 1 if size == -1 else size for size in sections]
+    return np.split(x, np.cumsum(sizes)[:-1], axis)
+
+
 def split_with_num_infer_meta(x: Meta, num: int, axis: int) -> list[Meta]:
     size = x.shape[_existing_dim(x, axis)]
     if num < 1 or size % num:
@@ -149,6 +167,10 @@ split_with_num_infer_spmd_dynamic = split_infer_spmd_dynamic
 
 def split_with_num(x: Array, num: int, axis: int) -> list[Array]:
     return split(x, (x.shape[axis] // num,) * num, axis)
+
+
+def split_with_num_reference(x: Array, num: int, axis: int) -> list[Array]:
+    return np.split(x, num, axis)
 
 
 def unbind_infer_meta(x: Meta, axis: int) -> list[Meta]:
@@ -174,3 +196,10 @@ def unstack_infer_meta(x: Meta, axis: int, num: int) -> list[Meta]:
 
 def unstack(x: Array, axis: int, num: int) -> list[Array]:
     return unbind(x, axis)
+
+
+def unbind_reference(x: Array, axis: int, num: int = 0) -> list[Array]:
+    return list(np.moveaxis(x, axis, 0))
+
+
+unstack_reference = unbind_reference

@@ -92,6 +92,14 @@ def layer_norm(
     return out.reshape(x.shape), mean, variance
 
 
+def layer_norm_reference(x: Array, scale: Any, bias: Any, epsilon: float, begin: int) -> Any:
+    rows = x.reshape(*x.shape[:begin], -1)
+    mean, variance = rows.mean(-1), rows.var(-1)
+    out = (rows - mean[..., None]) / (variance[..., None] + epsilon) ** 0.5
+    out = out * (1 if scale is None else scale.ravel()) + (0 if bias is None else bias.ravel())
+    return out.reshape(x.shape), mean, variance
+
+
 def _normalize_grad(
     scale: Array | None, x: Array, mean: Array, inverse: Array, grad: Array, x_grad: Array
 ) -> Any:
@@ -144,3 +152,7 @@ def rms_norm(x: Array, scale: Array | None, epsilon: float) -> Array:
     if scale is not None:
         out *= scale
     return out
+
+
+def rms_norm_reference(x: Array, scale: Array | None, epsilon: float) -> Array:
+    return x / ((x**2).mean(-1, keepdims=True) + epsilon) ** 0.5 * (1 if scale is None else scale)

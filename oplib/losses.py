@@ -6,6 +6,7 @@ Where a divisor depends on the labels, the entry's formula splits the work.
 
 from __future__ import annotations
 
+import math
 from math import prod
 from typing import Any
 
@@ -21,6 +22,7 @@ from ._checks import (
     require_ndim,
     require_shape,
 )
+from ._naive import mapped, pointwise, table
 from ._positions import along_axis
 
 _LOG_FLOOR = -100  # keeps the loss of a certain, wrong prediction finite
@@ -46,6 +48,9 @@ def bce_loss(input: Array, label: Array) -> Array:
     return (label - 1) * log_no - label * log_yes
 
 
+bce_loss_reference = pointwise(lambda p, y: -y * math.log(p) - (1 - y) * math.log(1 - p))
+
+
 def huber_loss_infer_meta(input: Meta, label: Meta, delta: float) -> tuple[Meta, Meta]:
     if not delta >= 0:
         raise ValueError(f"delta must be at least 0, not {delta}")
@@ -59,6 +64,12 @@ def huber_loss(input: Array, label: Array, delta: float) -> tuple[Array, Array]:
     gap = np.abs(residual)
     near = np.minimum(gap, delta)
     return near * (gap - 0.5 * near), residual
+
+
+@pointwise
+def huber_loss_reference(input: float, label: float, delta: float) -> float:
+    gap = abs(input - label)
+    return gap**2 / 2 if gap <= delta else delta * (gap - delta / 2)
 
 
 def kl_div_infer_meta(x: Meta, label: Meta, reduction: str, log_target: bool) -> Meta:
@@ -89,6 +100,14 @@ def kldiv_loss(
     return np.add.reduce(terms, None) / prod(averaged)
 
 
+def kldiv_loss_reference(x: Array, label: Array, reduction: str, log_target: bool) -> Array:
+    chances = mapped(math.exp, label) if log_target else label
+    terms = mapped(lambda log_q, p: p * (math.log(p) - log_q) if p > 0 else 0, x, chances)
+    if reduction == "none":
+        return terms
+    return terms.sum() / {"sum": 1, "mean": x.size, "batchmean": len(x)}[reduction]
+
+
 def sigmoid_cross_entropy_with_logits_infer_meta(
     x: Meta, label: Meta, pos_weight: Meta | None, *attributes: Any
 ) -> Meta:
@@ -116,6 +135,17 @@ def sigmoid_cross_entropy_with_logits(
     kept = label != ignore_index
     out = np.where(kept, np.where(slope == 0, 0, slope * x) + weight * tail, 0)
     return out / max(int(np.count_nonzero(kept)), 1) if normalize else out
+
+
+def sigmoid_cross_entropy_with_logits_reference(x: Array, label: Array, *arguments: Any) -> Array:
+    pos_weight, normalize, ignore_index = arguments
+
+    def loss(x: float, y: float, weight: float | None) -> float:
+        weight = 1 if weight is None else weight
+        return 0 if y == ignore_index else (1 - y) * x + weight * math.log(1 + math.exp(-x))
+
+    count = max(sum(y != ignore_index for y in label.flat), 1) if normalize else 1
+    return mapped(loss, x, label, pos_weight) / count
 
 
 def nll_loss_raw_infer_meta(
@@ -189,6 +219,14 @@ def nll_loss(
     return out / total if reduction == "mean" and total else out, total
 
 
+def nll_loss_reference(input: Array, label: Array, weight: Any, ignored: int, how: str) -> Any:
+    weights = mapped(lambda c: 0 if c == ignored else 1 if weight is None else weight[c], label)
+    terms = table(label.shape, lambda i: weights[i] and -weights[i] * input[i[0], label[i], *i[1:]])
+    if how == "none":
+        return terms, 0
+    return terms.sum() / ((weights.sum() or 1) if how == "mean" else 1), weights.sum()
+
+
 def nll_loss_grad_rule(
     input: Meta,
     label: Meta,
@@ -245,3 +283,8 @@ def label_smooth(
     if prior_dist is None:
         return (1 - epsilon) * label + epsilon / max(shard.inputs[0].global_shape[-1], 1)
     return (1 - epsilon) * label + epsilon * prior_dist.reshape(-1).astype(label.dtype)
+
+
+def label_smooth_reference(label: Array, prior_dist: Array | None, epsilon: float) -> Array:
+    prior = 1 / label.shape[-1] if prior_dist is None else prior_dist.ravel()
+    return label + epsilon * (prior - label)

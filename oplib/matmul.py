@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
 from gradsmith.runtime import (
@@ -78,6 +80,12 @@ def matmul(x: Array, y: Array, transpose_x: bool, transpose_y: bool) -> Array:
     return np.matmul(x, y, empty((*batch, x.shape[-2], y.shape[-1]), np.result_type(x, y)))
 
 
+def matmul_reference(x: Array, y: Array, transpose_x: bool, transpose_y: bool) -> Array:
+    left = "k" if x.ndim == 1 else "km" if transpose_x else "mk"
+    right = "k" if y.ndim == 1 else "nk" if transpose_y else "kn"
+    return np.einsum(f"...{left},...{right}", x, y)
+
+
 def affine_infer_meta(x: Meta, weight: Meta, bias: Meta) -> Meta:
     if weight.ndim != 2 or bias.shape != weight.shape[1:]:
         raise ValueError(
@@ -97,6 +105,10 @@ def affine(x: Array, weight: Array, bias: Array) -> Array:
     return out
 
 
+def affine_reference(x: Array, weight: Array, bias: Array) -> Array:
+    return np.einsum("...k,kn", x, weight) + bias
+
+
 def bmm_infer_meta(x: Meta, y: Meta) -> Meta:
     if x.ndim != 3 or y.ndim != 3 or x.shape[0] != y.shape[0]:
         raise ValueError(
@@ -109,6 +121,10 @@ def bmm_infer_meta(x: Meta, y: Meta) -> Meta:
 @computes_in_float32
 def bmm(x: Array, y: Array) -> Array:
     return matmul(x, y, False, False)
+
+
+def bmm_reference(x: Array, y: Array) -> Array:
+    return np.einsum("bmk,bkn->bmn", x, y)
 
 
 def sum_outer_infer_meta(x: Meta, y: Meta) -> Meta:
@@ -129,3 +145,7 @@ def _rows(x: Array) -> Array:
 @computes_in_float32
 def sum_outer(x: Array, y: Array) -> Array:
     return matmul(_rows(x), _rows(y), True, False)
+
+
+def sum_outer_reference(x: Array, y: Array) -> Any:
+    return sum(np.outer(x[i], y[i]) for i in np.ndindex(x.shape[:-1]))

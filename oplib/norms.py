@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from math import inf
 
 import numpy as np
@@ -10,6 +11,7 @@ from gradsmith.runtime import Array, Dims, Meta, Rule, computes_in_float32, dtyp
 
 from ._axes import broadcast_shapes, numpy_axes
 from ._checks import real_dtype, require_float
+from ._naive import over, reduction
 from ._reductions import add_reduce, max_reduce, min_reduce
 from .arithmetic import elementwise_pow
 from .reduce import reduce_infer_meta, reduction_whole_infer_spmd
@@ -30,6 +32,9 @@ def logsumexp(x: Array, axis: Dims, keepdim: bool, reduce_all: bool) -> Array:
     peak = np.where(np.isfinite(peak), peak, 0)
     total = add_reduce(np.exp(x - peak), dims, keepdims=keepdim)
     return np.log(total) + peak.reshape(total.shape)
+
+
+logsumexp_reference = reduction(lambda values: math.log(sum(map(math.exp, values))))
 
 
 def frobenius_norm_infer_meta(x: Meta, axis: Dims, keep_dim: bool, reduce_all: bool) -> Meta:
@@ -55,6 +60,9 @@ def frobenius_norm(x: Array, axis: Dims, keep_dim: bool, reduce_all: bool) -> Ar
     return _norm(x, 2, numpy_axes(x, axis, reduce_all), keep_dim)
 
 
+frobenius_norm_reference = reduction(lambda values: math.hypot(*map(abs, values)))
+
+
 def p_norm_infer_meta(
     x: Meta, porder: float, axis: int, epsilon: float, keepdim: bool, asvector: bool
 ) -> Meta:
@@ -74,6 +82,15 @@ def p_norm(
     return _norm(x, porder, numpy_axes(x, (axis,), asvector), keepdim)
 
 
+def p_norm_reference(x: Array, p: float, axis: int, epsilon: float, *flags: bool) -> Array:
+    def norm(sizes: list[float]) -> float:
+        if p in (0, inf, -inf):
+            return {0: len(sizes) - sizes.count(0), inf: max(sizes), -inf: min(sizes)}[p]
+        return sum(size**p for size in sizes) ** (1 / p)
+
+    return over(norm, abs(x), (axis,), *flags)
+
+
 def squared_l2_norm_infer_meta(x: Meta) -> Meta:
     require_float(x)
     return Meta((1,), x.dtype)
@@ -86,6 +103,10 @@ def squared_l2_norm_infer_spmd(x: Meta) -> Rule:
 @computes_in_float32
 def squared_l2_norm(x: Array) -> Array:
     return add_reduce(x * x, None).reshape(1)
+
+
+def squared_l2_norm_reference(x: Array) -> Array:
+    return np.array([sum(value**2 for value in x.flat)])
 
 
 def dist_infer_meta(x: Meta, y: Meta, p: float) -> Meta:
@@ -113,3 +134,7 @@ def dist(x: Array, y: Array, p: float) -> Array:
         return extreme
     # Scaled by the gap that dominates, no power overflows.
     return extreme * np.add.reduce((gaps / extreme) ** p) ** (1 / p)
+
+
+def dist_reference(x: Array, y: Array, p: float) -> Array:
+    return p_norm_reference(x - y, p, 0, 0, False, True)

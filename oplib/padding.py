@@ -10,6 +10,7 @@ import numpy as np
 from gradsmith.runtime import Array, Dims, Meta, Rule, computes_in_float32
 
 from ._checks import require_choice, require_ndim
+from ._naive import channels_first, in_format, table
 from ._positions import add_at
 from ._terms import dims_except
 
@@ -51,6 +52,12 @@ def pad(x: Array, paddings: Dims, pad_value: complex) -> Array:
     out = np.full(shape, pad_value, x.dtype)
     out[tuple(target)] = x[tuple(source)]
     return out
+
+
+def pad_reference(x: Array, paddings: Dims, pad_value: complex) -> Array:
+    shape = [size + sum(paddings[2 * d : 2 * d + 2]) for d, size in enumerate(x.shape)]
+    moved = {tuple(np.add(i, paddings[::2])): value for i, value in np.ndenumerate(x)}
+    return table(shape, lambda i: moved.get(i, pad_value))
 
 
 def _volume_paddings(paddings: Dims, data_format: str) -> Dims:
@@ -104,6 +111,13 @@ def pad3d(x: Array, paddings: Dims, mode: str, pad_value: float, data_format: st
     for dim, source in _sources(x.shape, margins, mode):
         x = x.take(source, dim)
     return x
+
+
+def pad3d_reference(x: Array, paddings: Dims, mode: str, value: float, data_format: str) -> Array:
+    widths = [(0, 0), (0, 0), paddings[4:], paddings[2:4], paddings[:2]]
+    how: dict[str, Any] = {"mode": {"replicate": "edge", "circular": "wrap"}.get(mode, mode)}
+    how |= {"constant_values": value} if mode == "constant" else {}
+    return in_format(np.pad(channels_first(x, data_format), widths, **how), data_format)
 
 
 @computes_in_float32

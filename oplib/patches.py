@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ import numpy as np
 from gradsmith.runtime import Array, Dims, Meta, Rule, computes_in_float32
 
 from ._checks import require_ndim, require_positive
+from ._naive import channels_first, covered, in_format, sides, steps, summed
 from ._windows import (
     Slide,
     as_nchw,
@@ -56,6 +58,20 @@ def unfold(x: Array, kernel_sizes: Dims, strides: Dims, paddings: Dims, dilation
     return patches.reshape(n, channels * down.taps * across.taps, down.steps * across.steps)
 
 
+def _pixels(image: Dims, kernel: Dims, strides: Dims, paddings: Dims, dilations: Dims) -> Array:
+    """For references: ones at [tap, patch, row, column] where that tap reads that pixel."""
+    margins = paddings[::2] + paddings[1::2]
+    both = list(sides(image, kernel, strides, margins, dilations, "EXPLICIT"))
+    count = steps(image, both)
+    ones = (((*tap, *step, *pixel), 1) for step, tap, pixel in covered(image, both, count))
+    return summed((*kernel, *count, *image), ones).reshape(-1, math.prod(count), *image)
+
+
+def unfold_reference(x: Array, *attributes: Dims) -> Array:
+    out = np.einsum("nchw,tphw->nctp", x, _pixels(x.shape[2:], *attributes))
+    return out.reshape(len(x), -1, out.shape[-1])
+
+
 def fold_infer_meta(
     x: Meta, output_sizes: Dims, kernel_sizes: Dims, strides: Dims, paddings: Dims, dilations: Dims
 ) -> Meta:
@@ -87,6 +103,11 @@ def fold(
     return np.ascontiguousarray(overlap_add(patches, down, across)).reshape(n, channels, *size)
 
 
+def fold_reference(x: Array, *attributes: Dims) -> Array:
+    pixels = _pixels(*attributes)
+    return np.einsum("nctp,tphw->nchw", x.reshape(len(x), -1, *pixels.shape[:2]), pixels)
+
+
 def pixel_shuffle_infer_meta(x: Meta, factor: int, data_format: str) -> Meta:
     n, c, h, w = as_nchw(x.shape, data_format)
     require_positive(factor, "upscale_factor")
@@ -115,6 +136,14 @@ def pixel_shuffle(x: Array, factor: int, data_format: str) -> Array:
     return cells.copy().reshape(n, h * factor, w * factor, c)
 
 
+def pixel_shuffle_reference(x: Array, r: int, data_format: str) -> Array:
+    x = channels_first(x, data_format)
+    out = np.zeros((len(x), x.shape[1] // r**2, x.shape[2] * r, x.shape[3] * r), x.dtype)
+    for c, a, b in np.ndindex(out.shape[1], r, r):
+        out[:, c, a::r, b::r] = x[:, (c * r + a) * r + b]
+    return in_format(out, data_format)
+
+
 def pixel_unshuffle_infer_meta(x: Meta, factor: int, data_format: str) -> Meta:
     n, c, h, w = as_nchw(x.shape, data_format)
     require_positive(factor, "downscale_factor")
@@ -135,3 +164,9 @@ def pixel_unshuffle(x: Array, factor: int, data_format: str) -> Array:
         return cells.copy().reshape(n, c * factor * factor, h, w)
     cells = x.reshape(n, h, factor, w, factor, c).transpose(0, 1, 3, 5, 2, 4)
     return cells.copy().reshape(n, h, w, c * factor * factor)
+
+
+def pixel_unshuffle_reference(x: Array, r: int, data_format: str) -> Array:
+    x = channels_first(x, data_format)
+    planes = [x[:, c, a::r, b::r] for c, a, b in np.ndindex(x.shape[1], r, r)]
+    return in_format(np.stack(planes, 1), data_format)

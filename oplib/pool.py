@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -11,6 +12,7 @@ import numpy as np
 from gradsmith.runtime import Array, Dims, Meta, Rule, computes_in_float32
 
 from ._checks import require_choice, require_float, require_real
+from ._naive import channels_first, in_format, sides, table
 from ._windows import Slide, as_nchw, image_term, pair, require_room, slides
 
 _FEW_TAPS = 8
@@ -143,6 +145,28 @@ def pool2d(x: Array, *attributes: Any) -> Array:
     for dim, (starts, ends, _) in _sides(found):
         x = np.maximum.reduce(_windows(x, _taps(starts, ends)[0], dim))
     return x
+
+
+def pool2d_reference(x: Array, kernel: Dims, strides: Dims, paddings: Dims, *rest: Any) -> Array:
+    ceil_mode, exclusive, data_format, kind, is_global, adaptive, algorithm = rest
+    x, windows = channels_first(x, data_format), []
+    both = sides(x.shape[2:], kernel, strides, paddings, (1,), algorithm)
+    for size, (first, stride, after) in zip(x.shape[2:], both, strict=True):
+        if is_global or adaptive:
+            n = 1 if is_global else len(first)
+            windows.append([range(k * size // n, math.ceil((k + 1) * size / n)) for k in range(n)])
+        else:
+            count = (math.ceil if ceil_mode else math.floor)((size + after - first.stop) / stride)
+            starts = range(first[0], size, stride)[: count + 1]
+            windows.append([range(s, min(s + len(first), size - first[0])) for s in starts])
+
+    def element(i: Dims) -> Any:
+        rows, columns = windows[0][i[2]], windows[1][i[3]]
+        part = x[i[:2]][max(rows[0], 0) : rows.stop, max(columns[0], 0) : columns.stop]
+        count = part.size if exclusive else len(rows) * len(columns)
+        return max(part.flat) if kind == "max" else sum(part.flat) / count
+
+    return in_format(table((*x.shape[:2], *map(len, windows)), element), data_format)
 
 
 def pool2d_grad_rule(x: Meta, out: Meta, out_grad: Meta, *attributes: Any) -> Rule:

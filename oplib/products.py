@@ -12,6 +12,7 @@ from gradsmith.runtime import Array, Dims, Meta, Rule, ShardInfo, Term, computes
 from . import helper
 from ._axes import normalize_axis
 from ._checks import require_broadcast, require_ndim, require_shape
+from ._naive import over, table
 from ._terms import contraction, dims_except
 
 _FIRST_OF_SIZE_3 = 9  # the default `axis` of a cross product
@@ -43,6 +44,10 @@ def multi_dot(x: list[Array]) -> Array:
     return np.linalg.multi_dot(x) if len(x) > 1 else x[0].copy()
 
 
+def multi_dot_reference(x: list[Array]) -> Array:
+    return np.tensordot(x[0], multi_dot_reference(x[1:]), 1) if x[1:] else x[0]
+
+
 def addmm_infer_meta(input: Meta, x: Meta, y: Meta, *attributes: Any) -> Meta:
     require_ndim(x, "x", 2, 2)
     require_ndim(y, "y", 2, 2)
@@ -65,6 +70,10 @@ def addmm(input: Array, x: Array, y: Array, beta: float, alpha: float) -> Array:
     return out.astype(product.dtype, copy=False)
 
 
+def addmm_reference(input: Array, x: Array, y: Array, beta: float, alpha: float) -> Array:
+    return beta * input + alpha * np.einsum("mk,kn", x, y)
+
+
 def mv_infer_meta(x: Meta, vec: Meta) -> Meta:
     require_ndim(x, "x", 2, 2)
     require_shape(vec, "vec", x.shape[1:])
@@ -76,6 +85,10 @@ def mv(x: Array, vec: Array) -> Array:
     return x @ vec
 
 
+def mv_reference(x: Array, vec: Array) -> Array:
+    return over(sum, x * vec, (-1,))
+
+
 def dot_infer_meta(x: Meta, y: Meta) -> Meta:
     require_ndim(x, "x", 1, 2)
     require_shape(y, "y", x.shape)
@@ -85,6 +98,9 @@ def dot_infer_meta(x: Meta, y: Meta) -> Meta:
 @computes_in_float32
 def dot(x: Array, y: Array) -> Array:
     return x.dot(y) if x.ndim == 1 else np.einsum("ij,ij->i", x, y)
+
+
+dot_reference = mv_reference
 
 
 def _aligned(x: Dims, y: Dims) -> list[tuple[int, int]]:
@@ -110,6 +126,12 @@ def kron_rule(x: Meta, y: Meta) -> Rule:
 
 def kron(x: Array, y: Array) -> Array:
     return np.kron(x, y)
+
+
+def kron_reference(x: Array, y: Array) -> Array:
+    x, y = np.array(x, ndmin=y.ndim), np.array(y, ndmin=x.ndim)
+    shape = [a * b for a, b in zip(x.shape, y.shape, strict=True)]
+    return table(shape, lambda i: x[*np.floor_divide(i, y.shape)] * y[*np.mod(i, y.shape)])
 
 
 @helper
@@ -153,3 +175,7 @@ def cross(x: Array, y: Array, axis: int, *, shard: ShardInfo) -> Array:
     dim = _cross_dim(shard.inputs[0].global_shape, axis)
     ahead, behind = [1, 2, 0], [2, 0, 1]
     return x.take(ahead, dim) * y.take(behind, dim) - x.take(behind, dim) * y.take(ahead, dim)
+
+
+def cross_reference(x: Array, y: Array, axis: int) -> Array:
+    return np.cross(x, y, axis=x.shape.index(3) if axis == 9 else axis)

@@ -11,6 +11,7 @@ from gradsmith.runtime import Array, Dims, Each, Meta, Rule, empty
 from . import composite
 from ._axes import broadcast_shapes, distinct_axes, normalize_axis, with_size
 from ._checks import require_ndim
+from ._naive import along, at, mapped, table
 from ._terms import dims_except
 
 
@@ -42,6 +43,11 @@ def expand(x: Array, shape: Dims) -> Array:
     return _broadcast(x, _expanded_shape(x.shape, shape) if -1 in shape else shape)
 
 
+def expand_reference(x: Array, shape: Dims) -> Array:
+    sizes = [x.shape[d] if size == -1 else size for d, size in enumerate(shape, -len(shape))]
+    return table(sizes, lambda i: at(x, i))
+
+
 def expand_as_infer_meta(x: Meta, y: Meta | None, target_shape: Dims) -> Meta:
     if y is not None and target_shape and target_shape != y.shape:
         raise ValueError(f"y is {list(y.shape)} but target_shape {list(target_shape)}; give one")
@@ -50,6 +56,10 @@ def expand_as_infer_meta(x: Meta, y: Meta | None, target_shape: Dims) -> Meta:
 
 def expand_as(x: Array, y: Array | None, target_shape: Dims) -> Array:
     return expand(x, target_shape) if y is None else _broadcast(x, y.shape)
+
+
+def expand_as_reference(x: Array, y: Array | None, target_shape: Dims) -> Array:
+    return expand_reference(x, target_shape if y is None else y.shape)
 
 
 def _align_repeats(shape: Dims, repeat_times: Dims) -> list[tuple[int, int]]:
@@ -75,6 +85,13 @@ def tile(x: Array, repeat_times: Dims) -> Array:
     return np.tile(x, repeat_times)
 
 
+def tile_reference(x: Array, repeat_times: Dims) -> Array:
+    x = np.array(x, ndmin=len(repeat_times))
+    for dim, times in enumerate(repeat_times, -len(repeat_times)):
+        x = x.take([*range(x.shape[dim])] * times, dim)
+    return x
+
+
 @composite
 def tile_grad(x: Any, out_grad: Any, repeat_times: Dims) -> Any:
     """Add up the copies, one dim at a time, so that the other dims keep their sharding."""
@@ -98,6 +115,10 @@ def flip(x: Array, axis: Dims) -> Array:
     return np.flip(x, axis) if x.ndim else x
 
 
+def flip_reference(x: Array, axis: Dims) -> Array:
+    return flip_reference(along(lambda lane: lane[::-1], x, axis[0]), axis[1:]) if axis else x
+
+
 def roll_infer_meta(x: Meta, shifts: Dims, axis: Dims) -> Meta:
     for each in axis:
         normalize_axis(each, x.ndim)
@@ -116,6 +137,13 @@ def roll_rule(x: Meta, shifts: Dims, axis: Dims) -> Rule:
 
 def roll(x: Array, shifts: Dims, axis: Dims) -> Array:
     return np.roll(x, shifts, axis or None) if x.ndim else x.copy()
+
+
+def roll_reference(x: Array, shifts: Dims, axis: Dims) -> Array:
+    out = x if axis else x.reshape(-1)
+    for shift, dim in zip(shifts, axis or (0,), strict=True):
+        out = out.take([(k - shift) % out.shape[dim] for k in range(out.shape[dim])], dim)
+    return out.reshape(x.shape)
 
 
 def repeat_interleave_infer_meta(x: Meta, repeats: int, axis: int) -> Meta:
@@ -138,6 +166,10 @@ def repeat_interleave(x: Array, repeats: int, axis: int) -> Array:
     return x.repeat(repeats, axis)
 
 
+def repeat_interleave_reference(x: Array, repeats: int, axis: int) -> Array:
+    return along(lambda lane: [value for value in lane for _ in range(repeats)], x, axis)
+
+
 def meshgrid_infer_meta(inputs: list[Meta]) -> list[Meta]:
     for i, x in enumerate(inputs):
         require_ndim(x, f"inputs[{i}]", 0, 1)
@@ -154,6 +186,11 @@ def meshgrid(inputs: list[Array]) -> list[Array]:
     return list(np.meshgrid(*inputs, indexing="ij"))
 
 
+def meshgrid_reference(inputs: list[Array]) -> list[Array]:
+    shape = [x.size for x in inputs]
+    return [x.reshape(-1)[np.indices(shape)[dim]] for dim, x in enumerate(inputs)]
+
+
 def broadcast_tensors_infer_meta(input: list[Meta]) -> list[Meta]:
     shape = broadcast_shapes(*(x.shape for x in input))
     return [Meta(shape, x.dtype) for x in input]
@@ -161,3 +198,7 @@ def broadcast_tensors_infer_meta(input: list[Meta]) -> list[Meta]:
 
 def broadcast_tensors(input: list[Array]) -> list[Array]:
     return [x.copy() for x in np.broadcast_arrays(*input)]
+
+
+def broadcast_tensors_reference(input: list[Array]) -> list[Array]:
+    return [mapped(lambda first, *others: first, x, *input) for x in input]

@@ -24,6 +24,7 @@ from gradsmith.runtime import (
 from . import helper
 from ._axes import normalize_axes, numpy_axes, reduced_shape
 from ._checks import require_real
+from ._naive import over, reduction
 from ._reductions import add_reduce, and_reduce, max_reduce, min_reduce, multiply_reduce, or_reduce
 from .convert import cast
 
@@ -98,6 +99,10 @@ def sum_(x: Array, axis: Dims, dtype: DType | None, keepdim: bool) -> Array:
     return add_reduce(x, numpy_axes(x, axis), dtype, keepdims=keepdim)
 
 
+def sum_reference(x: Array, axis: Dims, dtype: DType | None, keepdim: bool) -> Array:
+    return over(sum, x if dtype is None else x.astype(dtype), axis, keepdim)
+
+
 def reduction_mean_infer_spmd_dynamic(x: Meta, axis: Dims = (), keepdim: bool = False) -> Rule:
     return _reduction(x, axis, keepdim, "sum")
 
@@ -124,6 +129,9 @@ def mean_all(x: Array, *, shard: ShardInfo) -> Array:
     return mean(x, (), False, shard=shard)
 
 
+mean_reference = mean_all_reference = reduction(lambda values: sum(values) / len(values))
+
+
 def prod_infer_meta(x: Meta, axis: Dims, keepdim: bool, reduce_all: bool) -> Meta:
     return Meta(reduce_infer_meta(x, axis, keepdim, reduce_all).shape, _sum_dtype(x.dtype))
 
@@ -133,6 +141,9 @@ def prod_(x: Array, axis: Dims, keepdim: bool, reduce_all: bool) -> Array:
     return multiply_reduce(
         x, numpy_axes(x, axis, reduce_all), _sum_dtype(x.dtype), keepdims=keepdim
     )
+
+
+prod_reference = reduction(prod)
 
 
 @helper
@@ -168,6 +179,7 @@ def max_(x: Array, axis: Dims, keepdim: bool) -> Array:
 
 
 amax = max_
+max_reference = amax_reference = reduction(max)
 
 
 def reduction_min_infer_spmd_dynamic(x: Meta, axis: Dims, keepdim: bool) -> Rule:
@@ -183,6 +195,7 @@ def min_(x: Array, axis: Dims, keepdim: bool) -> Array:
 
 
 amin = min_
+min_reference = amin_reference = reduction(min)
 
 
 def logical_reduce_infer_meta(x: Meta, axis: Dims, keepdim: bool) -> Meta:
@@ -193,8 +206,14 @@ def all_(x: Array, axis: Dims, keepdim: bool) -> Array:
     return and_reduce(x, numpy_axes(x, axis), bool, keepdims=keepdim)
 
 
+all_reference = reduction(all)
+
+
 def any_(x: Array, axis: Dims, keepdim: bool) -> Array:
     return or_reduce(x, numpy_axes(x, axis), bool, keepdims=keepdim)
+
+
+any_reference = reduction(any)
 
 
 def arg_min_max_infer_meta(
@@ -218,10 +237,18 @@ def argmax(x: Array, axis: int, keepdims: bool, flatten: bool, dtype: DType | No
     return found.astype(np.int64 if dtype is None else dtype, copy=False)
 
 
+def argmax_reference(x: Array, axis: int, keepdims: bool, flatten: bool, dtype: Any) -> Array:
+    return over(lambda values: values.index(max(values)), x, (axis,), keepdims, flatten)
+
+
 @computes_in_float32
 def argmin(x: Array, axis: int, keepdims: bool, flatten: bool, dtype: DType | None) -> Array:
     found = np.argmin(x, None if flatten or not x.ndim else axis, keepdims=keepdims)
     return found.astype(np.int64 if dtype is None else dtype, copy=False)
+
+
+def argmin_reference(x: Array, axis: int, keepdims: bool, flatten: bool, dtype: Any) -> Array:
+    return over(lambda values: values.index(min(values)), x, (axis,), keepdims, flatten)
 
 
 def positions_infer_meta(x: Meta, axis: Dims) -> Meta:
@@ -242,3 +269,8 @@ def positions(x: Array, axis: Dims, *, shard: ShardInfo) -> Array:
         along = np.arange(block.shape[dim]) + block.offset[dim]
         out = out * block.global_shape[dim] + along.reshape(-1, *(1,) * (x.ndim - dim - 1))
     return out
+
+
+def positions_reference(x: Array, axis: Dims) -> Array:
+    shape = [n if not axis or {d, d - x.ndim} & {*axis} else 1 for d, n in enumerate(x.shape)]
+    return np.arange(prod(shape)).reshape(shape)

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import numpy as np
 
-from gradsmith.runtime import Array, DType, Meta, Rule, computes_in_float32, dtypes
+from gradsmith.runtime import Array, Dims, DType, Meta, Rule, computes_in_float32, dtypes
 
 from ._axes import normalize_axis
 from ._checks import require_float, require_real, require_shape
+from ._naive import Function, along, put, table
 from ._terms import dims_except
 from .common import lanes_rule
 
@@ -51,9 +53,30 @@ def cumsum(x: Array, axis: int, flatten: bool, exclusive: bool, reverse: bool) -
     return _scan(np.add, x, axis, exclusive, reverse)
 
 
+def _on_prefixes(
+    function: Function, x: Array, axis: int, flatten: bool, exclusive: bool, reverse: bool
+) -> Array:
+    """For references: a function of the list of elements that a scan has passed."""
+
+    def scan(lane: list[Any]) -> list[Any]:
+        lane = lane[::-1] if reverse else lane
+        out = [function(lane[: k if exclusive else k + 1]) for k in range(len(lane))]
+        return out[::-1] if reverse else out
+
+    return along(scan, x.reshape(-1), 0) if flatten else along(scan, x, axis)
+
+
+def cumsum_reference(*args: Any) -> Array:
+    return _on_prefixes(sum, *args)
+
+
 @computes_in_float32
 def cumprod(x: Array, dim: int, exclusive: bool, reverse: bool) -> Array:
     return _scan(np.multiply, x, dim, exclusive, reverse)
+
+
+def cumprod_reference(x: Array, dim: int, exclusive: bool, reverse: bool) -> Array:
+    return _on_prefixes(math.prod, x, dim, False, exclusive, reverse)
 
 
 def cum_infer_meta(x: Meta, axis: int, flatten: bool, *attributes: Any) -> Meta:
@@ -66,6 +89,10 @@ def logcumsumexp(x: Array, axis: int, flatten: bool, exclusive: bool, reverse: b
     if flatten:
         x, axis = x.reshape(-1), 0
     return _scan(np.logaddexp, x, axis, exclusive, reverse)
+
+
+def logcumsumexp_reference(x: Array, *attributes: Any) -> Array:
+    return np.log(cumsum_reference(np.exp(x), *attributes))
 
 
 def cum_with_indices_infer_meta(x: Meta, axis: int, dtype: DType | None) -> tuple[Meta, Meta]:
@@ -89,9 +116,22 @@ def cummax(x: Array, axis: int, dtype: DType) -> tuple[Array, Array]:
     return _running(np.maximum, x, axis, dtype)
 
 
+def cummax_reference(x: Array, axis: int, dtype: DType) -> tuple[Array, Array]:
+    def latest(seen: list[float]) -> int:
+        return max(k for k, value in enumerate(seen) if value == max(seen))
+
+    values, indices = (_on_prefixes(f, x, axis, False, False, False) for f in (max, latest))
+    return values, indices
+
+
 @computes_in_float32
 def cummin(x: Array, axis: int, dtype: DType) -> tuple[Array, Array]:
     return _running(np.minimum, x, axis, dtype)
+
+
+def cummin_reference(x: Array, axis: int, dtype: DType) -> tuple[Array, Array]:
+    values, indices = cummax_reference(-x, axis, dtype)
+    return -values, indices
 
 
 def linear_scan_infer_meta(factor: Meta, term: Meta, axis: int, reverse: bool) -> Meta:
@@ -120,3 +160,11 @@ def linear_scan(factor: Array, term: Array, axis: int, reverse: bool) -> Array:
     steps = _lanes(factor, axis, reverse)[:-1], _lanes(term, axis, reverse)[:-1]
     _recur(*steps, _lanes(out, axis, reverse)[1:])
     return out
+
+
+def linear_scan_reference(factor: Array, term: Array, axis: int, reverse: bool) -> Array:
+    def state(i: Dims) -> Any:
+        last = put(i, axis, i[axis] + 1 if reverse else i[axis] - 1)
+        return factor[last] * state(last) + term[last] if 0 <= last[axis] < term.shape[axis] else 0
+
+    return table(term.shape, state)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,7 @@ from gradsmith.runtime import (
 
 from ._axes import with_size
 from ._checks import require_broadcast, require_choice, require_integer, require_real, require_shape
+from ._naive import at, put, table
 from ._positions import add_at, along_axis, as_table, checked, rows_of, rows_of_coordinates, sum_to
 from ._terms import dims_except, gather_nd_terms, gather_terms
 from .indexing import gather_infer_meta, gather_nd_infer_meta, take_along_axis_infer_meta
@@ -56,6 +58,12 @@ def index_add(x: Array, index: Array, add_value: Array, axis: int) -> Array:
     return add_at(x.copy(), checked(index, x.shape[axis], axis), add_value, axis)
 
 
+def index_add_reference(x: Array, index: Array, add_value: Array, axis: int) -> Array:
+    for i, value in np.ndenumerate(add_value):
+        x[put(i, axis, index.item(i[axis]))] += value
+    return x
+
+
 def scatter_nd_add_infer_meta(x: Meta, index: Meta, updates: Meta) -> Meta:
     require_shape(updates, "updates", gather_nd_infer_meta(x, index).shape)
     return x
@@ -72,6 +80,12 @@ def scatter_nd_add(x: Array, index: Array, updates: Array) -> Array:
     out = np.array(x, order="C")
     add_at(as_table(out, depth), rows, updates)
     return out
+
+
+def scatter_nd_add_reference(x: Array, index: Array, updates: Array) -> Array:
+    for i in np.ndindex(index.shape[:-1]):
+        x[*index[i]] += updates[i]
+    return x
 
 
 def scatter_infer_meta(x: Meta, index: Meta, updates: Meta, overwrite: bool) -> Meta:
@@ -96,6 +110,13 @@ def scatter(x: Array, index: Array, updates: Array, overwrite: bool) -> Array:
         return out
     out[rows] = 0
     return add_at(out, rows, updates)
+
+
+def scatter_reference(x: Array, index: Array, updates: Array, overwrite: bool) -> Array:
+    for row in range(len(x)):
+        if hits := [updates[k] for k, to in enumerate(index.flat) if to % len(x) == row]:
+            x[row] = hits[-1] if overwrite else sum(hits)
+    return x
 
 
 def scatter_grad_infer_meta(
@@ -195,6 +216,13 @@ def index_put(x: Array, indices: list[Array], value: Array, accumulate: bool) ->
     return out
 
 
+def index_put_reference(x: Array, indices: list[Array], value: Array, accumulate: bool) -> Array:
+    places = np.arange(x.size).reshape(x.shape)[*indices]
+    for place, new in np.broadcast(places, value):
+        x.flat[place] = x.flat[place] + new if accumulate else new
+    return x
+
+
 @computes_in_float32
 def index_put_grad(
     x: Array, indices: list[Array], value: Array, out_grad: Array, accumulate: bool
@@ -249,3 +277,16 @@ def put_along_axis(
         counts = np.bincount(at)[at] + include_self
         out[at] = out[at] / counts if out.dtype.kind in "fc" else out[at] // counts
     return out.reshape(arr.shape)
+
+
+def put_along_axis_reference(arr: Array, indices: Array, values: Array, *attributes: Any) -> Array:
+    axis, reduce, include_self = attributes
+    ways: dict[str, Any] = {"assign": lambda v: v[-1], "add": sum, "mean": np.mean}
+    ways |= {"mul": math.prod, "multiply": math.prod, "amax": max, "amin": min}
+
+    def element(i: Dims) -> Any:
+        lane = [put(i, axis, k) for k in range(indices.shape[axis])]
+        hits = [at(values, j) for j in lane if at(indices, j) % arr.shape[axis] == i[axis]]
+        return ways[reduce]([arr[i]] * include_self + hits) if hits else arr[i]
+
+    return table(arr.shape, element)

@@ -12,6 +12,7 @@ from gradsmith.runtime import Array, Block, Dims, Meta, Rule, ShardInfo, Term, d
 
 from ._arrays import reshaped
 from ._axes import distinct_axes, normalize_axis, unsqueezed
+from ._naive import summed
 
 
 def _resolve_shape(old: Dims, shape: Dims) -> Dims:
@@ -87,6 +88,10 @@ def reshape(x: Array, shape: Dims) -> Array:
     return reshaped(x, _resolve_shape(x.shape, shape) if 0 in shape else shape)
 
 
+def reshape_reference(x: Array, shape: Dims) -> Array:
+    return np.array([*x.flat]).reshape([size or x.shape[d] for d, size in enumerate(shape)])
+
+
 def grad_same_with_x_infer_meta(x: Meta, out_grad: Meta) -> Meta:
     if x.size != out_grad.size:
         raise ValueError(f"{list(out_grad.shape)} cannot take the shape {list(x.shape)}")
@@ -118,6 +123,10 @@ def flatten(x: Array, start_axis: int, stop_axis: int, *, shard: ShardInfo) -> A
     return reshaped(x, shard.outputs[0].shape)
 
 
+def flatten_reference(x: Array, start_axis: int, stop_axis: int) -> Array:
+    return reshape_reference(x, (*x.shape[:start_axis], -1, *x.shape[stop_axis:][1:]))
+
+
 def squeeze_infer_meta(x: Meta, axis: Dims) -> Meta:
     dims = {normalize_axis(each, x.ndim) for each in axis} or range(x.ndim)
     return Meta(tuple(n for dim, n in enumerate(x.shape) if n != 1 or dim not in dims), x.dtype)
@@ -129,6 +138,10 @@ def squeeze_infer_spmd(x: Meta, axis: Dims) -> Rule:
 
 def squeeze(x: Array, axis: Dims, *, shard: ShardInfo) -> Array:
     return x.reshape(shard.outputs[0].shape)
+
+
+def squeeze_reference(x: Array, axis: Dims) -> Array:
+    return np.squeeze(x, tuple(d for d in axis if x.shape[d] == 1) if axis else None)
 
 
 def unsqueeze_infer_meta(x: Meta, axis: Dims) -> Meta:
@@ -148,6 +161,10 @@ def unsqueeze(x: Array, axis: Dims) -> Array:
     return x.reshape(sizes)
 
 
+def unsqueeze_reference(x: Array, axis: Dims) -> Array:
+    return unsqueeze_reference(np.expand_dims(x, axis[0]), axis[1:]) if axis else x
+
+
 def transpose_infer_meta(x: Meta, perm: Dims) -> Meta:
     if len(perm) != x.ndim:
         raise ValueError(f"perm {list(perm)} must list each of the {x.ndim} dims once")
@@ -162,6 +179,11 @@ def transpose(x: Array, perm: Dims) -> Array:
     return x.transpose(perm)
 
 
+def transpose_reference(x: Array, perm: Dims) -> Array:
+    terms = (([i[d] for d in perm], x.item(i)) for i in np.ndindex(x.shape))
+    return summed([x.shape[d] for d in perm], terms)
+
+
 def numel_infer_meta(x: Meta) -> Meta:
     return Meta((), dtypes.int64)
 
@@ -174,9 +196,17 @@ def numel(x: Array) -> Array:
     return np.array(x.size, np.int64)
 
 
+def numel_reference(x: Array) -> int:
+    return prod(x.shape)
+
+
 def shape_infer_meta(x: Meta) -> Meta:
     return Meta((x.ndim,), np.dtype("int32"))
 
 
 def shape(x: Array) -> Array:
     return np.array(x.shape, np.int32)
+
+
+def shape_reference(x: Array) -> Array:
+    return np.array([len(x), *shape_reference(x[0])] if x.ndim else [])

@@ -7,6 +7,8 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from gradsmith.runtime import Array, Dims, Meta, Rule, Term
 
 from . import helper
@@ -76,6 +78,12 @@ def strided_slice(x: Array, axes: Dims, starts: Dims, ends: Dims, strides: Dims)
     return x[(*index, ...)]
 
 
+def strided_slice_reference(x: Array, axes: Dims, starts: Dims, ends: Dims, strides: Dims) -> Array:
+    for axis, start, end, step in zip(axes, starts, ends, strides, strict=True):
+        x = x.take(range(x.shape[axis])[start:end:step], axis)
+    return x
+
+
 def strided_slice_grad_infer_spmd_dynamic(
     x: Meta, out_grad: Meta, axes: Dims, starts: Dims, ends: Dims, strides: Dims
 ) -> Rule:
@@ -115,6 +123,10 @@ def slice_(
 ) -> Array:
     out = strided_slice(x, axes, starts, ends, (1,) * len(axes))
     return out.squeeze(decrease_axis) if decrease_axis else out
+
+
+def slice_reference(x: Array, axes: Dims, starts: Dims, ends: Dims, _: Dims, drop: Dims) -> Array:
+    return np.squeeze(strided_slice_reference(x, axes, starts, ends, (1,) * len(axes)), drop)
 
 
 set_value_infer_meta = unchanged_infer_meta
@@ -170,6 +182,17 @@ def set_value_with_tensor(
         index.insert(axis, None)
     strided_slice(out, axes, starts, ends, steps)[(*index, ...)] = values
     return out
+
+
+def set_value_with_tensor_reference(x: Array, values: Array, *attributes: Dims) -> Array:
+    starts, ends, strides, axes, dropped, added = attributes
+    places = np.arange(x.size).reshape(x.shape)
+    places = strided_slice_reference(places, axes, starts, ends, strides)
+    shape: list[int] = []
+    for dim in range(x.ndim + 1):
+        shape += [1] * added.count(dim) + [*places.shape[dim : dim + 1]] * (dim not in dropped)
+    np.put(x, places, np.broadcast_to(values, shape))
+    return x
 
 
 @helper

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from functools import partial
 
 import numpy as np
@@ -20,6 +21,7 @@ from gradsmith.runtime import (
 from ._arrays import by_rows
 from ._axes import distinct_axes, normalize_axis
 from ._checks import require_float
+from ._naive import along, mapped
 from ._reductions import is_last, lane_dot, lane_sum, shifted
 
 # Within this distance of 0, no exponential or sum of them overflows or loses digits in float32.
@@ -77,6 +79,10 @@ def softmax(x: Array, axis: int) -> Array:
     return _softmax(x, axis)
 
 
+def softmax_reference(x: Array, axis: int) -> Array:
+    return along(lambda lane: [1 / sum(math.exp(b - a) for b in lane) for a in lane], x, axis)
+
+
 def _softmax_grad_rows(out: Array, out_grad: Array, x_grad: Array) -> None:
     np.subtract(out_grad, lane_dot(out, out_grad, 1), x_grad)
     x_grad *= out
@@ -102,3 +108,7 @@ def log_softmax(x: Array, axis: int) -> Array:
     if x.size >= LARGE and is_last(axis, x):
         return by_rows(partial(_log_softmax, 1), x)
     return _log_softmax(axis, x)
+
+
+def log_softmax_reference(x: Array, axis: int) -> Array:
+    return mapped(math.log, softmax_reference(x, axis))

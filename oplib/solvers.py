@@ -12,6 +12,7 @@ from gradsmith.runtime import Array, Dims, Meta, Rule, ShardInfo, computes_in_fl
 from . import helper
 from ._axes import broadcast_shapes
 from ._checks import require_ndim
+from ._naive import table
 
 
 def _require_square(x: Meta) -> None:
@@ -38,6 +39,15 @@ def inverse(x: Array) -> Array:
     return _inverting(np.linalg.inv, x)
 
 
+def inverse_reference(x: Array) -> Array:
+    def element(i: Dims) -> Any:
+        *batch, row, column = i
+        minor = np.delete(np.delete(x[*batch], column, 0), row, 1)
+        return (-1) ** (row + column) * det_reference(minor) / det_reference(x[*batch])
+
+    return table(x.shape, element)
+
+
 def det_infer_meta(x: Meta) -> Meta:
     return Meta(inverse_infer_meta(x).shape[:-2], x.dtype)
 
@@ -45,6 +55,13 @@ def det_infer_meta(x: Meta) -> Meta:
 @computes_in_float32
 def determinant(x: Array) -> Array:
     return np.linalg.det(x)
+
+
+def det_reference(x: Array) -> Any:
+    """By expansion along the first row."""
+    minors = (det_reference(np.delete(x[..., 1:, :], k, -1)) for k in range(x.shape[-1]))
+    terms = [(-1) ** k * x[..., 0, k] * minor for k, minor in enumerate(minors)]
+    return sum(terms) if terms else np.ones(x.shape[:-2])
 
 
 def _cofactors(x: Array) -> Array:
@@ -73,6 +90,12 @@ def matrix_power_infer_meta(x: Meta, n: int) -> Meta:
 @computes_in_float32
 def matrix_power(x: Array, n: int) -> Array:
     return x.copy() if n == 1 else _inverting(np.linalg.matrix_power, x, n)
+
+
+def matrix_power_reference(x: Array, n: int) -> Array:
+    if n < 0:
+        return matrix_power_reference(inverse_reference(x), -n)
+    return x @ matrix_power_reference(x, n - 1) if n else table(x.shape, lambda i: i[-1] == i[-2])
 
 
 def triangular_solve_infer_meta(x: Meta, y: Meta, *attributes: Any) -> Meta:
@@ -108,6 +131,12 @@ def triangular_solve(
     return np.ascontiguousarray(out[..., order, :])
 
 
+def triangular_solve_reference(x: Array, y: Array, upper: bool, flip: bool, unit: bool) -> Array:
+    x = np.triu(x) if upper else np.tril(x)
+    x = table(x.shape, lambda i: 1 if unit and i[-1] == i[-2] else x[i])
+    return inverse_reference(x.mT if flip else x) @ y
+
+
 @helper
 def solves_vectors(x: Dims, y: Dims) -> bool:
     """Whether a right-hand side of shape `y` is one vector, or one for each matrix of `x`."""
@@ -133,6 +162,12 @@ def solve(x: Array, y: Array, *, shard: ShardInfo) -> Array:
     return _inverting(np.linalg.solve, x, y)
 
 
+def solve_reference(x: Array, y: Array) -> Array:
+    if y.ndim == 1 or y.shape == x.shape[:-1]:
+        return np.einsum("...ij,...j", inverse_reference(x), y)
+    return inverse_reference(x) @ y
+
+
 cholesky_infer_meta = inverse_infer_meta
 
 
@@ -145,3 +180,11 @@ def cholesky(x: Array, upper: bool) -> Array:
             "x holds a matrix that is not positive definite; "
             "if rounding is the cause, add a small multiple of the identity"
         ) from None
+
+
+def cholesky_reference(x: Array, upper: bool) -> Array:
+    x, out = x.mT if upper else x, np.zeros_like(x)
+    for i, j in zip(*np.tril_indices(x.shape[-1]), strict=True):
+        rest = x[..., i, j] - (out[..., i, :j] * out[..., j, :j].conj()).sum(-1)
+        out[..., i, j] = rest**0.5 if i == j else rest / out[..., j, j]
+    return out.mT if upper else out

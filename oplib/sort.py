@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import numpy as np
 
-from gradsmith.runtime import Array, Meta, Rule, computes_in_float32, dtypes
+from gradsmith.runtime import Array, Dims, Meta, Rule, computes_in_float32, dtypes
 
 from ._axes import normalize_axis, reduced_shape, with_size
 from ._checks import require_ndim, require_real, require_shape
+from ._naive import along, table
 from ._positions import along_axis
 from ._terms import dims_except
 from .common import lanes_with_indices_rule
@@ -39,6 +41,16 @@ def argsort(x: Array, axis: int, descending: bool, stable: bool) -> tuple[Array,
     if not x.ndim:
         return x.copy(), np.zeros((), np.int64)
     return _with_values(x, _order(x, axis, descending), axis)
+
+
+def argsort_reference(
+    x: Array, axis: int, descending: bool, stable: bool = True, cut: slice = np.s_[:]
+) -> tuple[Array, Array]:
+    def ranked(lane: list[float]) -> list[int]:
+        keys = [(1, 0) if math.isnan(value) else (0, value) for value in lane]
+        return sorted(range(len(lane)), key=keys.__getitem__, reverse=descending)[cut]
+
+    return along(lambda lane: [lane[k] for k in ranked(lane)], x, axis), along(ranked, x, axis)
 
 
 def _ranked_dim(x: Meta, axis: int, k: int, lowest: int) -> int:
@@ -88,6 +100,10 @@ def topk(x: Array, k: int, axis: int, largest: bool, sorted: bool) -> tuple[Arra
     return _with_values(x, np.ascontiguousarray(indices.swapaxes(axis, -1)), axis)
 
 
+def topk_reference(x: Array, k: int, axis: int, largest: bool, sorted: bool) -> Any:
+    return argsort_reference(x, axis, largest, cut=slice(k))
+
+
 def kthvalue_infer_meta(x: Meta, k: int, axis: int, keepdim: bool) -> tuple[Meta, Meta]:
     shape = reduced_shape(x.shape, [_ranked_dim(x, axis, k, 1)], keepdim)
     return Meta(shape, x.dtype), Meta(shape, dtypes.int64)
@@ -105,6 +121,11 @@ def kthvalue(x: Array, k: int, axis: int, keepdim: bool) -> tuple[Array, Array]:
         return x.copy(), np.zeros((), np.int64)
     out, indices = _with_values(x, _order(x, axis, False).take([k - 1], axis), axis)
     return (out, indices) if keepdim else (out.squeeze(axis), indices.squeeze(axis))
+
+
+def kthvalue_reference(x: Array, k: int, axis: int, keepdim: bool) -> Any:
+    found = argsort_reference(x, axis, False, cut=slice(k - 1, k))
+    return found if keepdim else tuple(part.squeeze(axis) for part in found)
 
 
 def searchsorted_infer_meta(
@@ -140,3 +161,11 @@ def searchsorted(sorted_sequence: Array, values: Array, out_int32: bool, right: 
         passed = ~_before(values, last) if right else _before(last, values)
         found = np.where(passed & (trial <= size), trial, found)
     return found.astype(dtype, copy=False)
+
+
+def searchsorted_reference(sequence: Array, values: Array, out_int32: bool, right: bool) -> Array:
+    def count(i: Dims) -> int:
+        row = sequence[i[: sequence.ndim - 1]]
+        return sum(value <= values[i] if right else value < values[i] for value in row)
+
+    return table(values.shape, count)

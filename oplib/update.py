@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from math import sqrt
+from typing import Any
 
 import numpy as np
 
 from gradsmith.runtime import LARGE, Array, Meta, dtypes, empty, in_blocks
 
 from ._checks import require_integer, require_shape
+from ._naive import mapped, pointwise
 
 
 def _require_floats(param: Meta, rate: Meta, **alike: Meta | None) -> None:
@@ -55,6 +57,9 @@ def sgd_update(param: Array, grad: Array, rate: Array, rate_ratio: float, l2: fl
     return param
 
 
+sgd_update_reference = pointwise(lambda p, g, rate, ratio, l2: p - rate * ratio * (g + l2 * p))
+
+
 def momentum_update_infer_meta(
     param: Meta, grad: Meta, rate: Meta, velocity: Meta
 ) -> tuple[Meta, Meta]:
@@ -83,6 +88,14 @@ def momentum_update(
 
     _run(update, param, grad, l2, velocity)
     return param, velocity
+
+
+def momentum_update_reference(param: Array, grad: Array, rate: Array, *rest: Any) -> Any:
+    velocity, rate_ratio, l2, momentum, nesterov = rest
+    grad = grad + l2 * param
+    velocity = momentum * velocity + grad
+    step = grad + momentum * velocity if nesterov else velocity
+    return param - rate * rate_ratio * step, velocity
 
 
 def adam_update_infer_meta(
@@ -136,3 +149,13 @@ def adam_update(
 
     _run(update, param, grad, l2, moment1, moment2, moment2_max)
     return param, moment1, moment2, moment2_max
+
+
+def adam_update_reference(param: Array, grad: Array, rate: Array, t: Array, *rest: Any) -> Any:
+    m, v, peak, rate_ratio, l2, decay, beta1, beta2, epsilon = rest
+    grad = grad + l2 * param
+    m, v = beta1 * m + (1 - beta1) * grad, beta2 * v + (1 - beta2) * grad**2
+    peak = None if peak is None else mapped(max, peak, v)
+    m_hat = m / (1 - beta1 ** (t + 1))
+    v_hat = (v if peak is None else peak) / (1 - beta2 ** (t + 1))
+    return param - rate * rate_ratio * (decay * param + m_hat / (v_hat**0.5 + epsilon)), m, v, peak
