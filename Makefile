@@ -45,6 +45,7 @@ golden: setup
 typing:
 	@rm -rf build/typing && mkdir -p build/typing/gradsmith
 	@for path in api/* tools/* $(FOLDERS); do ln -s ../../../$$path build/typing/gradsmith/; done
+	@mv build/typing/gradsmith/compat build/typing/gradsmith/_compat
 
 lint: setup typing
 	$(BIN)/ruff check .

@@ -246,6 +246,7 @@
     func: UnchangedInferMeta
     spmd_rule: {dims: "... -> ...", linear: [x]}
   kernel: {func: conj}
+  method: conjugate
   backward: conj_grad
   reference: conj_reference
   samples:

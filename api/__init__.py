@@ -4,6 +4,10 @@ from importlib import import_module as _import_module
 from typing import TYPE_CHECKING as _TYPE_CHECKING
 from typing import Any as _Any
 
+from . import _compat, _method_table  # noqa: F401
+
+from . import _logger  # noqa: F401  # isort: skip
+
 __version__ = "0.1.0"
 
 _SUBMODULES = (

@@ -10,9 +10,9 @@ import numpy as np
 
 import gradsmith.generated as ops
 from gradsmith.runtime import Tensor
-from gradsmith.runtime.arguments import show
-from gradsmith.runtime.meta import Dims
-from gradsmith.runtime.state import current_state
+from gradsmith.runtime.base.meta import Dims
+from gradsmith.runtime.core.arguments import show
+from gradsmith.runtime.core.state import current_state
 
 
 class _Index:

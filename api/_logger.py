@@ -1,31 +1,38 @@
-"""Switches the logging mode on while the `gradsmith` logger would show DEBUG records.
+"""Switches the logging mode on while the `gradsmith` logger's level is DEBUG or finer.
 
-Ops never ask the logger. Instead, `logging` tells us: whenever a level changes anywhere, it clears
-each logger's cache of answers, and ours is a dict that notices.
+To ask the logger in each op would cost a small op a twentieth of its time, and `logging` tells
+nobody of a change. So `setLevel` is wrapped, on the two loggers that decide our level.
 """
 
 from __future__ import annotations
 
 import logging
+from collections.abc import Callable
+from functools import wraps
 
-from gradsmith.runtime.modes import Mode
-from gradsmith.runtime.state import set_outermost
-
-logger = logging.getLogger("gradsmith")
-
-
-class _Switch(dict[int, bool]):
-    mode: Mode | None = None
-
-    def clear(self) -> None:
-        super().clear()
-        is_wanted = logger.manager.disable < logging.DEBUG >= logger.getEffectiveLevel()
-        if is_wanted != (self.mode is not None):
-            from gradsmith.debug._log import LOG
-
-            old, self.mode = self.mode, LOG if is_wanted else None
-            set_outermost(old, self.mode)
+_logger = logging.getLogger("gradsmith")
+_is_on = False
 
 
-vars(logger)["_cache"] = _switch = _Switch()
-_switch.clear()
+def _switch() -> None:
+    global _is_on
+    if _is_on != (_logger.getEffectiveLevel() <= logging.DEBUG):
+        from gradsmith.debug._log import LOG
+        from gradsmith.runtime.core.state import set_outermost
+
+        _is_on = not _is_on
+        set_outermost(*((None, LOG) if _is_on else (LOG, None)))
+
+
+def _noticed(set_level: Callable[[int | str], None]) -> Callable[[int | str], None]:
+    @wraps(set_level)
+    def set_and_switch(level: int | str) -> None:
+        set_level(level)
+        _switch()
+
+    return set_and_switch
+
+
+for _watched in (_logger, logging.getLogger()):
+    _watched.setLevel = _noticed(_watched.setLevel)  # type: ignore[assignment,method-assign]
+_switch()

@@ -4,18 +4,23 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 import gradsmith.generated as ops
 from gradsmith.runtime import Tensor
-from gradsmith.runtime.autograd.writes import write
-from gradsmith.runtime.sharding.layout import checked_layout
-from gradsmith.runtime.sharding.mesh import ProcessMesh
-from gradsmith.runtime.sharding.reshard import in_layout
-from gradsmith.runtime.state import current_state, no_grad
-from gradsmith.runtime.tensor import wrap_array
+from gradsmith.runtime.autograd.given import fitted
+from gradsmith.runtime.base import buffers
+from gradsmith.runtime.core.modes import about_to_change
+from gradsmith.runtime.core.state import current_state, no_grad
+from gradsmith.runtime.core.tensor import wrap, wrap_array
+from gradsmith.runtime.layout.mesh import ProcessMesh
+from gradsmith.runtime.layout.placements import checked_layout
+from gradsmith.runtime.layout.spec import Spec
+from gradsmith.runtime.primitives.reshard import in_layout
+from gradsmith.runtime.primitives.writes import write
 
 _PICKLE_FORMAT = 1
 _DLPACK_CPU = (1, 0)
@@ -52,14 +57,18 @@ def reshape(x: Tensor, shape: Any, *more: int) -> Tensor:
     return ops.reshape(x, (shape, *more) if more else shape)
 
 
+def _zeros(spec: Spec) -> Tensor:
+    return wrap(buffers.zeros(spec.shape, spec.dtype), spec)
+
+
 def clear_grad(x: Tensor, set_to_zero: bool = True) -> None:
     """Replace the gradient, if there is one, with zeros or with None."""
     leaf, state = x._leaf, current_state()
-    if leaf is None or (leaf.total is None and not leaf.is_zeroed):
+    if leaf is None or (leaf.total is None and leaf.make_grad is None):
         return
     is_dense = leaf.total is None or type(leaf.total._data) is np.ndarray
     if set_to_zero and is_dense and state.mode is None and not state.dry:
-        leaf.zero()
+        leaf.total, leaf.make_grad = None, partial(_zeros, leaf.spec)
     else:
         x.grad = ops.zeros_like(x.grad) if set_to_zero and x.grad is not None else None
 
@@ -71,7 +80,9 @@ def retain_grads(x: Tensor) -> None:
     holder = x._as_leaf()
 
     def keep(grad: Tensor) -> None:
-        holder.assign(ops.assign(grad) if holder.grad is None else holder.grad + grad)
+        about_to_change(holder)
+        total = ops.assign(grad) if holder.grad is None else holder.grad + grad
+        holder.grad = fitted(total, holder.spec, "grad")
 
     x.register_hook(keep)
     vars(x)["_retained"] = x._node
@@ -168,8 +179,6 @@ def reduce(x: Tensor) -> tuple[Any, ...]:
 def restore(version: int, *fields: Any) -> Tensor:
     if version != _PICKLE_FORMAT:
         raise ValueError(f"this tensor was pickled in format {version}; upgrade gradsmith")
-    import gradsmith._names  # noqa: F401 (unpickling may be a program's first use of the package)
-
     kind, array, where, stop_gradient, marks = fields
     x = Tensor(array)
     if where is not None:

@@ -88,9 +88,15 @@ from gradsmith._methods import from_dlpack
 from gradsmith.debug import check_nan_inf, profile
 from gradsmith.nn._parameter import ParamAttr, create_parameter
 from gradsmith.runtime.autograd.engine import grad
-from gradsmith.runtime.random import get_rng_state, seed, set_rng_state
-from gradsmith.runtime.state import enable_grad, is_grad_enabled, no_grad, set_grad_enabled
-from gradsmith.runtime.tensor import Tensor, to_tensor
+from gradsmith.runtime.comm.seeds import get_rng_state
+from gradsmith.runtime.comm.seeds import seed
+from gradsmith.runtime.comm.seeds import set_rng_state
+from gradsmith.runtime.core.state import enable_grad
+from gradsmith.runtime.core.state import is_grad_enabled
+from gradsmith.runtime.core.state import no_grad
+from gradsmith.runtime.core.state import set_grad_enabled
+from gradsmith.runtime.core.tensor import Tensor
+from gradsmith.runtime.core.tensor import to_tensor
 
 # The first binding of a name counts, so these add only the ops that are public as they are.
 from gradsmith.generated import *  # type: ignore[assignment]

@@ -13,8 +13,6 @@ from gradsmith.generated import (
 )
 from gradsmith.generated import inverse as inv
 
-import gradsmith._names  # noqa: F401 (gives Tensor its methods)  # isort: skip
-
 __all__ = [
     "cholesky",
     "cross",

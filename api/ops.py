@@ -2,7 +2,6 @@
 
 from typing import Any as _Any
 
-import gradsmith._names  # noqa: F401 (gives Tensor its methods)
 import gradsmith.generated as _generated
 
 __all__ = list(_generated.__all__)

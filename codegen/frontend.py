@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Iterator
+from pathlib import Path
 
 from .bind import Binder
 from .checks.registry import check_registry, index_drafts
@@ -17,7 +18,7 @@ from .parse.draft import Draft
 from .parse.entry import read_entries
 from .parse.source import read_text
 
-__all__ = ["load_builtins", "load_registry"]
+__all__ = ["load_builtins", "load_registry", "load_stored"]
 
 
 def load_registry(
@@ -59,6 +60,21 @@ def load_builtins() -> Registry:
         raise RuntimeError(_damage(report))
     if not drafts:
         raise RuntimeError("the built-in ops have not been generated; run 'make codegen'")
+    return registry
+
+
+def load_stored(path: Path, bind: Iterable[str]) -> Registry:
+    """The registry that a package carries. It passed the checks when the package was made."""
+    report = Report(lenient=True)
+    builtins = Catalog(
+        StoredDrafts(stored_path(), report), report, Binder((), report), is_builtin=True
+    )
+    binder = Binder(bind, report)
+    registry = Linker(Catalog(StoredDrafts(path, report), report, binder, builtins)).registry()
+    if report.failed or not registry.entries:
+        errors = (found for found in report.diagnostics() if found.severity is Severity.ERROR)
+        reason = next((found.message for found in errors), f"{path} is missing")
+        raise ImportError(f"the ops in {path.parent} cannot be loaded: {reason}")
     return registry
 
 

@@ -97,7 +97,6 @@ def _annotation(annotation: object) -> str:
 
 class RuntimeFacts(NamedTuple):
     format: int
-    support: list[str]  # the names that generated code may import
     functions: dict[Purpose, list[tuple[str, str, Signature]]]  # with their modules and names
 
 
@@ -118,10 +117,10 @@ def _defined_in(module: ModuleType) -> Iterator[tuple[str, Callable[..., Any]]]:
 
 
 def _survey() -> RuntimeFacts:
-    from gradsmith import oplib
-    from gradsmith.runtime import package, support
+    import gradsmith.oplib as oplib
+    from gradsmith.runtime.package import FORMAT
 
-    facts = RuntimeFacts(package.FORMAT, support.__all__, {purpose: [] for purpose in Purpose})
+    facts = RuntimeFacts(FORMAT, {purpose: [] for purpose in Purpose})
     for family in pkgutil.iter_modules(oplib.__path__):
         if family.name[0] != "_":
             module = importlib.import_module(f"{oplib.__name__}.{family.name}")

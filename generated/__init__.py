@@ -3,997 +3,640 @@
 
 import typing as _typing
 
-from gradsmith.runtime.support import Package as _Package
-
-__all__ = [
-    "abs",
-    "abs_",
-    "acos",
-    "acos_",
-    "acosh",
-    "acosh_",
-    "adam_update_",
-    "add",
-    "add_",
-    "add_n",
-    "addmm",
-    "addmm_",
-    "affine",
-    "all",
-    "allclose",
-    "amax",
-    "amin",
-    "any",
-    "arange",
-    "argmax",
-    "argmin",
-    "argsort",
-    "asin",
-    "asin_",
-    "asinh",
-    "asinh_",
-    "assign",
-    "assign_",
-    "atan",
-    "atan_",
-    "atan2",
-    "atanh",
-    "atanh_",
-    "batch_norm",
-    "bce_loss",
-    "bce_loss_",
-    "bernoulli",
-    "bincount",
-    "bitwise_and",
-    "bitwise_and_",
-    "bitwise_not",
-    "bitwise_not_",
-    "bitwise_or",
-    "bitwise_or_",
-    "bitwise_xor",
-    "bitwise_xor_",
-    "bmm",
-    "broadcast_tensors",
-    "cast",
-    "cast_",
-    "ceil",
-    "ceil_",
-    "celu",
-    "cholesky",
-    "clip",
-    "clip_",
-    "concat",
-    "conj",
-    "conv2d",
-    "conv2d_transpose",
-    "conv2d_weight",
-    "copysign",
-    "copysign_",
-    "cos",
-    "cos_",
-    "cosh",
-    "cosh_",
-    "cross",
-    "cross_entropy_with_softmax",
-    "cross_entropy_with_softmax_",
-    "cummax",
-    "cummin",
-    "cumprod",
-    "cumprod_",
-    "cumsum",
-    "cumsum_",
-    "det",
-    "diag",
-    "diag_embed",
-    "diagonal",
-    "dist",
-    "divide",
-    "divide_",
-    "dot",
-    "dropout",
-    "einsum",
-    "elementwise_pow",
-    "elu",
-    "elu_",
-    "embedding",
-    "equal",
-    "equal_",
-    "equal_all",
-    "erf",
-    "erf_",
-    "exp",
-    "exp_",
-    "expand",
-    "expand_as",
-    "expm1",
-    "expm1_",
-    "eye",
-    "fill",
-    "fill_",
-    "flatten",
-    "flatten_",
-    "flip",
-    "floor",
-    "floor_",
-    "floor_divide",
-    "floor_divide_",
-    "fmax",
-    "fmin",
-    "fold",
-    "frobenius_norm",
-    "full",
-    "full_like",
-    "gather",
-    "gather_nd",
-    "gaussian",
-    "gelu",
-    "greater_equal",
-    "greater_equal_",
-    "greater_than",
-    "greater_than_",
-    "group_norm",
-    "hardshrink",
-    "hardsigmoid",
-    "hardswish",
-    "hardtanh",
-    "hardtanh_",
-    "huber_loss",
-    "imag",
-    "index_add",
-    "index_add_",
-    "index_put",
-    "index_put_",
-    "index_sample",
-    "index_select",
-    "instance_norm",
-    "inverse",
-    "isclose",
-    "isfinite",
-    "isinf",
-    "isnan",
-    "kldiv_loss",
-    "kron",
-    "kthvalue",
-    "label_mask",
-    "label_smooth",
-    "layer_norm",
-    "leaky_relu",
-    "leaky_relu_",
-    "lerp",
-    "lerp_",
-    "less_equal",
-    "less_equal_",
-    "less_than",
-    "less_than_",
-    "linear_scan",
-    "linspace",
-    "log",
-    "log_",
-    "log10",
-    "log10_",
-    "log1p",
-    "log1p_",
-    "log2",
-    "log2_",
-    "log_softmax",
-    "logcumsumexp",
-    "logical_and",
-    "logical_and_",
-    "logical_not",
-    "logical_not_",
-    "logical_or",
-    "logical_or_",
-    "logical_xor",
-    "logical_xor_",
-    "logit",
-    "logit_",
-    "logsigmoid",
-    "logsumexp",
-    "masked_select",
-    "matmul",
-    "matrix_power",
-    "max",
-    "maximum",
-    "mean",
-    "mean_all",
-    "meshgrid",
-    "min",
-    "minimum",
-    "mish",
-    "momentum_update_",
-    "multi_dot",
-    "multiply",
-    "multiply_",
-    "mv",
-    "neg",
-    "neg_",
-    "nll_loss",
-    "nonzero",
-    "not_equal",
-    "not_equal_",
-    "numel",
-    "one_hot",
-    "ones",
-    "ones_like",
-    "p_norm",
-    "pad",
-    "pad3d",
-    "pixel_shuffle",
-    "pixel_unshuffle",
-    "pool2d",
-    "positions",
-    "pow",
-    "pow_",
-    "prelu",
-    "prod",
-    "put_along_axis",
-    "put_along_axis_",
-    "randint",
-    "real",
-    "reciprocal",
-    "reciprocal_",
-    "reduce_as",
-    "relu",
-    "relu_",
-    "relu6",
-    "remainder",
-    "remainder_",
-    "repeat_interleave",
-    "reshape",
-    "reshape_",
-    "rms_norm",
-    "roll",
-    "round",
-    "round_",
-    "rsqrt",
-    "rsqrt_",
-    "scale",
-    "scale_",
-    "scatter",
-    "scatter_",
-    "scatter_nd_add",
-    "searchsorted",
-    "selu",
-    "set_value_with_tensor",
-    "set_value_with_tensor_",
-    "sgd_update_",
-    "shape",
-    "sigmoid",
-    "sigmoid_",
-    "sigmoid_cross_entropy_with_logits",
-    "sigmoid_cross_entropy_with_logits_",
-    "sign",
-    "silu",
-    "sin",
-    "sin_",
-    "sinh",
-    "sinh_",
-    "slice",
-    "softmax",
-    "softmax_",
-    "softplus",
-    "softshrink",
-    "softsign",
-    "solve",
-    "split",
-    "split_with_num",
-    "sqrt",
-    "sqrt_",
-    "square",
-    "squared_l2_norm",
-    "squeeze",
-    "squeeze_",
-    "stack",
-    "stanh",
-    "strided_slice",
-    "subtract",
-    "subtract_",
-    "sum",
-    "sum_outer",
-    "swiglu",
-    "swish",
-    "take_along_axis",
-    "tan",
-    "tan_",
-    "tanh",
-    "tanh_",
-    "tanh_shrink",
-    "thresholded_relu",
-    "thresholded_relu_",
-    "tile",
-    "topk",
-    "trace",
-    "transpose",
-    "transpose_",
-    "triangular_solve",
-    "tril",
-    "tril_",
-    "triu",
-    "triu_",
-    "trunc",
-    "trunc_",
-    "unbind",
-    "unfold",
-    "uniform",
-    "unsqueeze",
-    "unsqueeze_",
-    "unstack",
-    "where",
-    "where_",
-    "zero_unless",
-    "zeros",
-    "zeros_like",
-]
+from gradsmith.runtime.package import Package as _Package
 
 _package = _Package(
     __name__,
-    format=1,
-    modules={
+    format=2,
+    ops="""
+        abs abs_ acos acos_ acosh acosh_ adam_update_ add add_ add_n addmm addmm_ affine all
+        allclose amax amin any arange argmax argmin argsort asin asin_ asinh asinh_ assign
+        assign_ atan atan_ atan2 atanh atanh_ batch_norm bce_loss bce_loss_ bernoulli bincount
+        bitwise_and bitwise_and_ bitwise_not bitwise_not_ bitwise_or bitwise_or_ bitwise_xor
+        bitwise_xor_ bmm broadcast_tensors cast cast_ ceil ceil_ celu cholesky clip clip_ concat
+        conj conv2d conv2d_transpose conv2d_weight copysign copysign_ cos cos_ cosh cosh_ cross
+        cross_entropy_with_softmax cross_entropy_with_softmax_ cummax cummin cumprod cumprod_
+        cumsum cumsum_ det diag diag_embed diagonal dist divide divide_ dot dropout einsum
+        elementwise_pow elu elu_ embedding equal equal_ equal_all erf erf_ exp exp_ expand
+        expand_as expm1 expm1_ eye fill fill_ flatten flatten_ flip floor floor_ floor_divide
+        floor_divide_ fmax fmin fold frobenius_norm full full_like gather gather_nd gaussian
+        gelu greater_equal greater_equal_ greater_than greater_than_ group_norm hardshrink
+        hardsigmoid hardswish hardtanh hardtanh_ huber_loss imag index_add index_add_ index_put
+        index_put_ index_sample index_select instance_norm inverse isclose isfinite isinf isnan
+        kldiv_loss kron kthvalue label_mask label_smooth layer_norm leaky_relu leaky_relu_ lerp
+        lerp_ less_equal less_equal_ less_than less_than_ linear_scan linspace log log_ log10
+        log10_ log1p log1p_ log2 log2_ log_softmax logcumsumexp logical_and logical_and_
+        logical_not logical_not_ logical_or logical_or_ logical_xor logical_xor_ logit logit_
+        logsigmoid logsumexp masked_select matmul matrix_power max maximum mean mean_all
+        meshgrid min minimum mish momentum_update_ multi_dot multiply multiply_ mv neg neg_
+        nll_loss nonzero not_equal not_equal_ numel one_hot ones ones_like p_norm pad pad3d
+        pixel_shuffle pixel_unshuffle pool2d positions pow pow_ prelu prod put_along_axis
+        put_along_axis_ randint real reciprocal reciprocal_ reduce_as relu relu_ relu6 remainder
+        remainder_ repeat_interleave reshape reshape_ rms_norm roll round round_ rsqrt rsqrt_
+        scale scale_ scatter scatter_ scatter_nd_add searchsorted selu set_value_with_tensor
+        set_value_with_tensor_ sgd_update_ shape sigmoid sigmoid_
+        sigmoid_cross_entropy_with_logits sigmoid_cross_entropy_with_logits_ sign silu sin sin_
+        sinh sinh_ slice softmax softmax_ softplus softshrink softsign solve split
+        split_with_num sqrt sqrt_ square squared_l2_norm squeeze squeeze_ stack stanh
+        strided_slice subtract subtract_ sum sum_outer swiglu swish take_along_axis tan tan_
+        tanh tanh_ tanh_shrink thresholded_relu thresholded_relu_ tile topk trace transpose
+        transpose_ triangular_solve tril tril_ triu triu_ trunc trunc_ unbind unfold uniform
+        unsqueeze unsqueeze_ unstack where where_ zero_unless zeros zeros_like
+        """,
+    entries="""
+        abs acos acosh adam_update_ add add_n addmm affine all allclose amax amin any arange
+        argmax argmin argsort asin asinh assign atan atan2 atanh batch_norm bce_loss bernoulli
+        bincount bitwise_and bitwise_not bitwise_or bitwise_xor bmm broadcast_tensors cast ceil
+        celu cholesky clip concat conj conv2d conv2d_transpose conv2d_weight copysign cos cosh
+        cross cross_entropy_with_softmax cross_entropy_with_softmax_grad cummax cummin cumprod
+        cumsum det det_grad diag diag_embed diagonal diagonal_grad dist divide dot dropout
+        einsum elementwise_pow elu embedding embedding_grad equal equal_all erf exp expand
+        expand_as expm1 eye fill flatten flip floor floor_divide fmax fmin fold frobenius_norm
+        full full_like gather gather_grad gather_nd gather_nd_grad gaussian gelu gelu_grad
+        greater_equal greater_than group_norm hardshrink hardsigmoid hardswish hardtanh
+        huber_loss imag index_add index_put index_put_grad index_sample index_select
+        instance_norm inverse isclose isfinite isinf isnan kldiv_loss kron kthvalue label_mask
+        label_smooth layer_norm layer_norm_grad leaky_relu lerp less_equal less_than linear_scan
+        linspace log log10 log1p log2 log_softmax logcumsumexp logical_and logical_not
+        logical_or logical_xor logit logsigmoid logsumexp masked_select masked_select_grad
+        matmul matrix_power max maximum mean mean_all meshgrid min minimum mish momentum_update_
+        multi_dot multiply mv neg nll_loss nll_loss_grad nonzero not_equal numel one_hot ones
+        ones_like p_norm pad pad3d pad3d_grad pixel_shuffle pixel_unshuffle pool2d
+        pool2d_double_grad pool2d_grad positions pow prelu prod put_along_axis randint real
+        reciprocal reduce_as relu relu6 remainder repeat_interleave reshape reshape_grad
+        rms_norm roll round rsqrt scale scatter scatter_grad scatter_nd_add searchsorted selu
+        set_value_with_tensor sgd_update_ shape sigmoid sigmoid_cross_entropy_with_logits
+        sigmoid_double_grad sigmoid_grad sign silu sin sinh slice softmax softmax_grad softplus
+        softshrink softsign solve split split_with_num sqrt square squared_l2_norm squeeze stack
+        stanh strided_slice strided_slice_grad subtract sum sum_outer swiglu swish
+        take_along_axis take_along_axis_grad tan tanh tanh_shrink thresholded_relu tile topk
+        trace trace_grad transpose triangular_solve tril triu trunc unbind unfold uniform
+        unsqueeze unstack where zero_unless zeros zeros_like
+        """,
+    homes={
+        "gradsmith.oplib.activation": """
+            relu relu6 leaky_relu prelu thresholded_relu elu celu selu softshrink hardshrink
+            hardtanh hardsigmoid hardswish prelu_infer_meta nonzero_factor_infer_meta
+            prelu_infer_spmd slope_shape relu_reference relu6_reference leaky_relu_reference
+            prelu_reference thresholded_relu_reference elu_reference celu_reference selu_reference
+            softshrink_reference hardshrink_reference hardtanh_reference hardsigmoid_reference
+            hardswish_reference
+            """,
+        "gradsmith.oplib.arithmetic": """
+            add subtract multiply divide floor_divide remainder maximum minimum fmax fmin copysign
+            neg abs_ sign square reciprocal scale elementwise_pow pow_ lerp reduce_as pow_infer_meta
+            lerp_infer_meta reduce_as_infer_meta affine_infer_spmd reduce_as_infer_spmd
+            add_reference subtract_reference multiply_reference divide_reference
+            floor_divide_reference remainder_reference maximum_reference minimum_reference
+            fmax_reference fmin_reference copysign_reference neg_reference abs_reference
+            sign_reference square_reference reciprocal_reference scale_reference
+            elementwise_pow_reference pow_reference lerp_reference reduce_as_reference
+            """,
+        "gradsmith.oplib.channel_norm": """
+            group_norm instance_norm batch_norm group_norm_infer_meta instance_norm_infer_meta
+            batch_norm_infer_meta group_norm_rule instance_norm_rule batch_norm_rule channel_shape
+            dims_beside_channels count_per_channel grouped_shape dims_within_groups
+            uses_running_statistics group_norm_reference instance_norm_reference
+            batch_norm_reference
+            """,
+        "gradsmith.oplib.choose": """
+            clip zero_unless where clip_infer_meta where_infer_meta zero_unless_infer_meta
+            where_infer_spmd clip_reference zero_unless_reference where_reference
+            """,
+        "gradsmith.oplib.common": """
+            unchanged_infer_meta unchanged_check_axis_infer_meta unchanged_infer_meta_check_axis
+            elementwise_infer_meta numeric_infer_meta ordered_infer_meta real_infer_meta
+            real_and_imag_infer_meta general_unary_grad_infer_meta general_binary_grad_infer_meta
+            general_ternary_grad_infer_meta elementwise_unary_infer_spmd assign_infer_spmd
+            cast_infer_spmd full_like_infer_spmd pow_infer_spmd scale_infer_spmd triu_infer_spmd
+            elementwise_binary_infer_spmd lanes_rule lanes_with_indices_rule trailing_axes
+            inverse_permutation last_two_swapped accumulator is_complex is_infinite
+            """,
+        "gradsmith.oplib.compare": """
+            equal not_equal less_than less_equal greater_than greater_equal isfinite isinf isnan
+            logical_and logical_or logical_xor logical_not bitwise_and bitwise_or bitwise_xor
+            bitwise_not isclose allclose equal_all compare_infer_meta isfinite_infer_meta
+            value_compare_infer_meta logical_binary_infer_meta logical_not_infer_meta
+            bitwise_infer_meta all_value_compare_infer_meta compare_all_infer_meta
+            allclose_infer_spmd equal_all_infer_spmd equal_reference not_equal_reference
+            less_than_reference less_equal_reference greater_than_reference greater_equal_reference
+            isfinite_reference isinf_reference isnan_reference logical_and_reference
+            logical_or_reference logical_xor_reference logical_not_reference bitwise_and_reference
+            bitwise_or_reference bitwise_xor_reference bitwise_not_reference isclose_reference
+            allclose_reference equal_all_reference
+            """,
+        "gradsmith.oplib.conv": """
+            conv2d conv2d_transpose conv2d_weight conv_infer_meta conv2d_transpose_infer_meta
+            conv2d_weight_infer_meta conv2d_infer_spmd conv2d_transpose_rule conv2d_weight_rule
+            image_size explicit_paddings spilled_steps conv2d_reference conv2d_transpose_reference
+            conv2d_weight_reference
+            """,
+        "gradsmith.oplib.convert": """
+            assign cast conj real imag cast_infer_meta assign_reference cast_reference
+            conj_reference real_reference imag_reference
+            """,
+        "gradsmith.oplib.creation": """
+            full full_like fill eye arange_tensor linspace create_infer_meta create_like_infer_meta
+            eye_infer_meta arange_tensor_infer_meta linspace_infer_meta full_reference
+            zeros_reference ones_reference full_like_reference fill_reference zeros_like_reference
+            ones_like_reference eye_reference arange_reference linspace_reference
+            """,
+        "gradsmith.oplib.cross_entropy": """
+            label_mask cross_entropy_with_softmax cross_entropy_with_softmax_grad
+            label_mask_infer_meta cross_entropy_with_softmax_infer_meta label_mask_infer_spmd
+            cross_entropy_with_softmax_infer_spmd label_mask_reference
+            cross_entropy_with_softmax_reference
+            """,
+        "gradsmith.oplib.diagonal": """
+            diagonal diagonal_grad diag_embed diag trace trace_grad tril triu diagonal_infer_meta
+            diag_embed_infer_meta diag_infer_meta trace_infer_meta tril_infer_meta triu_infer_meta
+            diagonal_rule diagonal_grad_rule diag_embed_rule trace_rule diagonal_reference
+            diag_embed_reference diag_reference trace_reference tril_reference triu_reference
+            """,
+        "gradsmith.oplib.einsum": """
+            einsum einsum_infer_meta einsum_rule einsum_adjoints einsum_reference
+            """,
+        "gradsmith.oplib.elementary": """
+            sqrt exp expm1 log log2 log10 log1p sin cos tan asin acos atan atan2 sinh cosh tanh
+            asinh acosh atanh ceil floor trunc round_ rsqrt erf logit atan2_infer_meta
+            sqrt_reference exp_reference expm1_reference log_reference log2_reference
+            log10_reference log1p_reference sin_reference cos_reference tan_reference asin_reference
+            acos_reference atan_reference atan2_reference sinh_reference cosh_reference
+            tanh_reference asinh_reference acosh_reference atanh_reference ceil_reference
+            floor_reference trunc_reference round_reference rsqrt_reference erf_reference
+            logit_reference
+            """,
+        "gradsmith.oplib.embedding": """
+            embedding embedding_grad one_hot embedding_infer_meta one_hot_infer_meta
+            embedding_infer_spmd embedding_infer_spmd_unsupport_vocab_parallel
+            embedding_grad_infer_spmd one_hot_infer_spmd_dynamic embedding_reference
+            one_hot_reference
+            """,
+        "gradsmith.oplib.gates": """
+            sigmoid sigmoid_grad sigmoid_double_grad logsigmoid silu swish swiglu gelu gelu_grad
+            softplus mish softsign stanh tanh_shrink swiglu_infer_meta swiglu_infer_spmd
+            sigmoid_reference logsigmoid_reference silu_reference swish_reference swiglu_reference
+            gelu_reference softplus_reference mish_reference softsign_reference stanh_reference
+            tanh_shrink_reference
+            """,
+        "gradsmith.oplib.indexing": """
+            gather index_select gather_grad gather_nd gather_nd_grad take_along_axis
+            take_along_axis_grad index_sample masked_select masked_select_grad nonzero bincount
+            gather_infer_meta index_select_infer_meta gather_nd_infer_meta
+            take_along_axis_infer_meta index_sample_infer_meta masked_select_infer_meta
+            non_zero_infer_meta bincount_infer_meta gather_rule gather_grad_rule
+            gather_nd_infer_spmd gather_nd_grad_rule take_along_axis_rule take_along_axis_grad_rule
+            gather_reference index_select_reference gather_nd_reference take_along_axis_reference
+            index_sample_reference masked_select_reference nonzero_reference bincount_reference
+            """,
+        "gradsmith.oplib.join": """
+            add_n concat stack split split_with_num unbind unstack add_n_infer_meta
+            concat_infer_meta stack_infer_meta split_infer_meta split_with_num_infer_meta
+            unbind_infer_meta unstack_infer_meta concat_infer_spmd_dynamic stack_infer_spmd
+            split_infer_spmd_dynamic split_with_num_infer_spmd_dynamic unbind_infer_spmd_dynamic
+            add_n_impl add_n_reference concat_reference stack_reference split_reference
+            split_with_num_reference unbind_reference unstack_reference
+            """,
+        "gradsmith.oplib.layer_norm": """
+            layer_norm layer_norm_grad rms_norm layer_norm_infer_meta rms_norm_infer_meta
+            layer_norm_infer_spmd layer_norm_reference rms_norm_reference
+            """,
+        "gradsmith.oplib.losses": """
+            bce_loss huber_loss kldiv_loss sigmoid_cross_entropy_with_logits nll_loss nll_loss_grad
+            label_smooth bce_loss_infer_meta huber_loss_infer_meta kl_div_infer_meta
+            sigmoid_cross_entropy_with_logits_infer_meta nll_loss_raw_infer_meta
+            label_smooth_infer_meta kldiv_loss_rule sigmoid_cross_entropy_rule nll_loss_rule
+            nll_loss_grad_rule label_smooth_rule bce_loss_reference huber_loss_reference
+            kldiv_loss_reference sigmoid_cross_entropy_with_logits_reference nll_loss_reference
+            label_smooth_reference
+            """,
+        "gradsmith.oplib.matmul": """
+            matmul affine bmm sum_outer matmul_infer_meta affine_infer_meta bmm_infer_meta
+            sum_outer_infer_meta matmul_infer_spmd sum_outer_infer_spmd matmul_reference
+            affine_reference bmm_reference sum_outer_reference
+            """,
+        "gradsmith.oplib.norms": """
+            logsumexp frobenius_norm p_norm squared_l2_norm dist logsumexp_infer_meta
+            frobenius_norm_infer_meta p_norm_infer_meta squared_l2_norm_infer_meta dist_infer_meta
+            logsumexp_infer_spmd p_norm_infer_spmd squared_l2_norm_infer_spmd dist_rule
+            logsumexp_reference frobenius_norm_reference p_norm_reference squared_l2_norm_reference
+            dist_reference
+            """,
+        "gradsmith.oplib.padding": """
+            pad pad3d pad3d_grad pad_infer_meta pad3d_infer_meta pad_rule pad_infer_spmd_dynamic
+            pad3d_rule pad_reference pad3d_reference
+            """,
+        "gradsmith.oplib.patches": """
+            unfold fold pixel_shuffle pixel_unshuffle unfold_infer_meta fold_infer_meta
+            pixel_shuffle_infer_meta pixel_unshuffle_infer_meta unfold_rule fold_rule
+            pixel_shuffle_rule pixel_unshuffle_rule unfold_reference fold_reference
+            pixel_shuffle_reference pixel_unshuffle_reference
+            """,
+        "gradsmith.oplib.pool": """
+            pool2d pool2d_grad pool2d_tangent pool2d_infer_meta pool2d_rule pool2d_grad_rule
+            pool2d_reference
+            """,
+        "gradsmith.oplib.products": """
+            multi_dot addmm mv dot kron cross multi_dot_infer_meta addmm_infer_meta mv_infer_meta
+            dot_infer_meta kron_infer_meta cross_infer_meta multi_dot_rule addmm_rule kron_rule
+            cross_rule kron_blocks multi_dot_reference addmm_reference mv_reference dot_reference
+            kron_reference cross_reference
+            """,
+        "gradsmith.oplib.random": """
+            uniform gaussian randint bernoulli dropout uniform_random_infer_meta gaussian_infer_meta
+            randint_infer_meta bernoulli_infer_meta dropout_infer_meta dropout_infer_spmd
+            dropout_factor
+            """,
+        "gradsmith.oplib.rearrange": """
+            expand expand_as tile flip roll repeat_interleave meshgrid broadcast_tensors
+            expand_infer_meta expand_as_infer_meta tile_infer_meta flip_infer_meta roll_infer_meta
+            repeat_interleave_infer_meta meshgrid_infer_meta broadcast_tensors_infer_meta
+            tile_infer_spmd_dynamic flip_infer_spmd roll_rule repeat_interleave_rule meshgrid_rule
+            tile_grad expand_reference expand_as_reference tile_reference flip_reference
+            roll_reference repeat_interleave_reference meshgrid_reference
+            broadcast_tensors_reference
+            """,
+        "gradsmith.oplib.reduce": """
+            sum_ mean mean_all prod_ max_ amax min_ amin all_ any_ argmax argmin positions
+            reduce_infer_meta reduce_int_array_axis_infer_meta reduce_int_array_axis_infer_meta_base
+            sum_infer_meta mean_all_infer_meta prod_infer_meta extremum_infer_meta
+            logical_reduce_infer_meta arg_min_max_infer_meta positions_infer_meta
+            reduction_whole_infer_spmd reduction_sum_infer_spmd_dynamic
+            reduction_mean_infer_spmd_dynamic reduction_max_infer_spmd_dynamic
+            reduction_min_infer_spmd_dynamic reduction_all_infer_spmd_dynamic
+            argmax_infer_spmd_dynamic positions_infer_spmd dropped_axes mean_weight reduced_last
+            rows_shape sum_reference mean_reference mean_all_reference prod_reference max_reference
+            amax_reference min_reference amin_reference all_reference any_reference argmax_reference
+            argmin_reference positions_reference
+            """,
+        "gradsmith.oplib.scan": """
+            cumsum cumprod logcumsumexp cummax cummin linear_scan cum_scalar_axis_infer_meta
+            cum_infer_meta cum_with_indices_infer_meta linear_scan_infer_meta
+            cum_sum_infer_spmd_dynamic linear_scan_rule cumsum_reference cumprod_reference
+            logcumsumexp_reference cummax_reference cummin_reference linear_scan_reference
+            """,
+        "gradsmith.oplib.scatter": """
+            index_add scatter_nd_add scatter scatter_grad index_put index_put_grad put_along_axis
+            index_add_infer_meta scatter_nd_add_infer_meta scatter_infer_meta
+            scatter_grad_infer_meta index_put_infer_meta put_along_axis_infer_meta index_add_rule
+            scatter_nd_add_infer_spmd scatter_infer_spmd index_put_rule put_along_axis_rule
+            index_add_reference scatter_nd_add_reference scatter_reference index_put_reference
+            put_along_axis_reference
+            """,
+        "gradsmith.oplib.shape": """
+            reshape reshape_grad flatten squeeze unsqueeze transpose numel shape reshape_infer_meta
+            grad_same_with_x_infer_meta flatten_infer_meta squeeze_infer_meta unsqueeze_infer_meta
+            transpose_infer_meta numel_infer_meta shape_infer_meta reshape_infer_spmd
+            reshape_grad_infer_spmd flatten_infer_spmd squeeze_infer_spmd unsqueeze_infer_spmd
+            transpose_infer_spmd numel_infer_spmd reshape_reference flatten_reference
+            squeeze_reference unsqueeze_reference transpose_reference numel_reference
+            shape_reference
+            """,
+        "gradsmith.oplib.slicing": """
+            strided_slice strided_slice_grad slice_ set_value_with_tensor strided_slice_infer_meta
+            slice_raw_infer_meta set_value_infer_meta set_value_with_tensor_infer_meta
+            strided_slice_infer_spmd_dynamic strided_slice_grad_infer_spmd_dynamic
+            slice_infer_spmd_dynamic set_value_infer_spmd assigned_shape strided_slice_reference
+            slice_reference set_value_with_tensor_reference
+            """,
+        "gradsmith.oplib.softmax": """
+            softmax softmax_grad log_softmax softmax_infer_meta softmax_infer_spmd softmax_reference
+            log_softmax_reference
+            """,
+        "gradsmith.oplib.solvers": """
+            inverse determinant determinant_grad matrix_power triangular_solve solve cholesky
+            inverse_infer_meta det_infer_meta matrix_power_infer_meta triangular_solve_infer_meta
+            solve_infer_meta cholesky_infer_meta solve_rule solves_vectors inverse_reference
+            det_reference matrix_power_reference triangular_solve_reference solve_reference
+            cholesky_reference
+            """,
+        "gradsmith.oplib.sort": """
+            argsort topk kthvalue searchsorted argsort_infer_meta top_k_infer_meta
+            kthvalue_infer_meta searchsorted_infer_meta topk_rule kthvalue_rule searchsorted_rule
+            argsort_reference topk_reference kthvalue_reference searchsorted_reference
+            """,
+        "gradsmith.oplib.update": """
+            sgd_update momentum_update adam_update sgd_update_infer_meta momentum_update_infer_meta
+            adam_update_infer_meta sgd_update_reference momentum_update_reference
+            adam_update_reference
+            """,
+    },
+)
+_package.add_methods(
+    """
+    abs abs_ acos acos_ acosh acosh_ adam_update_ add add_ addmm addmm_ affine all allclose
+    amax amin any arange argmax argmin argsort asin asin_ asinh asinh_ assign assign_ atan
+    atan_ atan2 atanh atanh_ batch_norm bce_loss bce_loss_ bernoulli bincount bitwise_and
+    bitwise_and_ bitwise_not bitwise_not_ bitwise_or bitwise_or_ bitwise_xor bitwise_xor_
+    bmm cast cast_ ceil ceil_ celu cholesky clip clip_ conj conv2d conv2d_transpose
+    conv2d_weight copysign copysign_ cos cos_ cosh cosh_ cross cross_entropy_with_softmax
+    cross_entropy_with_softmax_ cummax cummin cumprod cumprod_ cumsum cumsum_ det diag
+    diag_embed diagonal dist divide divide_ dot dropout elementwise_pow elu elu_ embedding
+    equal equal_ equal_all erf erf_ exp exp_ expand expand_as expm1 expm1_ fill fill_
+    flatten flatten_ flip floor floor_ floor_divide floor_divide_ fmax fmin fold
+    frobenius_norm full_like gather gather_nd gelu greater_equal greater_equal_ greater_than
+    greater_than_ group_norm hardshrink hardsigmoid hardswish hardtanh hardtanh_ huber_loss
+    imag index_add index_add_ index_put index_put_ index_sample index_select instance_norm
+    inverse isclose isfinite isinf isnan kldiv_loss kron kthvalue label_mask label_smooth
+    layer_norm leaky_relu leaky_relu_ lerp lerp_ less_equal less_equal_ less_than less_than_
+    linear_scan linspace log log_ log10 log10_ log1p log1p_ log2 log2_ log_softmax
+    logcumsumexp logical_and logical_and_ logical_not logical_not_ logical_or logical_or_
+    logical_xor logical_xor_ logit logit_ logsigmoid logsumexp masked_select matmul
+    matrix_power max maximum mean mean_all min minimum mish momentum_update_ multiply
+    multiply_ mv neg neg_ nll_loss nonzero not_equal not_equal_ numel one_hot ones_like
+    p_norm pad pad3d pixel_shuffle pixel_unshuffle pool2d positions pow pow_ prelu prod
+    put_along_axis put_along_axis_ real reciprocal reciprocal_ reduce_as relu relu_ relu6
+    remainder remainder_ repeat_interleave reshape reshape_ rms_norm roll round round_ rsqrt
+    rsqrt_ scale scale_ scatter scatter_ scatter_nd_add searchsorted selu
+    set_value_with_tensor set_value_with_tensor_ sgd_update_ shape sigmoid sigmoid_
+    sigmoid_cross_entropy_with_logits sigmoid_cross_entropy_with_logits_ sign silu sin sin_
+    sinh sinh_ slice softmax softmax_ softplus softshrink softsign solve split
+    split_with_num sqrt sqrt_ square squared_l2_norm squeeze squeeze_ stanh strided_slice
+    subtract subtract_ sum sum_outer swiglu swish take_along_axis tan tan_ tanh tanh_
+    tanh_shrink thresholded_relu thresholded_relu_ tile topk trace transpose transpose_
+    triangular_solve tril tril_ triu triu_ trunc trunc_ unbind unfold unsqueeze unsqueeze_
+    unstack where where_ zero_unless zeros_like
+    """,
+    aliases={"clone": "assign", "astype": "cast", "conjugate": "conj"},
+    operators={
         "abs": "abs",
-        "abs_": "abs",
-        "acos": "acos",
-        "acos_": "acos",
-        "acosh": "acosh",
-        "acosh_": "acosh",
-        "adam_update_": "adam_update_",
         "add": "add",
-        "add_": "add",
-        "add_n": "add_n",
-        "addmm": "addmm",
-        "addmm_": "addmm",
-        "affine": "affine",
-        "all": "all",
-        "allclose": "allclose",
-        "amax": "amax",
-        "amin": "amin",
-        "any": "any",
-        "arange": "arange",
-        "argmax": "argmax",
-        "argmin": "argmin",
-        "argsort": "argsort",
-        "asin": "asin",
-        "asin_": "asin",
-        "asinh": "asinh",
-        "asinh_": "asinh",
-        "assign": "assign",
-        "assign_": "assign",
-        "atan": "atan",
-        "atan_": "atan",
-        "atan2": "atan2",
-        "atanh": "atanh",
-        "atanh_": "atanh",
-        "batch_norm": "batch_norm",
-        "bce_loss": "bce_loss",
-        "bce_loss_": "bce_loss",
-        "bernoulli": "bernoulli",
-        "bincount": "bincount",
-        "bitwise_and": "bitwise_and",
-        "bitwise_and_": "bitwise_and",
-        "bitwise_not": "bitwise_not",
-        "bitwise_not_": "bitwise_not",
-        "bitwise_or": "bitwise_or",
-        "bitwise_or_": "bitwise_or",
-        "bitwise_xor": "bitwise_xor",
-        "bitwise_xor_": "bitwise_xor",
-        "bmm": "bmm",
-        "broadcast_tensors": "broadcast_tensors",
-        "cast": "cast",
-        "cast_": "cast",
-        "ceil": "ceil",
-        "ceil_": "ceil",
-        "celu": "celu",
-        "cholesky": "cholesky",
-        "clip": "clip",
-        "clip_": "clip",
-        "concat": "concat",
-        "conj": "conj",
-        "conv2d": "conv2d",
-        "conv2d_transpose": "conv2d_transpose",
-        "conv2d_weight": "conv2d_weight",
-        "copysign": "copysign",
-        "copysign_": "copysign",
-        "cos": "cos",
-        "cos_": "cos",
-        "cosh": "cosh",
-        "cosh_": "cosh",
-        "cross": "cross",
-        "cross_entropy_with_softmax": "cross_entropy_with_softmax",
-        "cross_entropy_with_softmax_": "cross_entropy_with_softmax",
-        "cross_entropy_with_softmax_grad": "cross_entropy_with_softmax_grad",
-        "cummax": "cummax",
-        "cummin": "cummin",
-        "cumprod": "cumprod",
-        "cumprod_": "cumprod",
-        "cumsum": "cumsum",
-        "cumsum_": "cumsum",
-        "det": "det",
-        "det_grad": "det_grad",
-        "diag": "diag",
-        "diag_embed": "diag_embed",
-        "diagonal": "diagonal",
-        "diagonal_grad": "diagonal_grad",
-        "dist": "dist",
-        "divide": "divide",
-        "divide_": "divide",
-        "dot": "dot",
-        "dropout": "dropout",
-        "einsum": "einsum",
-        "elementwise_pow": "elementwise_pow",
-        "elu": "elu",
-        "elu_": "elu",
-        "embedding": "embedding",
-        "embedding_grad": "embedding_grad",
-        "equal": "equal",
-        "equal_": "equal",
-        "equal_all": "equal_all",
-        "erf": "erf",
-        "erf_": "erf",
-        "exp": "exp",
-        "exp_": "exp",
-        "expand": "expand",
-        "expand_as": "expand_as",
-        "expm1": "expm1",
-        "expm1_": "expm1",
-        "eye": "eye",
-        "fill": "fill",
-        "fill_": "fill",
-        "flatten": "flatten",
-        "flatten_": "flatten",
-        "flip": "flip",
-        "floor": "floor",
-        "floor_": "floor",
-        "floor_divide": "floor_divide",
-        "floor_divide_": "floor_divide",
-        "fmax": "fmax",
-        "fmin": "fmin",
-        "fold": "fold",
-        "frobenius_norm": "frobenius_norm",
-        "full": "full",
-        "full_like": "full_like",
-        "gather": "gather",
-        "gather_grad": "gather_grad",
-        "gather_nd": "gather_nd",
-        "gather_nd_grad": "gather_nd_grad",
-        "gaussian": "gaussian",
-        "gelu": "gelu",
-        "gelu_grad": "gelu_grad",
-        "greater_equal": "greater_equal",
-        "greater_equal_": "greater_equal",
-        "greater_than": "greater_than",
-        "greater_than_": "greater_than",
-        "group_norm": "group_norm",
-        "hardshrink": "hardshrink",
-        "hardsigmoid": "hardsigmoid",
-        "hardswish": "hardswish",
-        "hardtanh": "hardtanh",
-        "hardtanh_": "hardtanh",
-        "huber_loss": "huber_loss",
-        "imag": "imag",
-        "index_add": "index_add",
-        "index_add_": "index_add",
-        "index_put": "index_put",
-        "index_put_": "index_put",
-        "index_put_grad": "index_put_grad",
-        "index_sample": "index_sample",
-        "index_select": "index_select",
-        "instance_norm": "instance_norm",
-        "inverse": "inverse",
-        "isclose": "isclose",
-        "isfinite": "isfinite",
-        "isinf": "isinf",
-        "isnan": "isnan",
-        "kldiv_loss": "kldiv_loss",
-        "kron": "kron",
-        "kthvalue": "kthvalue",
-        "label_mask": "label_mask",
-        "label_smooth": "label_smooth",
-        "layer_norm": "layer_norm",
-        "layer_norm_grad": "layer_norm_grad",
-        "leaky_relu": "leaky_relu",
-        "leaky_relu_": "leaky_relu",
-        "lerp": "lerp",
-        "lerp_": "lerp",
-        "less_equal": "less_equal",
-        "less_equal_": "less_equal",
-        "less_than": "less_than",
-        "less_than_": "less_than",
-        "linear_scan": "linear_scan",
-        "linspace": "linspace",
-        "log": "log",
-        "log_": "log",
-        "log10": "log10",
-        "log10_": "log10",
-        "log1p": "log1p",
-        "log1p_": "log1p",
-        "log2": "log2",
-        "log2_": "log2",
-        "log_softmax": "log_softmax",
-        "logcumsumexp": "logcumsumexp",
-        "logical_and": "logical_and",
-        "logical_and_": "logical_and",
-        "logical_not": "logical_not",
-        "logical_not_": "logical_not",
-        "logical_or": "logical_or",
-        "logical_or_": "logical_or",
-        "logical_xor": "logical_xor",
-        "logical_xor_": "logical_xor",
-        "logit": "logit",
-        "logit_": "logit",
-        "logsigmoid": "logsigmoid",
-        "logsumexp": "logsumexp",
-        "masked_select": "masked_select",
-        "masked_select_grad": "masked_select_grad",
+        "and": "bitwise_and",
+        "invert": "bitwise_not",
+        "or": "bitwise_or",
+        "xor": "bitwise_xor",
+        "truediv": "divide",
+        "pow": "elementwise_pow",
+        "eq": "equal",
+        "floordiv": "floor_divide",
+        "ge": "greater_equal",
+        "gt": "greater_than",
+        "le": "less_equal",
+        "lt": "less_than",
         "matmul": "matmul",
-        "matrix_power": "matrix_power",
-        "max": "max",
-        "maximum": "maximum",
-        "mean": "mean",
-        "mean_all": "mean_all",
-        "meshgrid": "meshgrid",
-        "min": "min",
-        "minimum": "minimum",
-        "mish": "mish",
-        "momentum_update_": "momentum_update_",
-        "multi_dot": "multi_dot",
-        "multiply": "multiply",
-        "multiply_": "multiply",
-        "mv": "mv",
+        "mul": "multiply",
         "neg": "neg",
-        "neg_": "neg",
-        "nll_loss": "nll_loss",
-        "nll_loss_grad": "nll_loss_grad",
-        "nonzero": "nonzero",
-        "not_equal": "not_equal",
-        "not_equal_": "not_equal",
-        "numel": "numel",
-        "one_hot": "one_hot",
-        "ones": "ones",
-        "ones_like": "ones_like",
-        "p_norm": "p_norm",
-        "pad": "pad",
-        "pad3d": "pad3d",
-        "pad3d_grad": "pad3d_grad",
-        "pixel_shuffle": "pixel_shuffle",
-        "pixel_unshuffle": "pixel_unshuffle",
-        "pool2d": "pool2d",
-        "pool2d_double_grad": "pool2d_double_grad",
-        "pool2d_grad": "pool2d_grad",
-        "positions": "positions",
-        "pow": "pow",
-        "pow_": "pow",
-        "prelu": "prelu",
-        "prod": "prod",
-        "put_along_axis": "put_along_axis",
-        "put_along_axis_": "put_along_axis",
-        "randint": "randint",
-        "real": "real",
-        "reciprocal": "reciprocal",
-        "reciprocal_": "reciprocal",
-        "reduce_as": "reduce_as",
-        "relu": "relu",
-        "relu_": "relu",
-        "relu6": "relu6",
-        "remainder": "remainder",
-        "remainder_": "remainder",
-        "repeat_interleave": "repeat_interleave",
-        "reshape": "reshape",
-        "reshape_": "reshape",
-        "reshape_grad": "reshape_grad",
-        "rms_norm": "rms_norm",
-        "roll": "roll",
-        "round": "round",
-        "round_": "round",
-        "rsqrt": "rsqrt",
-        "rsqrt_": "rsqrt",
-        "scale": "scale",
-        "scale_": "scale",
-        "scatter": "scatter",
-        "scatter_": "scatter",
-        "scatter_grad": "scatter_grad",
-        "scatter_nd_add": "scatter_nd_add",
-        "searchsorted": "searchsorted",
-        "selu": "selu",
-        "set_value_with_tensor": "set_value_with_tensor",
-        "set_value_with_tensor_": "set_value_with_tensor",
-        "sgd_update_": "sgd_update_",
-        "shape": "shape",
-        "sigmoid": "sigmoid",
-        "sigmoid_": "sigmoid",
-        "sigmoid_cross_entropy_with_logits": "sigmoid_cross_entropy_with_logits",
-        "sigmoid_cross_entropy_with_logits_": "sigmoid_cross_entropy_with_logits",
-        "sigmoid_double_grad": "sigmoid_double_grad",
-        "sigmoid_grad": "sigmoid_grad",
-        "sign": "sign",
-        "silu": "silu",
-        "sin": "sin",
-        "sin_": "sin",
-        "sinh": "sinh",
-        "sinh_": "sinh",
-        "slice": "slice",
-        "softmax": "softmax",
-        "softmax_": "softmax",
-        "softmax_grad": "softmax_grad",
-        "softplus": "softplus",
-        "softshrink": "softshrink",
-        "softsign": "softsign",
-        "solve": "solve",
-        "split": "split",
-        "split_with_num": "split_with_num",
-        "sqrt": "sqrt",
-        "sqrt_": "sqrt",
-        "square": "square",
-        "squared_l2_norm": "squared_l2_norm",
-        "squeeze": "squeeze",
-        "squeeze_": "squeeze",
-        "stack": "stack",
-        "stanh": "stanh",
-        "strided_slice": "strided_slice",
-        "strided_slice_grad": "strided_slice_grad",
-        "subtract": "subtract",
-        "subtract_": "subtract",
-        "sum": "sum",
-        "sum_outer": "sum_outer",
-        "swiglu": "swiglu",
-        "swish": "swish",
-        "take_along_axis": "take_along_axis",
-        "take_along_axis_grad": "take_along_axis_grad",
-        "tan": "tan",
-        "tan_": "tan",
-        "tanh": "tanh",
-        "tanh_": "tanh",
-        "tanh_shrink": "tanh_shrink",
-        "thresholded_relu": "thresholded_relu",
-        "thresholded_relu_": "thresholded_relu",
-        "tile": "tile",
-        "topk": "topk",
-        "trace": "trace",
-        "trace_grad": "trace_grad",
-        "transpose": "transpose",
-        "transpose_": "transpose",
-        "triangular_solve": "triangular_solve",
-        "tril": "tril",
-        "tril_": "tril",
-        "triu": "triu",
-        "triu_": "triu",
-        "trunc": "trunc",
-        "trunc_": "trunc",
-        "unbind": "unbind",
-        "unfold": "unfold",
-        "uniform": "uniform",
-        "unsqueeze": "unsqueeze",
-        "unsqueeze_": "unsqueeze",
-        "unstack": "unstack",
-        "where": "where",
-        "where_": "where",
-        "zero_unless": "zero_unless",
-        "zeros": "zeros",
-        "zeros_like": "zeros_like",
+        "ne": "not_equal",
+        "mod": "remainder",
+        "sub": "subtract",
     },
 )
 __getattr__ = _package.load
 
 
 def __dir__() -> _typing.Sequence[str]:
-    return __all__
+    return _package.ops
 
 
-from . import methods as methods  # noqa: E402
-
-if _typing.TYPE_CHECKING:
-    from ._abs import abs
-    from ._abs import abs_
-    from ._acos import acos
-    from ._acos import acos_
-    from ._acosh import acosh
-    from ._acosh import acosh_
-    from ._adam_update_ import adam_update_
-    from ._add import add
-    from ._add import add_
-    from ._add_n import add_n
-    from ._addmm import addmm
-    from ._addmm import addmm_
-    from ._affine import affine
-    from ._all import all
-    from ._allclose import allclose
-    from ._amax import amax
-    from ._amin import amin
-    from ._any import any
-    from ._arange import arange
-    from ._argmax import argmax
-    from ._argmin import argmin
-    from ._argsort import argsort
-    from ._asin import asin
-    from ._asin import asin_
-    from ._asinh import asinh
-    from ._asinh import asinh_
-    from ._assign import assign
-    from ._assign import assign_
-    from ._atan import atan
-    from ._atan import atan_
-    from ._atan2 import atan2
-    from ._atanh import atanh
-    from ._atanh import atanh_
-    from ._batch_norm import batch_norm
-    from ._bce_loss import bce_loss
-    from ._bce_loss import bce_loss_
-    from ._bernoulli import bernoulli
-    from ._bincount import bincount
-    from ._bitwise_and import bitwise_and
-    from ._bitwise_and import bitwise_and_
-    from ._bitwise_not import bitwise_not
-    from ._bitwise_not import bitwise_not_
-    from ._bitwise_or import bitwise_or
-    from ._bitwise_or import bitwise_or_
-    from ._bitwise_xor import bitwise_xor
-    from ._bitwise_xor import bitwise_xor_
-    from ._bmm import bmm
-    from ._broadcast_tensors import broadcast_tensors
-    from ._cast import cast
-    from ._cast import cast_
-    from ._ceil import ceil
-    from ._ceil import ceil_
-    from ._celu import celu
-    from ._cholesky import cholesky
-    from ._clip import clip
-    from ._clip import clip_
-    from ._concat import concat
-    from ._conj import conj
-    from ._conv2d import conv2d
-    from ._conv2d_transpose import conv2d_transpose
-    from ._conv2d_weight import conv2d_weight
-    from ._copysign import copysign
-    from ._copysign import copysign_
-    from ._cos import cos
-    from ._cos import cos_
-    from ._cosh import cosh
-    from ._cosh import cosh_
-    from ._cross import cross
-    from ._cross_entropy_with_softmax import cross_entropy_with_softmax
-    from ._cross_entropy_with_softmax import cross_entropy_with_softmax_
-    from ._cummax import cummax
-    from ._cummin import cummin
-    from ._cumprod import cumprod
-    from ._cumprod import cumprod_
-    from ._cumsum import cumsum
-    from ._cumsum import cumsum_
-    from ._det import det
-    from ._diag import diag
-    from ._diag_embed import diag_embed
-    from ._diagonal import diagonal
-    from ._dist import dist
-    from ._divide import divide
-    from ._divide import divide_
-    from ._dot import dot
-    from ._dropout import dropout
-    from ._einsum import einsum
-    from ._elementwise_pow import elementwise_pow
-    from ._elu import elu
-    from ._elu import elu_
-    from ._embedding import embedding
-    from ._equal import equal
-    from ._equal import equal_
-    from ._equal_all import equal_all
-    from ._erf import erf
-    from ._erf import erf_
-    from ._exp import exp
-    from ._exp import exp_
-    from ._expand import expand
-    from ._expand_as import expand_as
-    from ._expm1 import expm1
-    from ._expm1 import expm1_
-    from ._eye import eye
-    from ._fill import fill
-    from ._fill import fill_
-    from ._flatten import flatten
-    from ._flatten import flatten_
-    from ._flip import flip
-    from ._floor import floor
-    from ._floor import floor_
-    from ._floor_divide import floor_divide
-    from ._floor_divide import floor_divide_
-    from ._fmax import fmax
-    from ._fmin import fmin
-    from ._fold import fold
-    from ._frobenius_norm import frobenius_norm
-    from ._full import full
-    from ._full_like import full_like
-    from ._gather import gather
-    from ._gather_nd import gather_nd
-    from ._gaussian import gaussian
-    from ._gelu import gelu
-    from ._greater_equal import greater_equal
-    from ._greater_equal import greater_equal_
-    from ._greater_than import greater_than
-    from ._greater_than import greater_than_
-    from ._group_norm import group_norm
-    from ._hardshrink import hardshrink
-    from ._hardsigmoid import hardsigmoid
-    from ._hardswish import hardswish
-    from ._hardtanh import hardtanh
-    from ._hardtanh import hardtanh_
-    from ._huber_loss import huber_loss
-    from ._imag import imag
-    from ._index_add import index_add
-    from ._index_add import index_add_
-    from ._index_put import index_put
-    from ._index_put import index_put_
-    from ._index_sample import index_sample
-    from ._index_select import index_select
-    from ._instance_norm import instance_norm
-    from ._inverse import inverse
-    from ._isclose import isclose
-    from ._isfinite import isfinite
-    from ._isinf import isinf
-    from ._isnan import isnan
-    from ._kldiv_loss import kldiv_loss
-    from ._kron import kron
-    from ._kthvalue import kthvalue
-    from ._label_mask import label_mask
-    from ._label_smooth import label_smooth
-    from ._layer_norm import layer_norm
-    from ._leaky_relu import leaky_relu
-    from ._leaky_relu import leaky_relu_
-    from ._lerp import lerp
-    from ._lerp import lerp_
-    from ._less_equal import less_equal
-    from ._less_equal import less_equal_
-    from ._less_than import less_than
-    from ._less_than import less_than_
-    from ._linear_scan import linear_scan
-    from ._linspace import linspace
-    from ._log import log
-    from ._log import log_
-    from ._log10 import log10
-    from ._log10 import log10_
-    from ._log1p import log1p
-    from ._log1p import log1p_
-    from ._log2 import log2
-    from ._log2 import log2_
-    from ._log_softmax import log_softmax
-    from ._logcumsumexp import logcumsumexp
-    from ._logical_and import logical_and
-    from ._logical_and import logical_and_
-    from ._logical_not import logical_not
-    from ._logical_not import logical_not_
-    from ._logical_or import logical_or
-    from ._logical_or import logical_or_
-    from ._logical_xor import logical_xor
-    from ._logical_xor import logical_xor_
-    from ._logit import logit
-    from ._logit import logit_
-    from ._logsigmoid import logsigmoid
-    from ._logsumexp import logsumexp
-    from ._masked_select import masked_select
-    from ._matmul import matmul
-    from ._matrix_power import matrix_power
-    from ._max import max
-    from ._maximum import maximum
-    from ._mean import mean
-    from ._mean_all import mean_all
-    from ._meshgrid import meshgrid
-    from ._min import min
-    from ._minimum import minimum
-    from ._mish import mish
-    from ._momentum_update_ import momentum_update_
-    from ._multi_dot import multi_dot
-    from ._multiply import multiply
-    from ._multiply import multiply_
-    from ._mv import mv
-    from ._neg import neg
-    from ._neg import neg_
-    from ._nll_loss import nll_loss
-    from ._nonzero import nonzero
-    from ._not_equal import not_equal
-    from ._not_equal import not_equal_
-    from ._numel import numel
-    from ._one_hot import one_hot
-    from ._ones import ones
-    from ._ones_like import ones_like
-    from ._p_norm import p_norm
-    from ._pad import pad
-    from ._pad3d import pad3d
-    from ._pixel_shuffle import pixel_shuffle
-    from ._pixel_unshuffle import pixel_unshuffle
-    from ._pool2d import pool2d
-    from ._positions import positions
-    from ._pow import pow
-    from ._pow import pow_
-    from ._prelu import prelu
-    from ._prod import prod
-    from ._put_along_axis import put_along_axis
-    from ._put_along_axis import put_along_axis_
-    from ._randint import randint
-    from ._real import real
-    from ._reciprocal import reciprocal
-    from ._reciprocal import reciprocal_
-    from ._reduce_as import reduce_as
-    from ._relu import relu
-    from ._relu import relu_
-    from ._relu6 import relu6
-    from ._remainder import remainder
-    from ._remainder import remainder_
-    from ._repeat_interleave import repeat_interleave
-    from ._reshape import reshape
-    from ._reshape import reshape_
-    from ._rms_norm import rms_norm
-    from ._roll import roll
-    from ._round import round
-    from ._round import round_
-    from ._rsqrt import rsqrt
-    from ._rsqrt import rsqrt_
-    from ._scale import scale
-    from ._scale import scale_
-    from ._scatter import scatter
-    from ._scatter import scatter_
-    from ._scatter_nd_add import scatter_nd_add
-    from ._searchsorted import searchsorted
-    from ._selu import selu
-    from ._set_value_with_tensor import set_value_with_tensor
-    from ._set_value_with_tensor import set_value_with_tensor_
-    from ._sgd_update_ import sgd_update_
-    from ._shape import shape
-    from ._sigmoid import sigmoid
-    from ._sigmoid import sigmoid_
-    from ._sigmoid_cross_entropy_with_logits import sigmoid_cross_entropy_with_logits
-    from ._sigmoid_cross_entropy_with_logits import sigmoid_cross_entropy_with_logits_
-    from ._sign import sign
-    from ._silu import silu
-    from ._sin import sin
-    from ._sin import sin_
-    from ._sinh import sinh
-    from ._sinh import sinh_
-    from ._slice import slice
-    from ._softmax import softmax
-    from ._softmax import softmax_
-    from ._softplus import softplus
-    from ._softshrink import softshrink
-    from ._softsign import softsign
-    from ._solve import solve
-    from ._split import split
-    from ._split_with_num import split_with_num
-    from ._sqrt import sqrt
-    from ._sqrt import sqrt_
-    from ._square import square
-    from ._squared_l2_norm import squared_l2_norm
-    from ._squeeze import squeeze
-    from ._squeeze import squeeze_
-    from ._stack import stack
-    from ._stanh import stanh
-    from ._strided_slice import strided_slice
-    from ._subtract import subtract
-    from ._subtract import subtract_
-    from ._sum import sum
-    from ._sum_outer import sum_outer
-    from ._swiglu import swiglu
-    from ._swish import swish
-    from ._take_along_axis import take_along_axis
-    from ._tan import tan
-    from ._tan import tan_
-    from ._tanh import tanh
-    from ._tanh import tanh_
-    from ._tanh_shrink import tanh_shrink
-    from ._thresholded_relu import thresholded_relu
-    from ._thresholded_relu import thresholded_relu_
-    from ._tile import tile
-    from ._topk import topk
-    from ._trace import trace
-    from ._transpose import transpose
-    from ._transpose import transpose_
-    from ._triangular_solve import triangular_solve
-    from ._tril import tril
-    from ._tril import tril_
-    from ._triu import triu
-    from ._triu import triu_
-    from ._trunc import trunc
-    from ._trunc import trunc_
-    from ._unbind import unbind
-    from ._unfold import unfold
-    from ._uniform import uniform
-    from ._unsqueeze import unsqueeze
-    from ._unsqueeze import unsqueeze_
-    from ._unstack import unstack
-    from ._where import where
-    from ._where import where_
-    from ._zero_unless import zero_unless
-    from ._zeros import zeros
-    from ._zeros_like import zeros_like
+if not _typing.TYPE_CHECKING:
+    __all__ = _package.ops
+else:
+    from ._abs import abs as abs, abs_ as abs_
+    from ._acos import acos as acos, acos_ as acos_
+    from ._acosh import acosh as acosh, acosh_ as acosh_
+    from ._adam_update_ import adam_update_ as adam_update_
+    from ._add import add as add, add_ as add_
+    from ._add_n import add_n as add_n
+    from ._addmm import addmm as addmm, addmm_ as addmm_
+    from ._affine import affine as affine
+    from ._all import all as all
+    from ._allclose import allclose as allclose
+    from ._amax import amax as amax
+    from ._amin import amin as amin
+    from ._any import any as any
+    from ._arange import arange as arange
+    from ._argmax import argmax as argmax
+    from ._argmin import argmin as argmin
+    from ._argsort import argsort as argsort
+    from ._asin import asin as asin, asin_ as asin_
+    from ._asinh import asinh as asinh, asinh_ as asinh_
+    from ._assign import assign as assign, assign_ as assign_
+    from ._atan import atan as atan, atan_ as atan_
+    from ._atan2 import atan2 as atan2
+    from ._atanh import atanh as atanh, atanh_ as atanh_
+    from ._batch_norm import batch_norm as batch_norm
+    from ._bce_loss import bce_loss as bce_loss, bce_loss_ as bce_loss_
+    from ._bernoulli import bernoulli as bernoulli
+    from ._bincount import bincount as bincount
+    from ._bitwise_and import bitwise_and as bitwise_and, bitwise_and_ as bitwise_and_
+    from ._bitwise_not import bitwise_not as bitwise_not, bitwise_not_ as bitwise_not_
+    from ._bitwise_or import bitwise_or as bitwise_or, bitwise_or_ as bitwise_or_
+    from ._bitwise_xor import bitwise_xor as bitwise_xor, bitwise_xor_ as bitwise_xor_
+    from ._bmm import bmm as bmm
+    from ._broadcast_tensors import broadcast_tensors as broadcast_tensors
+    from ._cast import cast as cast, cast_ as cast_
+    from ._ceil import ceil as ceil, ceil_ as ceil_
+    from ._celu import celu as celu
+    from ._cholesky import cholesky as cholesky
+    from ._clip import clip as clip, clip_ as clip_
+    from ._concat import concat as concat
+    from ._conj import conj as conj
+    from ._conv2d import conv2d as conv2d
+    from ._conv2d_transpose import conv2d_transpose as conv2d_transpose
+    from ._conv2d_weight import conv2d_weight as conv2d_weight
+    from ._copysign import copysign as copysign, copysign_ as copysign_
+    from ._cos import cos as cos, cos_ as cos_
+    from ._cosh import cosh as cosh, cosh_ as cosh_
+    from ._cross import cross as cross
+    from ._cross_entropy_with_softmax import (
+        cross_entropy_with_softmax as cross_entropy_with_softmax,
+        cross_entropy_with_softmax_ as cross_entropy_with_softmax_,
+    )
+    from ._cummax import cummax as cummax
+    from ._cummin import cummin as cummin
+    from ._cumprod import cumprod as cumprod, cumprod_ as cumprod_
+    from ._cumsum import cumsum as cumsum, cumsum_ as cumsum_
+    from ._det import det as det
+    from ._diag import diag as diag
+    from ._diag_embed import diag_embed as diag_embed
+    from ._diagonal import diagonal as diagonal
+    from ._dist import dist as dist
+    from ._divide import divide as divide, divide_ as divide_
+    from ._dot import dot as dot
+    from ._dropout import dropout as dropout
+    from ._einsum import einsum as einsum
+    from ._elementwise_pow import elementwise_pow as elementwise_pow
+    from ._elu import elu as elu, elu_ as elu_
+    from ._embedding import embedding as embedding
+    from ._equal import equal as equal, equal_ as equal_
+    from ._equal_all import equal_all as equal_all
+    from ._erf import erf as erf, erf_ as erf_
+    from ._exp import exp as exp, exp_ as exp_
+    from ._expand import expand as expand
+    from ._expand_as import expand_as as expand_as
+    from ._expm1 import expm1 as expm1, expm1_ as expm1_
+    from ._eye import eye as eye
+    from ._fill import fill as fill, fill_ as fill_
+    from ._flatten import flatten as flatten, flatten_ as flatten_
+    from ._flip import flip as flip
+    from ._floor import floor as floor, floor_ as floor_
+    from ._floor_divide import floor_divide as floor_divide, floor_divide_ as floor_divide_
+    from ._fmax import fmax as fmax
+    from ._fmin import fmin as fmin
+    from ._fold import fold as fold
+    from ._frobenius_norm import frobenius_norm as frobenius_norm
+    from ._full import full as full
+    from ._full_like import full_like as full_like
+    from ._gather import gather as gather
+    from ._gather_nd import gather_nd as gather_nd
+    from ._gaussian import gaussian as gaussian
+    from ._gelu import gelu as gelu
+    from ._greater_equal import greater_equal as greater_equal, greater_equal_ as greater_equal_
+    from ._greater_than import greater_than as greater_than, greater_than_ as greater_than_
+    from ._group_norm import group_norm as group_norm
+    from ._hardshrink import hardshrink as hardshrink
+    from ._hardsigmoid import hardsigmoid as hardsigmoid
+    from ._hardswish import hardswish as hardswish
+    from ._hardtanh import hardtanh as hardtanh, hardtanh_ as hardtanh_
+    from ._huber_loss import huber_loss as huber_loss
+    from ._imag import imag as imag
+    from ._index_add import index_add as index_add, index_add_ as index_add_
+    from ._index_put import index_put as index_put, index_put_ as index_put_
+    from ._index_sample import index_sample as index_sample
+    from ._index_select import index_select as index_select
+    from ._instance_norm import instance_norm as instance_norm
+    from ._inverse import inverse as inverse
+    from ._isclose import isclose as isclose
+    from ._isfinite import isfinite as isfinite
+    from ._isinf import isinf as isinf
+    from ._isnan import isnan as isnan
+    from ._kldiv_loss import kldiv_loss as kldiv_loss
+    from ._kron import kron as kron
+    from ._kthvalue import kthvalue as kthvalue
+    from ._label_mask import label_mask as label_mask
+    from ._label_smooth import label_smooth as label_smooth
+    from ._layer_norm import layer_norm as layer_norm
+    from ._leaky_relu import leaky_relu as leaky_relu, leaky_relu_ as leaky_relu_
+    from ._lerp import lerp as lerp, lerp_ as lerp_
+    from ._less_equal import less_equal as less_equal, less_equal_ as less_equal_
+    from ._less_than import less_than as less_than, less_than_ as less_than_
+    from ._linear_scan import linear_scan as linear_scan
+    from ._linspace import linspace as linspace
+    from ._log import log as log, log_ as log_
+    from ._log10 import log10 as log10, log10_ as log10_
+    from ._log1p import log1p as log1p, log1p_ as log1p_
+    from ._log2 import log2 as log2, log2_ as log2_
+    from ._log_softmax import log_softmax as log_softmax
+    from ._logcumsumexp import logcumsumexp as logcumsumexp
+    from ._logical_and import logical_and as logical_and, logical_and_ as logical_and_
+    from ._logical_not import logical_not as logical_not, logical_not_ as logical_not_
+    from ._logical_or import logical_or as logical_or, logical_or_ as logical_or_
+    from ._logical_xor import logical_xor as logical_xor, logical_xor_ as logical_xor_
+    from ._logit import logit as logit, logit_ as logit_
+    from ._logsigmoid import logsigmoid as logsigmoid
+    from ._logsumexp import logsumexp as logsumexp
+    from ._masked_select import masked_select as masked_select
+    from ._matmul import matmul as matmul
+    from ._matrix_power import matrix_power as matrix_power
+    from ._max import max as max
+    from ._maximum import maximum as maximum
+    from ._mean import mean as mean
+    from ._mean_all import mean_all as mean_all
+    from ._meshgrid import meshgrid as meshgrid
+    from ._min import min as min
+    from ._minimum import minimum as minimum
+    from ._mish import mish as mish
+    from ._momentum_update_ import momentum_update_ as momentum_update_
+    from ._multi_dot import multi_dot as multi_dot
+    from ._multiply import multiply as multiply, multiply_ as multiply_
+    from ._mv import mv as mv
+    from ._neg import neg as neg, neg_ as neg_
+    from ._nll_loss import nll_loss as nll_loss
+    from ._nonzero import nonzero as nonzero
+    from ._not_equal import not_equal as not_equal, not_equal_ as not_equal_
+    from ._numel import numel as numel
+    from ._one_hot import one_hot as one_hot
+    from ._ones import ones as ones
+    from ._ones_like import ones_like as ones_like
+    from ._p_norm import p_norm as p_norm
+    from ._pad import pad as pad
+    from ._pad3d import pad3d as pad3d
+    from ._pixel_shuffle import pixel_shuffle as pixel_shuffle
+    from ._pixel_unshuffle import pixel_unshuffle as pixel_unshuffle
+    from ._pool2d import pool2d as pool2d
+    from ._positions import positions as positions
+    from ._pow import pow as pow, pow_ as pow_
+    from ._prelu import prelu as prelu
+    from ._prod import prod as prod
+    from ._put_along_axis import (
+        put_along_axis as put_along_axis,
+        put_along_axis_ as put_along_axis_,
+    )
+    from ._randint import randint as randint
+    from ._real import real as real
+    from ._reciprocal import reciprocal as reciprocal, reciprocal_ as reciprocal_
+    from ._reduce_as import reduce_as as reduce_as
+    from ._relu import relu as relu, relu_ as relu_
+    from ._relu6 import relu6 as relu6
+    from ._remainder import remainder as remainder, remainder_ as remainder_
+    from ._repeat_interleave import repeat_interleave as repeat_interleave
+    from ._reshape import reshape as reshape, reshape_ as reshape_
+    from ._rms_norm import rms_norm as rms_norm
+    from ._roll import roll as roll
+    from ._round import round as round, round_ as round_
+    from ._rsqrt import rsqrt as rsqrt, rsqrt_ as rsqrt_
+    from ._scale import scale as scale, scale_ as scale_
+    from ._scatter import scatter as scatter, scatter_ as scatter_
+    from ._scatter_nd_add import scatter_nd_add as scatter_nd_add
+    from ._searchsorted import searchsorted as searchsorted
+    from ._selu import selu as selu
+    from ._set_value_with_tensor import (
+        set_value_with_tensor as set_value_with_tensor,
+        set_value_with_tensor_ as set_value_with_tensor_,
+    )
+    from ._sgd_update_ import sgd_update_ as sgd_update_
+    from ._shape import shape as shape
+    from ._sigmoid import sigmoid as sigmoid, sigmoid_ as sigmoid_
+    from ._sigmoid_cross_entropy_with_logits import (
+        sigmoid_cross_entropy_with_logits as sigmoid_cross_entropy_with_logits,
+        sigmoid_cross_entropy_with_logits_ as sigmoid_cross_entropy_with_logits_,
+    )
+    from ._sign import sign as sign
+    from ._silu import silu as silu
+    from ._sin import sin as sin, sin_ as sin_
+    from ._sinh import sinh as sinh, sinh_ as sinh_
+    from ._slice import slice as slice
+    from ._softmax import softmax as softmax, softmax_ as softmax_
+    from ._softplus import softplus as softplus
+    from ._softshrink import softshrink as softshrink
+    from ._softsign import softsign as softsign
+    from ._solve import solve as solve
+    from ._split import split as split
+    from ._split_with_num import split_with_num as split_with_num
+    from ._sqrt import sqrt as sqrt, sqrt_ as sqrt_
+    from ._square import square as square
+    from ._squared_l2_norm import squared_l2_norm as squared_l2_norm
+    from ._squeeze import squeeze as squeeze, squeeze_ as squeeze_
+    from ._stack import stack as stack
+    from ._stanh import stanh as stanh
+    from ._strided_slice import strided_slice as strided_slice
+    from ._subtract import subtract as subtract, subtract_ as subtract_
+    from ._sum import sum as sum
+    from ._sum_outer import sum_outer as sum_outer
+    from ._swiglu import swiglu as swiglu
+    from ._swish import swish as swish
+    from ._take_along_axis import take_along_axis as take_along_axis
+    from ._tan import tan as tan, tan_ as tan_
+    from ._tanh import tanh as tanh, tanh_ as tanh_
+    from ._tanh_shrink import tanh_shrink as tanh_shrink
+    from ._thresholded_relu import (
+        thresholded_relu as thresholded_relu,
+        thresholded_relu_ as thresholded_relu_,
+    )
+    from ._tile import tile as tile
+    from ._topk import topk as topk
+    from ._trace import trace as trace
+    from ._transpose import transpose as transpose, transpose_ as transpose_
+    from ._triangular_solve import triangular_solve as triangular_solve
+    from ._tril import tril as tril, tril_ as tril_
+    from ._triu import triu as triu, triu_ as triu_
+    from ._trunc import trunc as trunc, trunc_ as trunc_
+    from ._unbind import unbind as unbind
+    from ._unfold import unfold as unfold
+    from ._uniform import uniform as uniform
+    from ._unsqueeze import unsqueeze as unsqueeze, unsqueeze_ as unsqueeze_
+    from ._unstack import unstack as unstack
+    from ._where import where as where, where_ as where_
+    from ._zero_unless import zero_unless as zero_unless
+    from ._zeros import zeros as zeros
+    from ._zeros_like import zeros_like as zeros_like

@@ -1,34 +1,17 @@
-"""What generated code, kernels and rules stand on."""
+"""What generated code, kernels and rules stand on. It knows no op."""
 
-from . import dtypes, random
-from .blocks import by_elements, in_blocks
-from .buffers import LARGE, empty
-from .meta import UNKNOWN, Array, Block, Dims, DType, Meta, ShardInfo, computes_in_float32
-from .sharding.rule import Each, Fits, Rule, Term
-from .shortcuts import SMALL, Shortcut, with_shortcut
-from .tensor import Tensor
+from importlib import import_module as _import_module
+from typing import TYPE_CHECKING as _TYPE_CHECKING
+from typing import Any as _Any
 
-__all__ = [
-    "LARGE",
-    "SMALL",
-    "UNKNOWN",
-    "Array",
-    "Block",
-    "DType",
-    "Dims",
-    "Each",
-    "Fits",
-    "Meta",
-    "Rule",
-    "ShardInfo",
-    "Shortcut",
-    "Tensor",
-    "Term",
-    "by_elements",
-    "computes_in_float32",
-    "dtypes",
-    "empty",
-    "in_blocks",
-    "random",
-    "with_shortcut",
-]
+if _TYPE_CHECKING:
+    from ._public import *  # noqa: F403
+else:
+    # Names load on first use, so that the generator starts without NumPy.
+    def __getattr__(name: str) -> _Any:
+        if name == "__all__" or not name.startswith("_"):
+            public = _import_module(f"{__name__}._public")
+            globals().update({key: getattr(public, key) for key in ("__all__", *public.__all__)})
+        if name not in globals():
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return globals()[name]

@@ -1,35 +1,51 @@
-"""What makes a generated folder a package: ops loaded on first use, and Tensor methods."""
+"""What makes a generated folder a package: ops loaded on first use, and Tensor methods.
+
+The built-in package is made whenever gradsmith is imported, so this module loads no NumPy.
+"""
 
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable, Mapping
-from functools import cached_property
+import warnings
+from collections.abc import Callable, Iterator, Mapping
+from functools import cached_property, partial
 from importlib import import_module
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import numpy as np
+from .base.callers import LIBRARY_PACKAGES
+from .base.methods import Methods, add_method
 
-from .autograd.writes import augment
-from .comm.events import LIBRARY_PACKAGES
-from .op import Op
-from .tensor import Tensor
+if TYPE_CHECKING:
+    from .core.op import Op
 
-FORMAT = 1
-"""The version of what generated code expects of the runtime."""
+FORMAT = 2
+"""The version of what generated code expects of the runtime: see the module `v2`."""
 
-_OPERANDS = (Tensor, int, float, complex, np.ndarray, np.number, np.bool_, list, tuple)
+_BUILT_IN = "gradsmith.generated"
 _COMPARISONS = ("eq", "ne", "lt", "le", "gt", "ge")  # Python reflects these by itself
 _UNARY = ("neg", "abs", "invert")
+_NAMES_SHOWN = 6
+
+
+def built_in() -> Package:
+    return sys.modules[_BUILT_IN]._package
 
 
 class Package:
-    """`modules` maps the name of each function to the entry whose module defines it."""
+    """Names come as words in a text. `ops` are the public functions, and `entries` the modules.
 
-    def __init__(self, name: str, format: int, modules: Mapping[str, str]) -> None:
+    Only the built-in package has `homes`: the functions that each module of the op library defines.
+    """
+
+    def __init__(
+        self, name: str, format: int, ops: str, entries: str, homes: Mapping[str, str] | None = None
+    ) -> None:
         if format != FORMAT:
             raise ImportError(f"{name} was made by another version of gradsmith; generate it again")
-        self.name, self.modules = name, modules
+        self.name, self.ops, self._homes = name, ops.split(), homes or {}
+        # The entry that defines each function. One that is no entry's own is an in-place form.
+        self.modules = {op: op[:-1] for op in self.ops} | {e: e for e in entries.split()}
+        self.records: dict[str, Op] = {}  # those that have been loaded
         LIBRARY_PACKAGES.add(name)
 
     def load(self, name: str) -> Any:
@@ -43,8 +59,19 @@ class Package:
         """The record of the entry with that name."""
         if self.modules.get(name) != name:
             raise ValueError(f"{self.name} has no op {name!r}")
-        module = vars(import_module(f"{self.name}._{name}"))
-        return next(value for value in module.values() if isinstance(value, Op))
+        self.load(name)
+        return self.records[name]
+
+    def function(self, name: str) -> Callable[..., Any]:
+        """A user's function, as `module.name`, or a built-in one by its name alone."""
+        module, _, attribute = name.rpartition(".")
+        return getattr(import_module(module or built_in()._home_of(name)), attribute)
+
+    def _home_of(self, name: str) -> str:
+        for module, names in self._homes.items():
+            if name in names.split():
+                return module
+        raise ImportError(f"gradsmith has no built-in function {name!r}; generate the ops again")
 
     def listing(self, name: str) -> dict[str, Any]:
         return self._listings[name]
@@ -57,49 +84,42 @@ class Package:
         registry = json.loads(files(self.name).joinpath("registry.json").read_bytes())
         return {listing["name"]: listing for listing in registry["entries"]}
 
+    def add_methods(
+        self, ops: str, aliases: Mapping[str, str], operators: Mapping[str, str]
+    ) -> None:
+        """Give Tensor these ops. A name that it has already stays as it is."""
+        methods = {op: op for op in ops.split()} | dict(aliases)
+        loaders = dict(self._loaders(methods, operators))
+        if self.name != _BUILT_IN:
+            from .core.tensor import Tensor
 
-def package_of(module: str) -> Any:
-    """The generated package that a module belongs to, whatever its folder is called."""
-    return sys.modules[module.rpartition(".")[0]]
+            taken = [name for name in loaders if name in vars(Tensor) or name in vars(Methods)]
+            self._warn([name for name in taken if name in methods or name[2:-2] in operators])
+            loaders = {name: load for name, load in loaders.items() if name not in taken}
+        for name, load in loaders.items():
+            add_method(name, load)
 
+    def _loaders(
+        self, methods: Mapping[str, str], operators: Mapping[str, str]
+    ) -> Iterator[tuple[str, Callable[[], Any]]]:
+        for name, op in methods.items():
+            yield name, partial(self.load, op)
+        for name, op in operators.items():
+            forms = ("",) if name in _COMPARISONS + _UNARY else ("", "r", "i")
+            for form in forms:
+                yield f"__{form}{name}__", partial(self._operator, name, form, op)
 
-class _OnFirstUse:
-    """Loads an op when its method is first looked up, and then steps aside."""
+    def _operator(self, name: str, form: str, op: str) -> Any:
+        from .dispatch.operators import operator_method
 
-    def __init__(self, name: str, package: Any, op: str, adapt: Callable[[Any], Any]) -> None:
-        self.name, self.package, self.op, self.adapt = name, package, op, adapt
+        return operator_method(name, form, self.load(op))
 
-    def __get__(self, tensor: Tensor | None, owner: type | None = None) -> Any:
-        method = self.adapt(getattr(self.package, self.op))
-        setattr(Tensor, self.name, method)
-        return method.__get__(tensor, owner)
-
-
-def _as_it_is(function: Any) -> Any:
-    return function
-
-
-def _equality(function: Any) -> Any:
-    # `tensor == None` and `tensor in ["a"]` are False, not errors.
-    return lambda x, y: function(x, y) if isinstance(y, _OPERANDS) else NotImplemented
-
-
-def _reflected(function: Any) -> Any:
-    return lambda y, x: function(x, y)
-
-
-def _augmented(function: Any) -> Any:
-    return lambda x, y: augment(x, function(x, y))
-
-
-def add_methods(module: str, methods: Mapping[str, str], operators: Mapping[str, str]) -> None:
-    """Give Tensor the ops of a package. A name that it has already stays as it is."""
-    wanted = [(name, op, _as_it_is) for name, op in methods.items()]
-    for name, op in operators.items():
-        wanted.append((f"__{name}__", op, _equality if name in ("eq", "ne") else _as_it_is))
-        if name not in _COMPARISONS + _UNARY:
-            wanted += [(f"__r{name}__", op, _reflected), (f"__i{name}__", op, _augmented)]
-    package = package_of(module)
-    for name, op, adapt in wanted:
-        if name not in vars(Tensor):
-            setattr(Tensor, name, _OnFirstUse(name, package, op, adapt))
+    def _warn(self, taken: list[str]) -> None:
+        if taken:
+            shown = ", ".join(taken[:_NAMES_SHOWN])
+            more = f" and {len(taken) - _NAMES_SHOWN} more" if len(taken) > _NAMES_SHOWN else ""
+            warnings.warn(
+                f"Tensor has {shown}{more} already, which {self.name} leaves as they are; "
+                f"call its ops as {self.name}.NAME(x), or give them another name with `method`",
+                stacklevel=3,
+            )

@@ -24,7 +24,7 @@ def test_python_blocks_run(page, tmp_path, monkeypatch):
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
     for target, heading in re.findall(
-        r"\]\((?!http)([\w./-]*)#?([\w-]*)\)", page.read_text("utf-8")
+        r"(?<!\[)\]\((?!http)([\w./-]*)#?([\w-]*)\)", page.read_text("utf-8")
     ):
         path = page.parent / target if target else page
         assert path.exists(), target

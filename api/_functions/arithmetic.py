@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 import gradsmith.generated as ops
+from gradsmith.oplib._axes import normalize_axes
 from gradsmith.runtime import Tensor, dtypes
-from gradsmith.runtime.arguments import DTypeLike, Ints, as_ints
-from gradsmith.runtime.axes import normalize_axes
+from gradsmith.runtime.core.arguments import DTypeLike, Ints, as_ints
 
 
 def _as(x: Tensor, dtype: DTypeLike) -> Tensor:

@@ -8,9 +8,9 @@ import numpy as np
 
 import gradsmith.generated as ops
 from gradsmith.runtime import Tensor, dtypes
-from gradsmith.runtime.arguments import DTypeLike, Ints, number_spec
-from gradsmith.runtime.meta import DType
-from gradsmith.runtime.state import current_state
+from gradsmith.runtime.base.meta import DType
+from gradsmith.runtime.core.arguments import DTypeLike, Ints, number_spec
+from gradsmith.runtime.core.state import current_state
 
 
 def get_default_dtype() -> str:

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 import gradsmith.generated as ops
+from gradsmith.oplib._axes import normalize_axis
 from gradsmith.runtime import Tensor
-from gradsmith.runtime.arguments import Ints, as_ints
-from gradsmith.runtime.axes import normalize_axis
+from gradsmith.runtime.core.arguments import Ints, as_ints
 
 
 def flatten(x: Tensor, start_axis: int = 0, stop_axis: int = -1) -> Tensor:

@@ -3,10 +3,9 @@
 from importlib import import_module as _import_module
 from typing import Any as _Any
 
-import gradsmith._names  # noqa: F401 (gives Tensor its methods)
 from gradsmith.runtime.comm.events import record_comms
-from gradsmith.runtime.sharding.layout import Partial, Placement, Replicate, Shard
-from gradsmith.runtime.sharding.mesh import ProcessMesh
+from gradsmith.runtime.layout.mesh import ProcessMesh
+from gradsmith.runtime.layout.placements import Partial, Placement, Replicate, Shard
 
 from ._local import dtensor_from_local, dtensor_to_local, per_rank
 from ._tensors import get_rank, get_world_size, reshard, shard_tensor, unshard_dtensor

@@ -9,16 +9,18 @@ from typing import Any
 import numpy as np
 
 from gradsmith.runtime import Tensor, dtypes
-from gradsmith.runtime.arguments import show
-from gradsmith.runtime.autograd.node import Node
-from gradsmith.runtime.comm.events import observing, user_source
-from gradsmith.runtime.meta import Array
-from gradsmith.runtime.modes import Mode
-from gradsmith.runtime.op import Op
-from gradsmith.runtime.random import generator
-from gradsmith.runtime.sharding.reshard import reshard
-from gradsmith.runtime.spec import each, members
-from gradsmith.runtime.state import changed_state, current_state, quiet
+from gradsmith.runtime.base.callers import user_source
+from gradsmith.runtime.base.errors import quiet
+from gradsmith.runtime.base.meta import Array
+from gradsmith.runtime.comm.events import observing
+from gradsmith.runtime.comm.seeds import generator
+from gradsmith.runtime.core.arguments import show
+from gradsmith.runtime.core.modes import Mode
+from gradsmith.runtime.core.node import Node
+from gradsmith.runtime.core.op import Op
+from gradsmith.runtime.core.state import changed_state, current_state
+from gradsmith.runtime.layout.spec import each, members
+from gradsmith.runtime.primitives.reshard import reshard
 
 # By the size of a real number: the share of the largest result that rounding may explain.
 _TOLERANCES = {2: 3e-2, 4: 1e-4, 8: 1e-9}

@@ -7,9 +7,9 @@ from typing import Any, TypeVar
 
 from gradsmith.nn import Layer
 from gradsmith.runtime import Tensor
-from gradsmith.runtime.arguments import show
-from gradsmith.runtime.sharding.layout import Replicate
-from gradsmith.runtime.sharding.mesh import ProcessMesh
+from gradsmith.runtime.core.arguments import show
+from gradsmith.runtime.layout.mesh import ProcessMesh
+from gradsmith.runtime.layout.placements import Replicate
 
 from ._tensors import shard_tensor
 

@@ -6,13 +6,15 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from gradsmith.runtime import Tensor
-from gradsmith.runtime.arguments import as_ints
-from gradsmith.runtime.autograd.node import Leaf
-from gradsmith.runtime.comm import communicator
-from gradsmith.runtime.dtypes import as_dtype
-from gradsmith.runtime.meta import Dims
-from gradsmith.runtime.sharding import local as _local
-from gradsmith.runtime.sharding.layout import (
+from gradsmith.runtime.base.dtypes import as_dtype
+from gradsmith.runtime.base.meta import Dims
+from gradsmith.runtime.comm.backend import communicator
+from gradsmith.runtime.core.arguments import as_ints
+from gradsmith.runtime.core.node import Leaf
+from gradsmith.runtime.core.state import changed_state, current_state
+from gradsmith.runtime.core.tensor import wrap
+from gradsmith.runtime.layout.mesh import ProcessMesh
+from gradsmith.runtime.layout.placements import (
     REPLICATE,
     VARYING,
     Layout,
@@ -22,10 +24,8 @@ from gradsmith.runtime.sharding.layout import (
     checked_mesh,
     layout_of,
 )
-from gradsmith.runtime.sharding.mesh import ProcessMesh
-from gradsmith.runtime.spec import NoData, spec_of
-from gradsmith.runtime.state import changed_state, current_state
-from gradsmith.runtime.tensor import wrap
+from gradsmith.runtime.layout.spec import NoData, spec_of
+from gradsmith.runtime.primitives import local as _local
 
 from ._tensors import checked_tensor
 

@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 
 from gradsmith.runtime import Tensor
-from gradsmith.runtime.arguments import show
-from gradsmith.runtime.comm import communicator
-from gradsmith.runtime.sharding import reshard as _resharding
-from gradsmith.runtime.sharding.layout import Placement, checked_layout
-from gradsmith.runtime.sharding.mesh import ProcessMesh
-from gradsmith.runtime.state import no_grad
-from gradsmith.runtime.tensor import check_flag, wrap_array
+from gradsmith.runtime.comm.backend import communicator
+from gradsmith.runtime.core.arguments import show
+from gradsmith.runtime.core.state import no_grad
+from gradsmith.runtime.core.tensor import check_flag, wrap_array
+from gradsmith.runtime.layout.mesh import ProcessMesh
+from gradsmith.runtime.layout.placements import Placement, checked_layout
+from gradsmith.runtime.primitives import reshard as _resharding
 
 
 def get_rank() -> int:

@@ -1,7 +1,5 @@
 """Layers, losses and gradient clipping, with Paddle's names, arguments and defaults."""
 
-import gradsmith._names  # noqa: F401 (gives Tensor its methods)
-
 from . import functional, initializer, utils
 from ._clip import ClipGradByGlobalNorm, ClipGradByNorm, ClipGradByValue
 from ._containers import LayerList, ParameterList, Sequential

@@ -9,10 +9,10 @@ from functools import reduce
 
 import gradsmith.generated as ops
 from gradsmith.runtime import Tensor, dtypes
-from gradsmith.runtime.sharding.layout import PARTIAL, Layout, replicated
-from gradsmith.runtime.sharding.mesh import ProcessMesh
-from gradsmith.runtime.sharding.reshard import in_layout
-from gradsmith.runtime.state import no_grad
+from gradsmith.runtime.core.state import no_grad
+from gradsmith.runtime.layout.mesh import ProcessMesh
+from gradsmith.runtime.layout.placements import PARTIAL, Layout, replicated
+from gradsmith.runtime.primitives.reshard import in_layout
 
 Pairs = Sequence[tuple[Tensor, Tensor]]
 

@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any, Self
 from gradsmith._functions.creation import get_default_dtype
 from gradsmith._scopes import name_struct
 from gradsmith.runtime import Tensor, dtypes
-from gradsmith.runtime.arguments import DTypeLike, show
-from gradsmith.runtime.autograd.node import HookHandle, tick
-from gradsmith.runtime.autograd.writes import rebind
+from gradsmith.runtime.core.arguments import DTypeLike, show
+from gradsmith.runtime.core.node import HookHandle, tick
+from gradsmith.runtime.primitives.writes import rebind
 
 from ._parameter import Parameter, create_parameter, unique_name
 

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import gradsmith.generated as ops
+from gradsmith.oplib._axes import normalize_axis
 from gradsmith.runtime import Tensor, dtypes
-from gradsmith.runtime.axes import normalize_axis
 
 
 def _reduced(loss: Tensor, reduction: str, weights: Tensor | None = None) -> Tensor:

@@ -10,7 +10,7 @@ from typing import Any, cast
 from gradsmith._functions.creation import get_default_dtype
 from gradsmith._methods import deep_copy
 from gradsmith.runtime import Tensor
-from gradsmith.runtime.arguments import DTypeLike, as_ints, show
+from gradsmith.runtime.core.arguments import DTypeLike, as_ints, show
 
 from .initializer import Constant, Initializer, XavierUniform
 

@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 
 import gradsmith.generated as ops
 from gradsmith.runtime import Tensor
-from gradsmith.runtime.arguments import Ints
+from gradsmith.runtime.core.arguments import Ints
 
 from . import functional as F
 from ._layer import Layer

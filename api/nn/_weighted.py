@@ -7,7 +7,7 @@ from typing import Any
 
 import gradsmith.generated as ops
 from gradsmith.runtime import Tensor
-from gradsmith.runtime.arguments import Ints, as_ints
+from gradsmith.runtime.core.arguments import Ints, as_ints
 
 from . import functional as F
 from ._layer import Layer

@@ -8,10 +8,10 @@ from typing import Any
 
 import gradsmith.generated as ops
 from gradsmith._functions.arithmetic import log_softmax, softmax
+from gradsmith.oplib._axes import normalize_axes
 from gradsmith.runtime import Tensor
-from gradsmith.runtime.arguments import Ints, as_ints
-from gradsmith.runtime.axes import normalize_axes
-from gradsmith.runtime.state import current_state
+from gradsmith.runtime.core.arguments import Ints, as_ints
+from gradsmith.runtime.core.state import current_state
 
 from ._losses import (
     binary_cross_entropy,

@@ -8,8 +8,8 @@ from typing import Any
 
 import gradsmith.generated as ops
 from gradsmith.runtime import Tensor
-from gradsmith.runtime.arguments import DTypeLike
-from gradsmith.runtime.meta import Dims
+from gradsmith.runtime.base.meta import Dims
+from gradsmith.runtime.core.arguments import DTypeLike
 
 __all__ = [
     "Assign",

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 import gradsmith.generated as ops
 from gradsmith.runtime import Tensor
-from gradsmith.runtime.state import no_grad
+from gradsmith.runtime.core.state import no_grad
 
 from ._clip import global_norm, scaled
 

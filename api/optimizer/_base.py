@@ -10,11 +10,11 @@ import gradsmith.generated as ops
 from gradsmith.nn._clip import Everywhere, Pairs
 from gradsmith.nn._layer import load_into
 from gradsmith.runtime import Tensor, dtypes
-from gradsmith.runtime.arguments import show
-from gradsmith.runtime.modes import about_to_change
-from gradsmith.runtime.sharding.reshard import constant
-from gradsmith.runtime.spec import spec_of
-from gradsmith.runtime.state import no_grad
+from gradsmith.runtime.core.arguments import show
+from gradsmith.runtime.core.modes import about_to_change
+from gradsmith.runtime.core.state import no_grad
+from gradsmith.runtime.layout.spec import spec_of
+from gradsmith.runtime.primitives.reshard import constant
 
 from .lr import LRScheduler
 

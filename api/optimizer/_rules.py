@@ -6,9 +6,9 @@ from collections.abc import Callable
 
 import gradsmith.generated as ops
 from gradsmith.runtime import Tensor, dtypes
-from gradsmith.runtime.sharding.layout import replicated
-from gradsmith.runtime.sharding.reshard import constant
-from gradsmith.runtime.spec import spec_of
+from gradsmith.runtime.layout.placements import replicated
+from gradsmith.runtime.layout.spec import spec_of
+from gradsmith.runtime.primitives.reshard import constant
 
 from ._base import Clip, Optimizer, Options, Parameters, Rate, State, zeros_for
 

@@ -9,8 +9,8 @@ from typing import Any
 
 from gradsmith.nn._layer import load_into
 from gradsmith.runtime import Tensor
-from gradsmith.runtime.modes import about_to_change
-from gradsmith.runtime.state import current_state
+from gradsmith.runtime.core.modes import about_to_change
+from gradsmith.runtime.core.state import current_state
 
 __all__ = [
     "CosineAnnealingDecay",

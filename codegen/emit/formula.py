@@ -1,12 +1,12 @@
-"""A formula as Python: over ops, or over bare arrays and kernels."""
+"""A formula as Python, over `ops`."""
 
 from __future__ import annotations
 
 import ast
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping
 from typing import Any
 
-from ..model import Argument, Assignment, Callee, Constant, Entry, Formula, Kind, Registry
+from ..model import Argument, Assignment, Callee, Formula, Kind, Registry
 from .scope import Scope, theirs
 from .text import commas, literal
 
@@ -29,7 +29,10 @@ def _code(text: str) -> ast.expr:
 
 
 class Writer:
-    """Writes the statements of formulas. `int_lists` names the attributes that are tuples."""
+    """Writes the statements of formulas. `int_lists` names the attributes that are tuples.
+
+    Where `ops` may be bare kernels (`on_arrays`), a call spells out all its arguments.
+    """
 
     def __init__(
         self, registry: Registry, scope: Scope, int_lists: Collection[str], on_arrays: bool = False
@@ -81,13 +84,14 @@ class Writer:
             return ast.Call(_code(node.func.id), args, keywords)
         if callee.function is not None:
             return ast.Call(_code(self.scope.function(callee.function)), args, keywords)
+        function = f"{namespace(self.registry, callee.name, callee.is_builtin)}.{callee.name}"
         if not self.on_arrays:
-            return ast.Call(_code(op_reference(callee.name, callee.is_builtin)), args, keywords)
+            return ast.Call(_code(function), args, keywords)
         entry = self.registry.target(callee)
         written = dict(zip((arg.name for arg in entry.args), node.args, strict=False))
         written |= {keyword.arg or "": keyword.value for keyword in node.keywords}
         values = [self._argument(arg, written.get(arg.name), callees) for arg in entry.args]
-        return _code(self.array_call(entry, callee.is_builtin, values))
+        return _code(f"{function}({commas(values)})")
 
     def _argument(self, arg: Argument, node: ast.expr | None, callees: Mapping[str, Callee]) -> str:
         """An argument in the canonical form that a kernel expects."""
@@ -99,34 +103,18 @@ class Writer:
             except (ValueError, TypeError):
                 pass
         text = ast.unparse(self._rewrite(node, callees))
-        return f"as_ints({text})" if arg.kind is Kind.INTS and not self._is_tuple(node) else text
-
-    def array_call(self, entry: Entry, is_builtin: bool, values: Sequence[str]) -> str:
-        """Call the bare kernel where it does all that the op would."""
-        kernel = entry.kernel
-        if (
-            kernel is None
-            or kernel.function.module is None
-            or kernel.function.keywords & {"shard", "draw"}
-            or entry.support_trans_dtype
-            or len(entry.data_type) > 1
-            or (entry.local_shape and not entry.attributes)
-            or any(output.intermediate for output in entry.outputs)
-        ):
-            return f"call_on_arrays({commas([op_reference(entry.name, is_builtin), *values])})"
-        given = dict(zip((arg.name for arg in entry.args), values, strict=True))
-        params = (literal(p.value) if isinstance(p, Constant) else given[p] for p in kernel.params)
-        return f"{self.scope.function(kernel.function, '_kernel')}({commas(params)})"
+        return f"rt.as_ints({text})" if arg.kind is Kind.INTS and not self._is_tuple(node) else text
 
 
-def op_reference(name: str, is_builtin: bool) -> str:
-    return f"{'builtin_ops' if is_builtin else 'ops'}.{name}"
+def namespace(registry: Registry, name: str, is_builtin: bool) -> str:
+    """`ops` has the package's own ops, and the built-in ones that they do not hide."""
+    return "ops._built_in" if is_builtin and name in registry.entries else "ops"
 
 
 def canonical(kind: Kind, value: Any) -> str:
     if kind is Kind.INTS and not isinstance(value, (tuple, list)):
         value = () if value is None else (value,)
-    return f"as_dtype({literal(value)})" if kind is Kind.DTYPE and value else literal(value)
+    return f"rt.as_dtype({literal(value)})" if kind is Kind.DTYPE and value else literal(value)
 
 
 def _as_tuple(node: ast.expr) -> ast.expr:

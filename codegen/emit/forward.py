@@ -11,10 +11,10 @@ from .formula import Writer
 from .kernel import kernel_call
 from .needs import Needs
 from .node import NodeWriter
-from .record import missing_functions, record, views
+from .record import missing_functions, record, signature_parts, views
 from .recording import recording
 from .scope import Scope, theirs
-from .text import commas, docstring, unpacked
+from .text import commas, docstring, literal
 
 
 def function_names(entry: Entry) -> list[str]:
@@ -26,8 +26,8 @@ def function_names(entry: Entry) -> list[str]:
 class ForwardWriter:
     def __init__(self, entry: Entry, registry: Registry, scope: Scope) -> None:
         self.entry, self.registry, self.scope = entry, registry, scope
-        self.mirror = signature.mirror_argument(entry)
-        self.args = (*entry.args, self.mirror) if self.mirror else entry.args
+        mirror = signature.mirror_argument(entry)
+        self.args = (*entry.args, mirror) if mirror else entry.args
         self.visible = [output for output in entry.outputs if not output.intermediate]
         self.is_update = entry.name.endswith("_") and bool(entry.inplace) and not entry.is_backward
         # Modes and in-place forms need every output, so a function that hides some is a second one.
@@ -41,11 +41,12 @@ class ForwardWriter:
 
     def values(self) -> dict[str, object]:
         entry, needs = self.entry, Needs.of(self.entry)
-        outputs = self._outputs(entry.outputs)
+        outputs, saved = self._outputs(entry.outputs), needs.saved_inputs if needs else ()
         return {
             "name": entry.name,
             "doc": docstring(entry.description or f"The op `{entry.name}`."),
-            "record": record(entry, self.args, bool(needs and needs.saved_inputs), self.scope),
+            "signature": signature_parts(entry, self.args),
+            "record": record(entry, self.args, bool(saved)),
             "function": self.function,
             "is_public": self.is_public,
             "is_missing": bool(missing_functions(entry)),
@@ -55,9 +56,9 @@ class ForwardWriter:
             "arguments": _names(self.args),
             "inputs": _names(entry.inputs),
             "outputs": outputs,
-            "formula_outputs": outputs if len(entry.outputs) == 1 else f"({outputs})",
+            "packed_outputs": outputs if len(entry.outputs) == 1 else f"({outputs})",
             "formula": self._formula(),
-            "kernel": entry.kernel and kernel_call(entry, entry.kernel, self.mirror),
+            "kernel": entry.kernel and kernel_call(entry, entry.kernel, self.args, saved),
             "views": self._views(),
             "visible": None if self.is_public or self.is_update else self._visible(),
             "inplace": self._inplace() if entry.inplace and not entry.is_backward else None,
@@ -74,6 +75,8 @@ class ForwardWriter:
             return None
         int_lists = {arg.name for arg in entry.args if arg.kind is Kind.INTS}
         writer = Writer(self.registry, self.scope, int_lists)
+        if not all(callee.function for callee in formula.callees.values()):
+            self.scope.bound["ops"] = "OP.ops"
         return Values(
             name=f"_{entry.name}_formula",
             parameters=commas(f"{theirs(arg.name)}: Any" for arg in entry.args),
@@ -87,7 +90,6 @@ class ForwardWriter:
             Values(
                 input=theirs(base),
                 base="base" if len(pairs) == 1 else f"{base}_base",
-                resharded=f"{base}_in",
                 output=self.locals[view],
             )
             for base, view in pairs
@@ -107,27 +109,17 @@ class ForwardWriter:
 
     def _inplace(self) -> Values:
         entry = self.entry
-        # An argument or output with the op's own name hides the plain function.
-        is_shadowed = self.is_public and entry.name in (*self.locals, *(a.name for a in entry.args))
-        written = [target for target, _ in entry.inplace]
-        given = [f"{a.name}_old" if a.name in written else theirs(a.name) for a in entry.args]
-        kept = [output.name for output in self.visible] + [result for _, result in entry.inplace]
         return Values(
             name=theirs(function_names(entry)[-1]),
             returns=signature.returns(self.visible),
-            described=" and ".join(f"`{target}`" for target in written),
-            written=commas(map(theirs, written)),
-            function="OP.function" if is_shadowed else self.function,
-            arguments=commas(given),
-            spared=unpacked(given[: len(entry.inputs)]),
-            targets=self._targets(kept),
-            writes=[self._write(target, result) for target, result in entry.inplace],
-            results=self._outputs(self.visible),
+            doc=(
+                docstring(entry.description or "In place.")
+                if self.is_update
+                else f"`{entry.name}`, in place."
+            ),
+            described=" and ".join(f"`{target}`" for target, _ in entry.inplace),
+            keywords=f", global_shape={literal(entry.global_shape)}" if entry.global_shape else "",
         )
-
-    def _write(self, target: str, result: str) -> Values:
-        reshapes = result == self.entry.global_shape
-        return Values(target=theirs(target), result=self.locals[result], global_shape=reshapes)
 
 
 def _names(args: Sequence[Argument]) -> str:

@@ -6,9 +6,8 @@ from itertools import groupby
 from types import SimpleNamespace as Values
 
 from ..model import Formula, Kind, Registry
-from .formula import Writer, canonical, op_reference
+from .formula import Writer, canonical, namespace
 from .needs import Needs
-from .record import views
 from .scope import Scope, theirs
 from .text import Block, commas, literal, tuple_of, unpacked
 
@@ -25,20 +24,17 @@ class NodeWriter:
         saved, incoming = list(map(theirs, needs.saved)), list(map(theirs, needs.incoming))
         by_input = {index: theirs(result) for result, index in needs.results.items()}
         results = [by_input.get(index, "None") for index in range(len(self.forward.inputs))]
-        array_body, body, choice = self._array_body(), self._tensor_body(), self._choice()
+        body, choice = self._body(), self._choice()
         defaults = self._defaults()
         return Values(
-            name=name,
             class_name="".join(part[:1].upper() + part[1:] for part in name.split("_")),
-            flags=self._flags(bool(array_body)),
+            flags=self._flags(),
             is_joint=needs.is_joint,
             incoming=commas(incoming),
             incoming_targets=unpacked(incoming),
             incoming_arguments=self._incoming_arguments(),
             saved=unpacked(saved),
-            saved_names=commas(saved),
             attributes=unpacked(map(theirs, needs.attributes)),
-            array_body=[defaults, *array_body] if array_body else [],
             body=[defaults, *body],
             choice=choice,
             kernel_body=[defaults, *self._kernel_blocks()] if choice else [],
@@ -47,12 +43,11 @@ class NodeWriter:
             result_tuple=self._result_tuple(results),
         )
 
-    def _flags(self, has_array_body: bool) -> list[str]:
+    def _flags(self) -> list[str]:
         formula = self.entry.formula
         flags = {
-            "has_array_body": has_array_body,
+            "takes_arrays": self._takes_arrays(),
             "has_formula": formula and not formula.is_invoke,
-            "is_view": views(self.forward) and not self.needs.is_joint,
             "saves_values": any(self.needs.saved.values()),
         }
         return [flag for flag, is_set in flags.items() if is_set]
@@ -83,25 +78,20 @@ class NodeWriter:
         ]
         return Block("", lines)
 
-    def _array_body(self) -> list[Block]:
-        """Empty where the node cannot work on bare arrays."""
+    def _takes_arrays(self) -> bool:
+        """Whether the body can run on bare arrays too."""
         needs, formula = self.needs, self.entry.formula
         returns_list = any(output.kind is Kind.TENSORS for output in self.forward.outputs)
         if needs.is_joint or needs.has_lists or returns_list:
-            return []
+            return False
         if needs.uses_kernel:
-            if self.hides_outputs:
-                return []
-            writer, is_builtin = self._writer(on_arrays=True), needs.gradient.is_builtin
-            return [self._assigning(writer.array_call(self.entry, is_builtin, self.arguments))]
-        if formula is None or (formula.is_invoke and not self._invokes_op()):
-            return []
-        return self._formula_blocks(formula, on_arrays=True)
+            return not self.hides_outputs
+        return formula is not None and (not formula.is_invoke or self._invokes_op())
 
-    def _tensor_body(self) -> list[Block]:
+    def _body(self) -> list[Block]:
         entry = self.entry
         if entry.formula is not None:
-            return self._formula_blocks(entry.formula, on_arrays=False)
+            return self._formula_blocks(entry.formula)
         if self.needs.uses_composite and entry.composite is not None:
             function = self.scope.function(entry.composite)
             return [self._assigning(f"{function}({commas(self.arguments)})")]
@@ -112,21 +102,19 @@ class NodeWriter:
         if not self.needs.uses_kernel:
             return ""
         if self.entry.formula is not None:
-            return "self.needs_formula()"
+            return "self.needs_formula(ops)"
         return "current_state().records" if self.needs.uses_composite else ""
 
     def _kernel_blocks(self) -> list[Block]:
         needs, entry = self.needs, self.entry
         opening, arguments = [], self.arguments
         if not (entry.formula or needs.uses_composite or entry.gradient or entry.missing_backward):
-            opening.append("self.refuse_create_graph()")
+            opening.append("self.refuse_create_graph(ops)")
         if needs.mirror:
             opening.append(f"mirror = {needs.mirror}")
             arguments = [*arguments, "mirror"]
-        function = op_reference(entry.name, needs.gradient.is_builtin)
-        if self.hides_outputs:
-            package = function.partition(".")[0]
-            function = f"{package}._package.op({entry.name!r}).function"
+        ops = namespace(self.registry, entry.name, needs.gradient.is_builtin)
+        function = f"{ops}._whole({entry.name!r})" if self.hides_outputs else f"{ops}.{entry.name}"
         return [Block("", opening), self._assigning(f"{function}({commas(arguments)})")]
 
     def _assigning(self, call: str) -> Block:
@@ -134,14 +122,16 @@ class NodeWriter:
         targets = commas(theirs(name) if name in self.needs.results else "_" for name in names)
         return Block("", [f"{targets} = {call}"])
 
-    def _writer(self, on_arrays: bool) -> Writer:
+    def _writer(self) -> Writer:
         needs = self.needs
         int_lists = {name for name in needs.attributes if needs.source(name).kind is Kind.INTS}
-        return Writer(self.registry, self.scope, int_lists, on_arrays)
+        return Writer(
+            self.registry, self.scope, int_lists, self._takes_arrays() and not needs.uses_kernel
+        )
 
-    def _formula_blocks(self, formula: Formula, on_arrays: bool) -> list[Block]:
+    def _formula_blocks(self, formula: Formula) -> list[Block]:
         """The assignments, each under the condition that a gradient that needs it is wanted."""
-        needs, writer = self.needs, self._writer(on_arrays)
+        needs, writer = self.needs, self._writer()
         blocks, tested, always_assigned = [], set[str](), set[str]()
         for users, group in groupby(needs.lines, needs.lines.__getitem__):
             lines, flags = list(group), []

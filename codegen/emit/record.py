@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import textwrap
 from collections.abc import Iterable, Sequence
 
-from ..model import Argument, Constant, Entry, SpmdRule
-from .scope import Scope
-from .signature import has_rule, is_single
+from ..model import Argument, Constant, Entry, Output, SpmdRule
+from .scope import named
+from .signature import has_rule, is_single, mirror_argument
 from .text import commas, literal, tuple_of
 
 _COPIED = ("promote", "floating", "skip_transform", "support_trans_dtype", "no_need_buffer")
@@ -41,39 +42,46 @@ def missing_functions(entry: Entry) -> list[str]:
 
 def _params(params: Iterable[str | Constant]) -> str:
     return tuple_of(
-        f"Given({literal(p.value)})" if isinstance(p, Constant) else literal(p) for p in params
+        f"rt.Given({literal(p.value)})" if isinstance(p, Constant) else literal(p) for p in params
     )
 
 
-def _rule(rule: SpmdRule, scope: Scope) -> str:
+def _rule(rule: SpmdRule) -> str:
     if rule.function is not None:
-        return scope.function(rule.function)
+        return named(rule.function)
     given = ((key, getattr(rule, key)) for key in ("sum", "max", "min", "whole"))
     keywords = (f"{key}={literal(value)}" for key, value in given if value)
-    return f"Rule.parse({commas([literal(rule.dims), *keywords])})"
+    return f"rt.Rule.parse({commas([literal(rule.dims), *keywords])})"
 
 
-def record(entry: Entry, args: Sequence[Argument], saves: bool, scope: Scope) -> dict[str, str]:
+def signature_parts(entry: Entry, args: Sequence[Argument]) -> list[str]:
+    """`name(kind arg, ...) -> kind output, ...`, as literals that each fit a line."""
+
+    def declared(items: Sequence[Argument | Output]) -> str:
+        return commas(f"{item.kind.value}\xa0{item.name}" for item in items)
+
+    text = f"{entry.name}({declared(args)}) -> {declared(entry.outputs)}"
+    lines = textwrap.wrap(text, 93, drop_whitespace=False, break_long_words=False)
+    return [literal(line.replace("\xa0", " ")) for line in lines]
+
+
+def record(entry: Entry, args: Sequence[Argument], saves: bool) -> dict[str, str]:
     """Keyword arguments, without those that have their default value."""
     names = tuple(arg.name for arg in args)
-    fields = {
-        "args": literal({arg.name: arg.kind.value for arg in args}),
-        "outputs": literal({output.name: output.kind.value for output in entry.outputs}),
-    }
+    fields = {}
     if entry.kernel is not None:
         step = entry.infer_meta
-        fields["kernel"] = scope.function(entry.kernel.function, "_kernel")
+        fields["kernel"] = named(entry.kernel.function)
         if entry.kernel.params != names:
             fields["kernel_params"] = _params(entry.kernel.params)
-        fields["infer_meta"] = scope.function(step.function) if step else "gradient_metas"
+        fields["infer_meta"] = named(step.function) if step else "rt.gradient_metas"
         if (params := infer_meta_params(entry)) != names:
             fields["infer_meta_params"] = _params(params)
     rule = entry.spmd_rule if has_rule(entry) else None
     if rule is not None:
-        fields["spmd_rule"] = _rule(rule, scope)
-    if entry.support_trans_dtype and entry.data_type:
+        fields["spmd_rule"] = _rule(rule)
+    if len(entry.data_type) > 1 or (entry.support_trans_dtype and entry.data_type):
         fields["data_type"] = _params(entry.data_type)
-    is_update = entry.name.endswith("_")
     values = {
         "linear": rule and rule.linear,
         "local_shape": entry.local_shape,
@@ -81,9 +89,10 @@ def record(entry: Entry, args: Sequence[Argument], saves: bool, scope: Scope) ->
         "intermediate": [output.name for output in entry.outputs if output.intermediate],
         **{key: getattr(entry, key) for key in _COPIED},
         "view": views(entry),
-        "writes": [target for target, _ in entry.inplace if is_update],
+        "inplace": not entry.is_backward and entry.inplace,
         "saves": saves and bool(entry.inplace),
         "backward": entry.gradient.entry.name if entry.gradient else entry.missing_backward,
+        "mirrors": mirror_argument(entry) is not None,
         "missing": missing_functions(entry),
     }
     return fields | {key: literal(value) for key, value in values.items() if value}

@@ -21,15 +21,12 @@ def recording(needs: Needs, outputs: Mapping[str, str]) -> Values:
 
     condition, edges = _edges(needs)
     attached = commas(map(local, needs.incoming))
-    params = needs.forward.kernel.params if needs.forward.kernel else ()
     return Values(
         condition=condition,
         edges=edges,
         attached=f"[{attached}]" if needs.is_joint else attached,
         saved=tuple_of(_saving(needs, name, local(name)) for name in needs.saved),
-        resharded=[(theirs(name), f"{name}_in") for name in needs.saved_inputs if name in params],
         attributes=tuple_of(map(local, needs.attributes)),
-        keeps_layouts=needs.uses_kernel and bool(needs.entry.formula or needs.mirror),
     )
 
 
@@ -39,7 +36,7 @@ def _edges(needs: Needs) -> tuple[str, str]:
     owners = {needs.owner(result).name for result in needs.results}
     if needs.has_lists or not all(is_single(arg) for arg in inputs if arg.name in owners):
         sources = commas(_edge_source(arg, arg.name in owners) for arg in inputs)
-        return f"any(edges := edges_of({sources}))", "edges"
+        return f"any(edges := rt.edges_of({sources}))", "edges"
     edges = [f"{theirs(arg.name)}._node" if arg.name in owners else "None" for arg in inputs]
     test = " or ".join(edge for edge in edges if edge != "None")
     return test if len(owners) == 1 else f"({test})", tuple_of(edges)
@@ -48,16 +45,16 @@ def _edges(needs: Needs) -> tuple[str, str]:
 def _edge_source(arg: Argument, has_gradient: bool) -> str:
     if has_gradient:
         return theirs(arg.name)
-    return f"no_edges({theirs(arg.name)})" if arg.kind is Kind.TENSORS else "None"
+    return f"rt.no_edges({theirs(arg.name)})" if arg.kind is Kind.TENSORS else "None"
 
 
 def _saving(needs: Needs, name: str, local: str) -> str:
     """Values where a wanted gradient needs them, and otherwise metadata."""
     users = needs.saved[name]
-    meta = f"{local}._spec" if is_single(needs.source(name)) else f"save_meta({local})"
+    meta = f"{local}._spec" if is_single(needs.source(name)) else f"rt.save_meta({local})"
     if not users:
         return meta
-    values = f"save({local})" if needs.is_input(name) else f"save_output({local})"
+    values = f"rt.save({local})" if needs.is_input(name) else f"rt.save_output({local})"
     owners = [needs.owner(result) for result in needs.results if result in users]
     if len(users) == len(needs.results) or not all(map(is_single, owners)):
         return values

@@ -9,20 +9,26 @@ from __future__ import annotations
 import builtins
 import re
 from collections import defaultdict
-from functools import cache
 from operator import itemgetter
 
-from ..functions import RUNTIME
 from ..model import Function
 
 MARK = "\x01"  # literals and docstrings escape it, so it stands only before names
 
 # What the templates assign, beyond names made from the registry's.
-_LOCALS = {"OP", "ops", "state", "plan", "layouts", "local_shape", "slots", "node"}
-_LOCALS |= {"edges", "self", "grads", "wanted", "became_dist", "base", "mirror"}
+_LOCALS = {"OP", "ops", "state", "plan", "slots", "node", "edges", "self", "grads", "wanted"}
+_LOCALS |= {"base", "mirror"}
 # Attributes that a class body defines. No expression reads them as plain names.
-_MEMBERS = {"__slots__", "name", "on_arrays", "on_tensors"}
-_MEMBERS |= {"has_array_body", "has_formula", "is_view", "saves_values"}
+_MEMBERS = {"backward", "has_formula", "saves_values", "takes_arrays"}
+_INTERFACE = "gradsmith.runtime.v2"
+# The module and the attribute of each name that the templates use. No attribute: the module.
+_IMPORTS = {
+    "Any": ("typing", "Any"),
+    "Sequence": ("collections.abc", "Sequence"),
+    "Tensor": (_INTERFACE, "Tensor"),
+    "current_state": (_INTERFACE, "current_state"),
+    "rt": (_INTERFACE, ""),
+}
 
 # Strings and comments.
 _PROSE = re.compile(r'''"""(?:[^"\\]++|\\.)*+"""|"(?:[^"\\]++|\\.)*+"|'(?:[^'\\]++|\\.)*+'|\#.*''')
@@ -37,47 +43,42 @@ def _words(body: str) -> set[str]:
     return set(code.replace("=", "= ").replace(".", " .").split())
 
 
-@cache
-def _known_imports() -> dict[str, tuple[str, str]]:
-    return {
-        "Any": ("typing", "Any"),
-        "Sequence": ("collections.abc", "Sequence"),
-        "builtin_ops": ("gradsmith", "generated"),
-        **{name: ("gradsmith.runtime.support", name) for name in RUNTIME.result().support},
-    }
-
-
 def theirs(name: str) -> str:
     return MARK + name
 
 
+def named(function: Function) -> str:
+    """An expression that names a function. A built-in one has no module, so that it may move."""
+    if function.module is None:
+        return f"rt.missing({function.name!a})"
+    is_builtin = function.module.startswith("gradsmith.oplib.")
+    return ascii(function.attribute if is_builtin else f"{function.module}.{function.attribute}")
+
+
 class Scope:
-    """The names of one generated module."""
+    """The names of one generated module. `bound` has those that it assigns after its record."""
 
     def __init__(self) -> None:
-        self._imports = dict(_known_imports())
+        self.bound: dict[str, str] = {}
 
-    def function(self, function: Function, suffix: str = "") -> str:
-        """An expression for a function that the registry names."""
+    def function(self, function: Function) -> str:
+        """An expression that is a function which a formula calls."""
         if function.module is None:
-            return f"missing({function.name!a})"
-        source = (function.module, function.attribute)
-        name = function.attribute
-        if not name.endswith(suffix):
-            name = name.rstrip("_") + suffix
+            return named(function)
+        name, value = function.attribute, f"OP.bind({named(function)})"
         while (
-            name in _LOCALS or hasattr(builtins, name) or self._imports.get(name, source) != source
+            name in _LOCALS
+            or name in _IMPORTS
+            or hasattr(builtins, name)
+            or self.bound.get(name, value) != value
         ):
             name += "_"
-        self._imports[name] = source
+        self.bound[name] = value
         return name
 
     def close(self, body: str) -> str:
         """`body` with its imports, and without marks."""
         names = _words(body)
-        if "ops" in names:
-            body = "ops = package_of(__name__)\n" + body
-            names.add("package_of")
         marked = {name[1:] for name in names if name[:1] == MARK}
         renamed = {}
         for name in sorted(names & marked - _MEMBERS):
@@ -87,18 +88,20 @@ class Scope:
             names.add(renamed[name])
         if renamed:
             body = _NAME.sub(lambda match: renamed.get(match[1], match[0]), body)
-        sources = {name: self._imports[name] for name in names & self._imports.keys()}
+        sources = {name: _IMPORTS[name] for name in names & _IMPORTS.keys()}
         sources |= {name: ("builtins", name) for name in renamed if name in vars(builtins)}
         imports = _import_lines({renamed.get(name, name): at for name, at in sources.items()})
         return imports + "\n" + body.replace(MARK, "").lstrip("\n")
 
 
 def _import_lines(sources: dict[str, tuple[str, str]]) -> str:
+    groups: list[list[str]] = [[], []]
     by_module = defaultdict(list)
     for name, (module, attribute) in sorted(sources.items(), key=itemgetter(1)):
-        by_module[module].append(name if name == attribute else f"{attribute} as {name}")
-    groups: list[list[str]] = [[], []]
+        if attribute:
+            by_module[module].append(name if name == attribute else f"{attribute} as {name}")
+        else:
+            groups[1].append(f"import {module} as {name}\n")
     for module, names in by_module.items():
-        is_standard = module in ("builtins", "collections.abc", "typing")
-        groups[not is_standard].append(f"from {module} import {', '.join(names)}\n")
+        groups[module == _INTERFACE].append(f"from {module} import {', '.join(names)}\n")
     return "\n".join("".join(group) for group in groups if group)

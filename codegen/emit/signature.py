@@ -15,13 +15,13 @@ _ANNOTATIONS = {
     Kind.INT: "int",
     Kind.FLOAT: "float",
     Kind.STR: "str",
-    Kind.SCALAR: "Scalar",
+    Kind.SCALAR: "rt.Scalar",
     Kind.BOOLS: "Sequence[bool]",
-    Kind.INTS: "Ints",
+    Kind.INTS: "rt.Ints",
     Kind.FLOATS: "Sequence[float]",
     Kind.STRS: "Sequence[str]",
-    Kind.SCALARS: "Sequence[Scalar]",
-    Kind.DTYPE: "DTypeLike",
+    Kind.SCALARS: "Sequence[rt.Scalar]",
+    Kind.DTYPE: "rt.DTypeLike",
     Kind.PLACE: "str | None",
 }
 # Kinds whose usual values need no conversion, and the type of those.
@@ -32,6 +32,7 @@ _EXACT = {
     Kind.STR: "str",
     Kind.SCALAR: "float",
 }
+_MOST_TESTED = 3  # attributes. With more, one call reads better than a test for each
 
 
 def has_rule(entry: Entry) -> bool:
@@ -57,7 +58,7 @@ def is_single(item: Argument | Output) -> bool:
 def parameters(entry: Entry, args: Sequence[Argument], defaults: bool = True) -> str:
     def parameter(index: int, arg: Argument) -> str:
         is_operand = arg.name in entry.promote and arg.kind is Kind.TENSOR
-        annotation = "Operand" if is_operand else _ANNOTATIONS[arg.kind]
+        annotation = "rt.Operand" if is_operand else _ANNOTATIONS[arg.kind]
         text = f"{theirs(arg.name)}: {annotation}{' | None' if arg.optional else ''}"
         if not defaults:
             return text
@@ -80,6 +81,9 @@ def returns(outputs: Sequence[Output]) -> str:
 
 def checks(entry: Entry, args: Sequence[Argument]) -> list[Block]:
     """Cheap tests for the usual case, with the conversions behind them."""
+    if len(args) - len(entry.inputs) > _MOST_TESTED:
+        names = commas(theirs(arg.name) for arg in args)
+        return [Block("", [f"{names} = OP.checked({names})"]), *_default_dtype(entry)]
     blocks = []
     if inputs := [theirs(arg.name) for arg in entry.inputs]:
         tests = (f"not isinstance({name}, Tensor)" for name in inputs)

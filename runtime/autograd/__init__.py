@@ -1,1 +1,1 @@
-"""Grad nodes, the engine that walks them, and the rules for views and writes."""
+"""The backward pass: the engine, and what generated grad nodes share."""

@@ -13,19 +13,19 @@ from typing import Any
 
 import numpy as np
 
-from .. import blocks
-from ..arguments import show
-from ..buffers import LARGE
+from ..base import blocks
+from ..base.buffers import LARGE
+from ..base.errors import explain, quiet
+from ..base.meta import Array
 from ..comm.events import caused_by
-from ..kernel_call import explain
-from ..meta import Array
-from ..modes import observed
-from ..sharding.local import check_shard_shapes, vary
-from ..sharding.reshard import constant, copy_of, in_layout
-from ..spec import Spec
-from ..state import State, changed_state, current_state, quiet, reset_state, set_state
-from ..tensor import Tensor, wrap
-from .node import Edges, Leaf, Node, Port
+from ..core.arguments import show
+from ..core.modes import observed
+from ..core.node import Edges, Leaf, Node, Port
+from ..core.state import State, changed_state, current_state, reset_state, set_state
+from ..core.tensor import Tensor, wrap
+from ..layout.spec import Spec
+from ..primitives.reshard import copy_of
+from .given import hooked, seed_of
 from .sums import Sum
 
 _ndarray = np.ndarray
@@ -61,7 +61,7 @@ class _Pass:
 
     def start(self, output: Tensor, grad: Tensor | None, what: str) -> None:
         assert output._node is not None
-        seed = _seed(output, grad, what)
+        seed = seed_of(output, grad, what)
         if grad is not None:
             storage = _storage(grad)
             self.given[id(storage)] = storage
@@ -85,9 +85,9 @@ class _Pass:
             edges = node.edges if routes is None else routes.get(node)
             if not edges:
                 continue
-            if node.has_array_body and type(grad) is _ndarray and node.slots.is_plain:
+            if node.takes_arrays and type(grad) is _ndarray and node.slots.is_plain:
                 try:
-                    grads = quiet().run(node.on_arrays, grad, edges)
+                    grads = quiet().run(node.backward, node.kernels, grad, edges)
                 except Exception as error:
                     raise explain(error, node.name) from error
             else:
@@ -106,13 +106,13 @@ class _Pass:
             self.steps += any(grad.parts)
             with caused_by(_Step(self.steps, (node,))):
                 grad = observed(self.mode, "on_accumulate", node, settle)
-        return self.unwrapped(_hooked(node, _as_tensor(grad, node)) if node.hooks else grad)
+        return self.unwrapped(hooked(node, _as_tensor(grad, node)) if node.hooks else grad)
 
     def on_tensors(self, node: Node, grad: Any, edges: Edges) -> Sequence[Any]:
         if type(node) is not Port:
             self.steps += type(grad) is not dict and grad._spec.layout is not None
             with caused_by(_Step(self.steps, edges)):
-                return observed(self.mode, "on_node", node, partial(node.backward, grad, edges))
+                return observed(self.mode, "on_node", node, partial(node.on_tensors, grad, edges))
         if node.producer not in self.pending:
             heappush(self.queue, (-node.producer.order, node.producer))
         grads = self.pending.setdefault(node.producer, {})
@@ -199,41 +199,6 @@ def _conformed(grad: Any, spec: Spec, cause: str) -> Any:
     return grad if have.dtype == spec.dtype else grad.astype(spec.dtype)
 
 
-def _hooked(node: Node, grad: Tensor) -> Tensor:
-    grad = copy_of(grad)  # a hook may keep or change what it gets
-    for hook in list((node.hooks or {}).values()):
-        if (result := hook(grad)) is not None:
-            grad = fitted(result, node.spec, "what a hook returns")
-    return copy_of(grad)
-
-
-def fitted(value: Any, spec: Spec, what: str) -> Tensor:
-    """A user's tensor as the gradient of a tensor with that spec."""
-    if not isinstance(value, Tensor):
-        raise TypeError(f"{what} must be a Tensor, not {show(value)}")
-    if value._spec is spec.without_partial():
-        return value
-    if value._spec.shape != spec.shape and not spec.ragged:
-        raise ValueError(f"{what} has shape {list(value._spec.shape)}, but the tensor is {spec}")
-    grad = value if value.dtype == spec.dtype else value.astype(spec.dtype)
-    layout = spec.without_partial().layout
-    if layout is not None and layout.is_local:
-        return copy_of(vary(grad, layout, "backward"))
-    return in_layout(grad, layout, "backward")
-
-
-def _seed(output: Tensor, grad: Tensor | None, what: str) -> Tensor:
-    spec = output._spec
-    if grad is not None:
-        seed = fitted(grad, spec, what)
-        if spec.ragged:
-            check_shard_shapes(seed, output, what)
-        return seed
-    if spec.ragged and type(output._data) is list:
-        return wrap([np.ones_like(shard) for shard in output._data], spec)
-    return constant(spec.without_partial(), 1)
-
-
 def _routes(roots: Iterable[Node], targets: Collection[Node]) -> dict[Node, Edges]:
     """For each node that leads to a target, its edges that do."""
     oldest = min((node.order for node in targets), default=0)
@@ -252,8 +217,18 @@ def _routes(roots: Iterable[Node], targets: Collection[Node]) -> dict[Node, Edge
     return routes
 
 
-def backward(output: Tensor, grad: Tensor | None, retain_graph: bool) -> None:
-    if output._node is None:
+def backward(
+    self: Tensor,
+    grad: Tensor | None = None,
+    retain_graph: bool = False,
+    *,
+    grad_tensor: Tensor | None = None,
+) -> None:
+    """Add the gradient of this tensor to `.grad` of the leaves that it came from.
+
+    `grad` is the gradient that arrives here, ones by default. Paddle calls it `grad_tensor`.
+    """
+    if self._node is None:
         raise RuntimeError(
             "backward() was called on a tensor without history; set stop_gradient=False on an "
             "input, and compute outside no_grad()"
@@ -262,7 +237,7 @@ def backward(output: Tensor, grad: Tensor | None, retain_graph: bool) -> None:
     token = set_state(state)  # a `with` block would cost as much as a small graph's nodes
     try:
         walk = _Pass(state, retain_graph, None)
-        walk.start(output, grad, "grad")
+        walk.start(self, grad_tensor if grad is None else grad, "grad")
         walk.run()
     finally:
         reset_state(token)

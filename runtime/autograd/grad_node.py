@@ -2,22 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from math import prod
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import Any, NoReturn, Self
 
-import numpy as np
-
-from ..sharding.layout import PARTIAL, replicated
-from ..sharding.reshard import constant, in_layout
-from ..spec import NoData, Spec, each, members, regroup
-from ..state import current_state
-from ..tensor import Tensor, wrap, wrap_array
-from .aliasing import BORROWED
-from .node import Edges, Node, Port, Slots
-
-if TYPE_CHECKING:
-    from ..sharding.shard_plan import ShardPlan
+from ..core.alias import BORROWED
+from ..core.node import Edges, Node, Port, tick
+from ..core.state import current_state
+from ..core.tensor import Tensor, wrap
+from ..layout.placements import PARTIAL, replicated
+from ..layout.spec import NoData, Spec, each, members, regroup
+from ..plan.call import mesh_of
+from ..plan.slots import Slots
+from ..primitives.reshard import constant, in_layout, resharded
 
 _OWN = -1  # in place of a saved output's node, which would make a cycle
 
@@ -39,20 +36,6 @@ def save_output(tensor: Any) -> Any:
     return tensor._data, tensor._spec, tensor._stamp, origin
 
 
-def spec(tensor: Any) -> Any:
-    """The metadata of an optional tensor or of a list."""
-    if type(tensor) is list:
-        return tuple([member._spec for member in tensor])
-    return None if tensor is None else tensor._spec
-
-
-def data(tensor: Any) -> Any:
-    """The arrays of an optional tensor or of a list."""
-    if type(tensor) is list:
-        return [member._data for member in tensor]
-    return None if tensor is None else tensor._data
-
-
 def save_meta(tensor: Any) -> Any:
     return each(lambda member: member._spec, tensor)
 
@@ -66,44 +49,46 @@ def no_edges(tensors: Any) -> Any:
     return each(lambda _: None, tensors)
 
 
-def _borrowed(value: Any) -> Any:
-    if type(value) is list:
-        return [_borrowed(member) for member in value]
-    if isinstance(value, (np.ndarray, np.generic)):
-        value = wrap_array(np.asarray(value))
-        value._alias = BORROWED
-    return value
-
-
-def call_on_arrays(function: Callable[..., Any], *args: Any) -> Any:
-    """Call an op from a body over arrays, where its bare kernel would not do."""
-    result = function(*map(_borrowed, args))
-    return tuple(map(data, result)) if type(result) is tuple else data(result)
-
-
 class GradNode(Node):
-    """The forward fills in `slots`, `is_run_auto_parallel`, and what else the node reads."""
+    """The node of an op. The forward fills in `saved` and `attributes`, if it reads any."""
 
-    __slots__ = ("slots", "is_run_auto_parallel", "saved", "attributes", "layouts")
+    __slots__ = ("slots", "saved", "attributes")
 
     slots: Slots
-    is_run_auto_parallel: bool
     saved: tuple[Any, ...] | None
     attributes: tuple[Any, ...]
-    layouts: ShardPlan | None  # what the forward kernel ran in, if it was sharded
-
+    ops: Any
+    kernels: Any
+    is_view: bool
     has_formula = False
-    is_view = False
 
-    def on_arrays(self, grad: Any, wanted: Edges, /) -> Sequence[Any]:
-        raise NotImplementedError(f"{type(self).__name__} has no body over arrays")
+    def __init_subclass__(cls, op: Any) -> None:
+        cls.name, cls.is_view = op.backward, bool(op.view)
+        cls.ops, cls.kernels = op.ops, op.kernels
 
-    def backward(self, grad: Any, wanted: Edges) -> Sequence[Any]:
+    def record(self, slots: Slots, out: Tensor, edges: Edges) -> Self:
+        """`attach` with the slots. It is written out, as one more call would slow every op."""
+        self.order = tick()
+        self.spec = spec = out._spec
+        self.slots, self.edges = slots, edges
+        if spec.differentiable:
+            out._node = self
+        return self
+
+    def record_all(self, slots: Slots, outputs: Sequence[Any], edges: Edges) -> Self:
+        self.slots = slots
+        return self.attach_all(outputs, edges)
+
+    def backward(self, ops: Any, grad: Any, wanted: Edges, /) -> Sequence[Any]:
+        """The generated body. `ops` are kernels on arrays, or ops on tensors, as `grad` is."""
+        raise NotImplementedError(f"{type(self).__name__} computes no gradients")
+
+    def on_tensors(self, grad: Any, wanted: Edges) -> Sequence[Any]:
         if not (self.has_formula and self.slots.is_complex):
-            return self.on_tensors(grad, wanted)
+            return self.backward(self.ops, grad, wanted)
         # grad * conj(f') is conj(conj(grad) * f'), so the real formula serves.
         grad = {i: _conj(g) for i, g in grad.items()} if type(grad) is dict else _conj(grad)
-        return [_conj(result) for result in self.on_tensors(grad, wanted)]
+        return [_conj(result) for result in self.backward(self.ops, grad, wanted)]
 
     def takes_pending(self, axis: int) -> bool:
         # Reducing after a view of everything costs the same, and may serve other gradients too.
@@ -129,7 +114,10 @@ class GradNode(Node):
             "use the op that is not in place, or change a copy"
         )
 
-    def saved_arrays(self) -> list[Any]:
+    def restore(self, ops: Any, *grads: Any) -> list[Any]:
+        """The saved values. Those of a dense forward are replicated where `grads` are sharded."""
+        if not ops._on_arrays:
+            return self._beside(grads, list(map(self._restore, self._kept())))
         arrays = []
         for item in self.saved or self._kept():
             if type(item) is tuple:
@@ -140,8 +128,11 @@ class GradNode(Node):
                 arrays.append(item and item.blank)
         return arrays
 
-    def saved_tensors(self) -> list[Any]:
-        return list(map(self._restore, self._kept()))
+    def _beside(self, grads: Sequence[Any], saved: list[Any]) -> list[Any]:
+        if self.slots.is_dist or not any(g is not None and g._spec.layout for g in members(grads)):
+            return saved
+        layout = replicated(mesh_of(grads))
+        return [each(lambda t: resharded(t, t._spec.placed(layout), ""), value) for value in saved]
 
     def _restore(self, item: Any) -> Any:
         if item is None or type(item) is list:
@@ -198,13 +189,12 @@ class GradNode(Node):
                 )
         return flat
 
-    def needs_formula(self) -> bool:
+    def needs_formula(self, ops: Any) -> bool:
         """For a node with both: whether the gradient kernel cannot serve this pass."""
-        ran_formula = self.layouts is not None and self.layouts.runs_formula
-        return current_state().records or self.slots.is_complex or ran_formula
+        return _records(ops) or self.slots.is_complex or self.slots.runs_formula
 
-    def refuse_create_graph(self) -> None:
-        if current_state().records:
+    def refuse_create_graph(self, ops: Any) -> None:
+        if _records(ops):
             raise RuntimeError(
                 f"{self.name} cannot be differentiated again, which create_graph asks for; "
                 "give its entry a formula, a composite or a backward"
@@ -212,34 +202,32 @@ class GradNode(Node):
 
     def mirror(self, *sources: str) -> tuple[str, ...]:
         """The placements for a gradient kernel that has no rule: the dual of the forward's."""
-        return () if self.layouts is None else self.layouts.mirror(sources)
+        return () if self.slots.mirror is None else self.slots.mirror(sources)
 
-    def set_grad_output_dist_attr(self, wanted: Edges, *grads: Any) -> list[Any]:
+    def set_grad_output_dist_attr(self, ops: Any, wanted: Edges, *grads: Any) -> Sequence[Any]:
         """Give each gradient its input's layout. Pending sums stay pending."""
+        if ops._on_arrays:
+            return grads
         slots = zip(self.flat(*grads), self.slots.specs, wanted, strict=True)
         return [
-            self._delivered(grad, slot, slot.layout) if edge and slot else None
-            for grad, slot, edge in slots
+            self._delivered(grad, slot) if edge and slot else None for grad, slot, edge in slots
         ]
 
-    def set_grad_output_dist_attr_by_input(self, wanted: Edges, *grads: Any) -> list[Any]:
-        """The same where the forward was dense: its inputs count as replicated."""
-        slots = zip(self.flat(*grads), self.slots.specs, wanted, strict=True)
-        return [
-            self._delivered(grad, slot, None) if edge and slot else None
-            for grad, slot, edge in slots
-        ]
-
-    def _delivered(self, grad: Any, slot: Spec, goal: Any) -> Any:
+    def _delivered(self, grad: Any, slot: Spec) -> Any:
         if not isinstance(grad, Tensor) or grad._spec is slot or grad._spec.shape != slot.shape:
             return grad  # None, in its place already, or a mistake that the engine reports
-        have = grad._spec.layout
-        if have is not None:
+        have, goal = grad._spec.layout, slot.layout
+        if have is not None:  # an input that was dense counts as replicated
             goal = (goal or replicated(have.mesh)).replace(
                 dict.fromkeys(have.partial_axes, PARTIAL)
             )
         return in_layout(grad, goal, self.name)
 
 
+def _records(ops: Any) -> bool:
+    # Kernels run in a context of their own, whose state says nothing of this pass.
+    return not ops._on_arrays and current_state().records
+
+
 def _conj(grad: Any) -> Any:
-    return grad.conj() if grad is not None and grad.dtype.kind == "c" else grad
+    return grad.conjugate() if grad is not None and grad.dtype.kind == "c" else grad

@@ -6,11 +6,11 @@ import operator
 from collections.abc import Iterable
 from functools import reduce
 
-from ..sharding.layout import PARTIAL, Layout, replicated
-from ..sharding.mesh import ProcessMesh
-from ..sharding.reshard import in_layout
-from ..tensor import Tensor
-from .node import Node
+from ..core.node import Node
+from ..core.tensor import Tensor
+from ..layout.mesh import ProcessMesh
+from ..layout.placements import PARTIAL, Layout, replicated
+from ..primitives.reshard import in_layout
 
 
 def _total(parts: Iterable[Tensor]) -> Tensor:

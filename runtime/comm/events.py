@@ -2,17 +2,14 @@
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from types import FrameType
 from typing import NamedTuple, TypeVar
 
-_Result = TypeVar("_Result")
+from ..base.callers import user_source
 
-LIBRARY_PACKAGES = {"gradsmith"}
-"""Packages whose frames are not the user's. Each generated package adds itself."""
+_Result = TypeVar("_Result")
 
 
 class Event(NamedTuple):
@@ -30,8 +27,6 @@ Observer = Callable[[Event], Callable[[], object] | None]
 _observers: ContextVar[tuple[Observer, ...]] = ContextVar("observers", default=())
 _causes: ContextVar[tuple[object, ...]] = ContextVar("causes", default=())
 causes = _causes.get
-traced_source: ContextVar[str | None] = ContextVar("traced_source", default=None)
-"""While a program runs: the user's line at which its current op was traced."""
 
 
 class caused_by:
@@ -47,19 +42,6 @@ class caused_by:
 
     def __exit__(self, *_: object) -> None:
         _causes.reset(self._token)
-
-
-def user_source() -> str:
-    """The innermost `file:line` on the stack that is not gradsmith's or generated."""
-    if (source := traced_source.get()) is not None:
-        return source
-    frame: FrameType | None = sys._getframe(1)
-    while frame is not None:
-        module = frame.f_globals.get("__name__", "")
-        if not {module.partition(".")[0], module.rpartition(".")[0]} & LIBRARY_PACKAGES:
-            return f"{frame.f_code.co_filename}:{frame.f_lineno}"
-        frame = frame.f_back
-    return "?"
 
 
 def communicate(

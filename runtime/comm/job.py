@@ -16,9 +16,10 @@ from collections.abc import Callable, Sequence
 from math import inf
 from typing import Any, NamedTuple, NoReturn
 
-from .. import random
+from ..base.callers import user_source
+from ..base.generator import SHARED
 from . import launch
-from .events import causes, user_source
+from .events import causes
 
 _NOTE_BYTES = 1 << 14
 _TEXT_LIMIT = 600  # characters of a field; JSON writes one in 12 bytes at most
@@ -66,7 +67,7 @@ class Job:
     def meet(self, ranks: Sequence[int], action: str) -> None:
         """Return once all `ranks` are about to do the same `action`."""
         self._action = ", ".join(map(str, (action, *causes())))[:_TEXT_LIMIT]
-        generator = random.SHARED
+        generator = SHARED
         own = _Note(self._action, user_source()[-_TEXT_LIMIT:], generator.seed, generator.count)
         self._swap_notes(ranks, own, self._compare, self.timeout)
 

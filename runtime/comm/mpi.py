@@ -12,17 +12,14 @@ import sys
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import accumulate, pairwise
 from math import prod
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from ..meta import Array, Dims, DType
-from .base import Parcel
+from ..base.meta import Array, Dims, DType
 from .job import Job
+from .protocol import Grid, Parcel
 from .simulated import reduce_parts
-
-if TYPE_CHECKING:
-    from ..sharding.mesh import ProcessMesh
 
 MESSAGE_LIMIT = 1 << 30
 """Bytes. Before MPI 4 counts and offsets are 32-bit, so more than this goes in several messages."""
@@ -69,7 +66,7 @@ class Mpi:
         self.rank, self.world_size = self._job.rank, self._job.size
         self._everyone = tuple(range(self.world_size))
         self._groups = {self._everyone: self._job.world}
-        self._lines: dict[tuple[ProcessMesh, int], _Ranks] = {}
+        self._lines: dict[tuple[Grid, int], _Ranks] = {}
         entropy = np.frombuffer(bytearray(os.urandom(8)), np.uint64)
         self._job.wait([self._job.world.Ibcast(entropy)], entropy.nbytes)
         self.entropy = int(entropy[0])
@@ -83,7 +80,7 @@ class Mpi:
             )
         return (self.rank,) if self.rank in ranks else ()
 
-    def all_reduce(self, mesh: ProcessMesh, axis: int, parts: list[Array], how: str) -> Array:
+    def all_reduce(self, mesh: Grid, axis: int, parts: list[Array], how: str) -> Array:
         (part,) = parts
         line = self._meet(mesh, axis, f"all_reduce ({how}) of {_text(part.shape, part.dtype)}")
         if len(line) == 2 or part.nbytes <= _SMALL:
@@ -93,23 +90,19 @@ class Mpi:
         total = self._gather(line, self._reduced_piece(line, flat, 0, how), shapes)
         return total.flat.reshape(part.shape)
 
-    def all_gather(
-        self, mesh: ProcessMesh, axis: int, parts: list[Array], dim: int, sizes: Dims
-    ) -> Array:
+    def all_gather(self, mesh: Grid, axis: int, parts: list[Array], dim: int, sizes: Dims) -> Array:
         (part,) = parts
         whole = _text(_resized(part.shape, dim, sum(sizes)), part.dtype)
         line = self._meet(mesh, axis, f"all_gather of {whole} along dim {dim}")
         return self._gather(line, part, [_resized(part.shape, dim, n) for n in sizes]).joined(dim)
 
-    def reduce_scatter(
-        self, mesh: ProcessMesh, axis: int, parts: list[Array], dim: int
-    ) -> list[Array]:
+    def reduce_scatter(self, mesh: Grid, axis: int, parts: list[Array], dim: int) -> list[Array]:
         (part,) = parts
         action = f"reduce_scatter of {_text(part.shape, part.dtype)} along dim {dim}"
         return [self._reduced_piece(self._meet(mesh, axis, action), part, dim, "sum")]
 
     def all_to_all(
-        self, mesh: ProcessMesh, axis: int, parts: list[Array], dim: int, sizes: Dims, new_dim: int
+        self, mesh: Grid, axis: int, parts: list[Array], dim: int, sizes: Dims, new_dim: int
     ) -> list[Array]:
         (part,) = parts
         whole = _resized(part.shape, dim, sum(sizes))
@@ -134,8 +127,8 @@ class Mpi:
         )
         return arrived
 
-    def broadcast(self, mesh: ProcessMesh, array: Array | None, shape: Dims, dtype: DType) -> Array:
-        group = (mesh._ranks[0], *(rank for rank in self._everyone if rank not in mesh))
+    def broadcast(self, mesh: Grid, array: Array | None, shape: Dims, dtype: DType) -> Array:
+        group = (mesh.process_ids[0], *(rank for rank in self._everyone if rank not in mesh))
         result = np.empty(shape, dtype) if array is None else array
         if len(group) > 1 and self.rank in group:
             self._job.meet(group, f"broadcast of {_text(shape, dtype)} from rank {group[0]}")
@@ -151,14 +144,11 @@ class Mpi:
         told = self._gather(everyone, own, [(size,) for size in sizes.tolist()])
         return [pickle.loads(part.tobytes()) for part in told.parts]
 
-    def _meet(self, mesh: ProcessMesh, axis: int, action: str) -> _Ranks:
+    def _meet(self, mesh: Grid, axis: int, action: str) -> _Ranks:
         """Meet the ranks that differ from this one only along `axis`, and return them in order."""
         line = self._lines.get((mesh, axis))
         if line is None:
-            at: list[Any] = list(mesh._coordinates[self.rank])
-            at[axis] = slice(None)
-            ranks = mesh.mesh[tuple(at)]
-            line = self._lines[mesh, axis] = tuple(ranks.tolist())
+            line = self._lines[mesh, axis] = mesh._line(self.rank, axis)
         self._job.meet(line, f"{action} over ranks {list(line)}")
         return line
 

@@ -4,17 +4,14 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from .. import dtypes
-from ..meta import Array, Dims, DType
-from ..state import quiet
-from .base import Parcel
-
-if TYPE_CHECKING:
-    from ..sharding.mesh import ProcessMesh
+from ..base import dtypes
+from ..base.errors import quiet
+from ..base.meta import Array, Dims, DType
+from .protocol import Grid, Parcel
 
 _REDUCTIONS = {"sum": np.add, "max": np.maximum, "min": np.minimum}
 
@@ -42,21 +39,17 @@ class Simulated:
     def hosted(self, ranks: Sequence[int]) -> Sequence[int]:
         return ranks
 
-    def all_reduce(self, mesh: ProcessMesh, axis: int, parts: list[Array], how: str) -> Array:
+    def all_reduce(self, mesh: Grid, axis: int, parts: list[Array], how: str) -> Array:
         return reduce_parts(parts, how)
 
-    def all_gather(
-        self, mesh: ProcessMesh, axis: int, parts: list[Array], dim: int, sizes: Dims
-    ) -> Array:
+    def all_gather(self, mesh: Grid, axis: int, parts: list[Array], dim: int, sizes: Dims) -> Array:
         return np.concatenate(parts, dim)
 
-    def reduce_scatter(
-        self, mesh: ProcessMesh, axis: int, parts: list[Array], dim: int
-    ) -> list[Array]:
+    def reduce_scatter(self, mesh: Grid, axis: int, parts: list[Array], dim: int) -> list[Array]:
         return _split(reduce_parts(parts, "sum"), len(parts), dim)
 
     def all_to_all(
-        self, mesh: ProcessMesh, axis: int, parts: list[Array], dim: int, sizes: Dims, new_dim: int
+        self, mesh: Grid, axis: int, parts: list[Array], dim: int, sizes: Dims, new_dim: int
     ) -> list[Array]:
         return _split(np.concatenate(parts, dim), len(parts), new_dim)
 
@@ -65,7 +58,7 @@ class Simulated:
     ) -> Mapping[int, Array]:
         return outgoing
 
-    def broadcast(self, mesh: ProcessMesh, array: Array | None, shape: Dims, dtype: DType) -> Array:
+    def broadcast(self, mesh: Grid, array: Array | None, shape: Dims, dtype: DType) -> Array:
         assert array is not None
         return array
 

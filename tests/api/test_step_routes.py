@@ -5,7 +5,7 @@ import pytest
 
 import gradsmith as gs
 from gradsmith.oplib import update
-from gradsmith.runtime import blocks
+from gradsmith.runtime.base import blocks
 
 
 def leaf(*shape):

@@ -13,7 +13,7 @@ import pytest
 from meshes import S0, S1, assert_close, leaf, mesh
 
 import gradsmith as gs
-from gradsmith.runtime.dtypes import as_dtype
+from gradsmith.runtime.base.dtypes import as_dtype
 
 A = np.random.default_rng(0).normal(size=(4, 5))
 CASES = [

@@ -10,8 +10,7 @@ from packages import generate
 
 import gradsmith as gs
 import gradsmith.distributed as dist
-from gradsmith.codegen.emit.scope import MARK
-from gradsmith.runtime import support
+from gradsmith.codegen.emit.scope import _IMPORTS, _LOCALS, _MEMBERS, MARK
 
 PRODUCT = """
 - op: {op}
@@ -33,7 +32,7 @@ TEMPLATES = "".join(
     p.read_text() for p in (Path(__file__).parents[2] / "templates").glob("*.jinja")
 )
 OURS = sorted(
-    {*support.__all__, *re.findall(r"^ +(\w+) = ", TEMPLATES, re.MULTILINE)} - {"__slots__"}
+    {*_IMPORTS, *_LOCALS, *_MEMBERS, *re.findall(r"^ +([a-z]\w*) = ", TEMPLATES, re.MULTILINE)}
     | {"self", "ops", "builtin_ops", "wanted", "isinstance", "type", "OP", "Any", "Sequence"}
     | {"a_in", "a_wanted", "product_kernel", "like_first", "MixGrad", "mix", "float", "len"}
 )

@@ -9,7 +9,7 @@ from meshes import S0, R, leaf, mesh
 import gradsmith as gs
 import gradsmith.distributed as dist
 from gradsmith.debug import TENSORS
-from gradsmith.runtime.state import current_state
+from gradsmith.runtime.core.state import current_state
 
 
 def step():
@@ -43,8 +43,9 @@ def test_no_mode_is_left_when_it_is_off(caplog):
     with caplog.at_level(logging.DEBUG):  # inherited from the root
         assert current_state().mode is not None
         logging.disable()
-        assert current_state().mode is None
+        gs.ops.sin(gs.to_tensor([1.0]))
         logging.disable(logging.NOTSET)
+        assert not caplog.messages
     assert current_state().mode is None
 
 

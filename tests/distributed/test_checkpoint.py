@@ -15,7 +15,7 @@ from safetensors.numpy import load_file, save_file
 import gradsmith as gs
 import gradsmith.distributed as dist
 from gradsmith.distributed._checkpoint import source
-from gradsmith.runtime.dtypes import as_dtype
+from gradsmith.runtime.base.dtypes import as_dtype
 
 M2, M4, M22 = map(dist.ProcessMesh, ([0, 1], [0, 1, 2, 3], [[0, 1], [2, 3]]))
 LAYOUTS = [None, (M4, [S0]), (M4, [S1]), (M22, [S0, S0]), (M22, [S1, R]), (M22, [P, S0])]

@@ -8,9 +8,9 @@ from meshes import S0, S1, P, R
 
 import gradsmith as gs
 import gradsmith.distributed as dist
+from gradsmith.runtime.base.dtypes import as_dtype
 from gradsmith.runtime.comm import mpi
 from gradsmith.runtime.comm.simulated import reduce_parts
-from gradsmith.runtime.dtypes import as_dtype
 
 RANK = dist.get_rank()
 ALL, ODD_ORDER = dist.ProcessMesh([0, 1, 2, 3]), dist.ProcessMesh([3, 0, 2])

@@ -7,7 +7,8 @@ import pytest
 from scipy import special
 
 import gradsmith as gs
-from gradsmith.runtime import LARGE, blocks
+from gradsmith.runtime import LARGE
+from gradsmith.runtime.base import blocks
 
 ops = gs.ops
 SHAPE = (3, 347, 301)

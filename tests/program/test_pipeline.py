@@ -12,7 +12,7 @@ import gradsmith as gs
 import gradsmith.distributed as dist
 from gradsmith import ops
 from gradsmith import program as ir
-from gradsmith.runtime.modes import Mode
+from gradsmith.runtime.core.modes import Mode
 
 SCHEDULES = ["FThenB", "1F1B", "VPP"]
 RNG = np.random.default_rng(0)

@@ -14,11 +14,11 @@ import gradsmith as gs
 import gradsmith.distributed as dist
 from gradsmith import ops
 from gradsmith import program as ir
-from gradsmith.runtime import buffers
-from gradsmith.runtime.modes import Mode
-from gradsmith.runtime.sharding.shard_plan import ShardPlan
-from gradsmith.runtime.spec import members
-from gradsmith.runtime.state import changed_state, current_state
+from gradsmith.runtime.base import buffers
+from gradsmith.runtime.core.modes import Mode
+from gradsmith.runtime.core.state import changed_state, current_state
+from gradsmith.runtime.dispatch import steps
+from gradsmith.runtime.layout.spec import members
 
 GRID = [[0, 1], [2, 3]]
 # The placements of the batch, of the stream between layers, and of a layer's two weights.
@@ -148,13 +148,13 @@ def test_collectives_equal_the_simulated_ones(name):
 def test_peak_memory_is_that_of_the_arrays_alive(name, monkeypatch):
     with dist.dry_run() as report:
         run(name)
-    census, run_formula = Census(), ShardPlan.run_formula
+    census, run_formula = Census(), steps.run_instead_of_kernel
 
     def watched(plan, *args):  # the ops inside an op are hidden from modes
         with changed_state(mode=None if current_state().dry else census):
             return run_formula(plan, *args)
 
-    monkeypatch.setattr(ShardPlan, "run_formula", watched)
+    monkeypatch.setattr(steps, "run_instead_of_kernel", watched)
     with census:
         run(name)
     assert report.peak_bytes == pytest.approx(census.peak, rel=0.1)

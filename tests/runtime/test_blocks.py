@@ -9,8 +9,8 @@ import warnings
 import numpy as np
 import pytest
 
-from gradsmith.runtime import blocks
-from gradsmith.runtime.blocks import BLOCK, by_elements, in_blocks
+from gradsmith.runtime.base import blocks
+from gradsmith.runtime.base.blocks import BLOCK, by_elements, in_blocks
 
 MANY_BLOCKS = np.ones((16, BLOCK), "float32")
 
@@ -94,7 +94,7 @@ def test_the_limit_for_blas_holds_here_too(monkeypatch, text, is_one):
 def test_a_forked_child_has_helpers_and_an_exiting_interpreter_needs_none():
     program = """
 import atexit, os, threading, numpy as np
-from gradsmith.runtime import blocks
+from gradsmith.runtime.base import blocks
 blocks.thread_count = lambda: 2
 x = np.ones((16, blocks.BLOCK))
 def together():

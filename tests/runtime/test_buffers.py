@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 import gradsmith as gs
-from gradsmith.runtime import buffers
-from gradsmith.runtime.buffers import LARGE, empty
+from gradsmith.runtime.base import buffers
+from gradsmith.runtime.base.buffers import LARGE, empty
 
 FLOAT = np.dtype("float32")
 

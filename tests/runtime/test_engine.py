@@ -10,7 +10,7 @@ from meshes import leaf
 
 import gradsmith as gs
 from gradsmith import ops
-from gradsmith.runtime.modes import Mode
+from gradsmith.runtime.core.modes import Mode
 
 
 def test_gradients_accumulate_within_a_pass_and_between_passes():

@@ -8,8 +8,8 @@ import pytest
 import gradsmith as gs
 from gradsmith.generated._softmax import OP
 from gradsmith.runtime import Meta, with_shortcut
-from gradsmith.runtime.shortcuts import SMALL
-from gradsmith.runtime.state import changed_state
+from gradsmith.runtime.core.state import changed_state
+from gradsmith.runtime.plan.shortcuts import SMALL
 
 FROM_KERNEL, FROM_SHORTCUT = 1, 2
 

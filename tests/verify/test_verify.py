@@ -165,9 +165,9 @@ def test_one_wrong_element_in_a_large_sample_is_found(run):
 
 
 def test_an_in_place_form_that_differs_is_found(run, monkeypatch):
-    from gradsmith.runtime.autograd import writes
+    from gradsmith.runtime.dispatch import in_place
 
-    monkeypatch.setattr(writes, "write", lambda target, value: target)
+    monkeypatch.setattr(in_place, "write", lambda target, value: target)
     assert only_error(run(entry("twice", inplace="(x -> out)"))).check == "inplace"
 
 
@@ -293,7 +293,7 @@ def test_explain_shows_signature_saved_tensors_rows_and_code():
     assert "x input values, for vec_grad" in lines
     assert "m | S0 R -> S0 | S0 -> S0 P" in lines
     assert "k | S1 S0 -> P | R -> S1 S0" in lines
-    assert "class MvGrad(GradNode):" in lines
+    assert "class MvGrad(rt.GradNode, op=OP):" in lines
 
 
 def test_explain_needs_neither_samples_nor_a_working_kernel(write):

@@ -44,7 +44,7 @@ def load(
         from gradsmith.codegen.functions import RUNTIME
 
         with closing(RUNTIME), redirect_stdout(sys.stderr):  # a bound module may print
-            if "gradsmith.runtime" not in sys.modules:
+            if "numpy" not in sys.modules:
                 RUNTIME.start()
             from gradsmith.codegen.frontend import load_registry
 

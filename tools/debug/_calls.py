@@ -6,11 +6,11 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from gradsmith.runtime import Tensor
-from gradsmith.runtime.arguments import show
-from gradsmith.runtime.autograd.node import Leaf, Node
-from gradsmith.runtime.op import Op
-from gradsmith.runtime.sharding.layout import Layout
-from gradsmith.runtime.spec import Spec, members
+from gradsmith.runtime.core.arguments import show
+from gradsmith.runtime.core.node import Leaf, Node
+from gradsmith.runtime.core.op import Op
+from gradsmith.runtime.layout.placements import Layout
+from gradsmith.runtime.layout.spec import Spec, members
 
 
 def named(names: Sequence[str], values: Sequence[Any]) -> Iterator[tuple[str, Tensor]]:

@@ -6,9 +6,9 @@ import os
 from collections.abc import Mapping, Sequence
 
 from gradsmith.runtime import Tensor
-from gradsmith.runtime.arguments import show
-from gradsmith.runtime.autograd.node import Leaf, Node
-from gradsmith.runtime.spec import Spec
+from gradsmith.runtime.core.arguments import show
+from gradsmith.runtime.core.node import Leaf, Node
+from gradsmith.runtime.layout.spec import Spec
 
 from ._calls import forward_source
 from ._files import write_text

@@ -7,10 +7,11 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from gradsmith.runtime import Tensor
-from gradsmith.runtime.autograd.node import Node, tick
-from gradsmith.runtime.comm.events import Event, observing, user_source
-from gradsmith.runtime.modes import Mode
-from gradsmith.runtime.op import Op
+from gradsmith.runtime.base.callers import user_source
+from gradsmith.runtime.comm.events import Event, observing
+from gradsmith.runtime.core.modes import Mode
+from gradsmith.runtime.core.node import Node, tick
+from gradsmith.runtime.core.op import Op
 
 from ._calls import call_text, forward_source, named, note_source, results
 

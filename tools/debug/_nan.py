@@ -8,13 +8,14 @@ from typing import Any
 import numpy as np
 
 from gradsmith.runtime import Tensor
-from gradsmith.runtime.autograd.node import Leaf, Node, tick
-from gradsmith.runtime.comm import communicator
-from gradsmith.runtime.comm.events import user_source
-from gradsmith.runtime.modes import Mode
-from gradsmith.runtime.op import Op
-from gradsmith.runtime.spec import NoData
-from gradsmith.runtime.state import current_state, quiet
+from gradsmith.runtime.base.callers import user_source
+from gradsmith.runtime.base.errors import quiet
+from gradsmith.runtime.comm.backend import communicator
+from gradsmith.runtime.core.modes import Mode
+from gradsmith.runtime.core.node import Leaf, Node, tick
+from gradsmith.runtime.core.op import Op
+from gradsmith.runtime.core.state import current_state
+from gradsmith.runtime.layout.spec import NoData
 
 from ._calls import call_text, forward_source, named, note_source, rank_of, results
 

@@ -10,12 +10,13 @@ from contextlib import contextmanager
 from time import perf_counter_ns
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from gradsmith.runtime.arguments import show
-from gradsmith.runtime.autograd.node import Leaf, Node, tick
-from gradsmith.runtime.comm import communicator
-from gradsmith.runtime.comm.events import Event, observing, user_source
-from gradsmith.runtime.modes import Mode
-from gradsmith.runtime.op import Op
+from gradsmith.runtime.base.callers import user_source
+from gradsmith.runtime.comm.backend import communicator
+from gradsmith.runtime.comm.events import Event, observing
+from gradsmith.runtime.core.arguments import show
+from gradsmith.runtime.core.modes import Mode
+from gradsmith.runtime.core.node import Leaf, Node, tick
+from gradsmith.runtime.core.op import Op
 
 from ._calls import forward_source, named, note_source
 from ._files import write_text

@@ -1,6 +1,5 @@
 """A step as data: trace it, print it, store it, lower it to each rank, and pipeline it."""
 
-import gradsmith._names  # noqa: F401 (gives Tensor its methods)
 from gradsmith._scopes import chunk, name_struct
 
 from ._chunks import assign_chunks

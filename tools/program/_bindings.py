@@ -12,11 +12,12 @@ from weakref import ref
 import numpy as np
 
 from gradsmith.runtime import Tensor
-from gradsmith.runtime.autograd.aliasing import BORROWED, check_readable
-from gradsmith.runtime.autograd.node import Leaf, Node
-from gradsmith.runtime.meta import Array
-from gradsmith.runtime.spec import NoData, Spec
-from gradsmith.runtime.tensor import wrap
+from gradsmith.runtime.base.meta import Array
+from gradsmith.runtime.core.alias import BORROWED
+from gradsmith.runtime.core.node import Leaf, Node
+from gradsmith.runtime.core.tensor import wrap
+from gradsmith.runtime.layout.spec import NoData, Spec
+from gradsmith.runtime.primitives.aliasing import check_readable
 
 from ._ir import Value
 

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Sequence, Set
 
 from gradsmith._scopes import NO_CHUNK
-from gradsmith.runtime.sharding.mesh import ProcessMesh
+from gradsmith.runtime.layout.mesh import ProcessMesh
 
 from ._dist_attr import ranks_of
 from ._ir import Operation, Value

@@ -8,9 +8,9 @@ from functools import lru_cache
 from typing import Any
 
 from gradsmith._scopes import NO_CHUNK, checked_chunk_id
-from gradsmith.runtime.sharding.layout import Placement, checked_mesh
-from gradsmith.runtime.sharding.mesh import ProcessMesh
-from gradsmith.runtime.spec import members
+from gradsmith.runtime.layout.mesh import ProcessMesh
+from gradsmith.runtime.layout.placements import Placement, checked_mesh
+from gradsmith.runtime.layout.spec import members
 
 
 @dataclass(frozen=True, init=False, repr=False)

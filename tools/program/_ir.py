@@ -8,11 +8,11 @@ from functools import cached_property, reduce
 from typing import Any
 
 from gradsmith._scopes import NO_CHUNK
-from gradsmith.runtime.kernel_call import keywords_of
-from gradsmith.runtime.meta import DType
-from gradsmith.runtime.op import Op
-from gradsmith.runtime.sharding.mesh import ProcessMesh
-from gradsmith.runtime.spec import Shape, Spec, members
+from gradsmith.runtime.base.meta import DType
+from gradsmith.runtime.core.op import Op
+from gradsmith.runtime.layout.mesh import ProcessMesh
+from gradsmith.runtime.layout.spec import Shape, Spec, members
+from gradsmith.runtime.plan.kernel_call import keywords_of
 
 from ._dist_attr import OpDistAttr, TensorDistAttr, spanning
 

@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 
 from gradsmith.runtime import Tensor
-from gradsmith.runtime.meta import Array
-from gradsmith.runtime.sharding.mesh import ProcessMesh
-from gradsmith.runtime.spec import Spec
+from gradsmith.runtime.base.meta import Array
+from gradsmith.runtime.layout.mesh import ProcessMesh
+from gradsmith.runtime.layout.spec import Spec
 
 from ._ir import Operation, Value, mapped
 from ._program import Program, check_fits

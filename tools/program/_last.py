@@ -8,11 +8,11 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence, Set
 
-from gradsmith.runtime.sharding.rows import rule_of
-from gradsmith.runtime.spec import members
+from gradsmith.runtime.layout.spec import members
+from gradsmith.runtime.plan.call import plan_call
+from gradsmith.runtime.plan.rows import rule_of
 
-from ._ir import Operation, Value
-from ._plans import meta_plan
+from ._ir import Operation, Value, mapped
 from ._program import Program
 
 _COPIES = ("assign", "cast")  # linear up to rounding, so the registry does not call them so
@@ -64,7 +64,8 @@ def _is_linear(op: Operation, sums: Set[int]) -> bool:
             names.add(name)
     if names in map(set, record.linear):
         return True
-    rule = rule_of(meta_plan(record, op.operands, op.attributes), op.attributes)
+    types = mapped(lambda value: value._spec, op.operands)
+    rule = rule_of(plan_call(record, *types, *op.attributes.values()).meta, op.attributes)
     taken = [name for name in record.kernel_params if name in record.inputs]
     groups = rule.linear if rule is not None else ()
     return any(names == {n if isinstance(n, str) else taken[n] for n in group} for group in groups)

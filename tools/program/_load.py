@@ -9,14 +9,17 @@ from types import ModuleType
 from typing import Any
 
 from gradsmith._scopes import checked_chunk_id
-from gradsmith.runtime import Tensor, random
-from gradsmith.runtime.arguments import show
+from gradsmith.runtime import Tensor
+from gradsmith.runtime.base.dtypes import as_dtype
+from gradsmith.runtime.base.meta import Array
+from gradsmith.runtime.comm import seeds
 from gradsmith.runtime.comm.events import observing
-from gradsmith.runtime.dtypes import as_dtype
-from gradsmith.runtime.meta import Array
-from gradsmith.runtime.op import PRIMITIVES, Op
-from gradsmith.runtime.package import Package
-from gradsmith.runtime.sharding.layout import (
+from gradsmith.runtime.core.arguments import show
+from gradsmith.runtime.core.op import PRIMITIVES, Op
+from gradsmith.runtime.core.state import changed_state
+from gradsmith.runtime.core.tensor import wrap
+from gradsmith.runtime.layout.mesh import ProcessMesh
+from gradsmith.runtime.layout.placements import (
     REPLICATE,
     VARYING,
     Layout,
@@ -25,16 +28,13 @@ from gradsmith.runtime.sharding.layout import (
     parse_placement,
     replicated,
 )
-from gradsmith.runtime.sharding.mesh import ProcessMesh
-from gradsmith.runtime.sharding.reshard import moved
-from gradsmith.runtime.spec import NoData, Spec, members, spec_of
-from gradsmith.runtime.state import changed_state
-from gradsmith.runtime.tensor import wrap
+from gradsmith.runtime.layout.spec import NoData, Spec, members, spec_of
+from gradsmith.runtime.package import Package
+from gradsmith.runtime.primitives.reshard import moved
 
 from ._ir import META, Operation, Value, as_results, mapped
 from ._json import FORMAT, OF_THE_RESULT, VERSION, restored, unpacked
 from ._lower import dist_to_dense
-from ._plans import reads_values
 from ._program import Program, check_fits
 
 _BUILT_IN = "gradsmith.generated"
@@ -117,7 +117,7 @@ class _Reader:
         constants = dict(self.each(document, "constants", self.constant))
         self.writable = {*inputs, *captures}
         aside = changed_state(records=False, mode=None, dry=True)
-        with aside, observing(lambda _: None, alone=True), random.stream(0):
+        with aside, observing(lambda _: None, alone=True), seeds.stream(0):
             ops = tuple(self.each(document, "ops", self.operation))
         gradients = dict(self.each(document, "gradients", lambda ids: list(map(self.known, ids))))
         for value, grad in gradients.items():
@@ -228,7 +228,7 @@ class _Reader:
         """Run the op without data, and compare what it gives with what is stored."""
         if len(made.operands) != len(op.inputs):
             raise ValueError(f"{op.name} takes {len(op.inputs)} operands")
-        for operand, reads in zip(made.operands, reads_values(op), strict=True):
+        for operand, reads in zip(made.operands, op.reads, strict=True):
             if reads and any(value and value.id == META for value in members([operand])):
                 raise ValueError(f"{op.name} needs the values of {operand}")
         if op.name == "write":

@@ -4,26 +4,25 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import partial, reduce
 from itertools import count
 from numbers import Integral
 from typing import Any
 
 import numpy as np
 
-from gradsmith.runtime import random
-from gradsmith.runtime.meta import Array, Dims
-from gradsmith.runtime.op import Op
-from gradsmith.runtime.sharding.layout import PARTIAL, REPLICATE, Shard
-from gradsmith.runtime.sharding.moves import Move
-from gradsmith.runtime.sharding.shard_plan import ShardPlan
-from gradsmith.runtime.spec import members, regroup
-from gradsmith.runtime.tensor import wrap_array
+from gradsmith.runtime.base.generator import mix
+from gradsmith.runtime.base.meta import Array
+from gradsmith.runtime.comm import seeds
+from gradsmith.runtime.core.op import Op
+from gradsmith.runtime.core.tensor import wrap_array
+from gradsmith.runtime.layout.spec import members, regroup
+from gradsmith.runtime.plan.call import plan_call
+from gradsmith.runtime.plan.shard_plan import ShardPlan
 
 from ._ir import Operation, Value, as_results, mapped
 from ._lower_reshard import lower_relabel, lower_reshard
 from ._lowering import Action, Lowering, local_spec, local_value
-from ._plans import shard_plan
 from ._program import Program, checked_program
 from ._text import Printer
 
@@ -124,59 +123,39 @@ def _call(op: Op, attributes: Sequence[Any], place: int | None, *arrays: Any) ->
     if place is None:
         returned = call()
     else:
-        with random.stream(random.mix(random.generator().draw(), place)):
+        with seeds.stream(mix(seeds.draw(), place)):
             returned = call()
     return [None if out is None else out._data for out in members(as_results(op, returned))]
 
 
 def _lower_kernel(lowering: Lowering, op: Operation, record: Op) -> None:
     attributes = op.attributes
-    plan = shard_plan(record, op.operands, list(attributes.values()))
+    plan = plan_call(record, *mapped(lambda value: value._spec, op.operands), *attributes.values())
+    assert isinstance(plan, ShardPlan)
     at = plan.mesh._coordinates[lowering.rank]
-    shard = plan.plan.shard_info(plan._block(at), plan.inputs, plan.outputs)
+    shard, kernel = plan.shard_at(at), plan.meta.kernel
     if record.local_shape is not None:
-        shape = shard.outputs[list(record.outputs).index(record.local_shape)].shape
+        shape = plan.local_shape(shard)
         shapes = (name for name in attributes if record.args[name] == "ints")
         attributes.update({name: shape for name in shapes if name in record.kernel_params})
-    is_idle = _is_idle(plan, at)
+    is_idle = plan.is_idle(at)
 
     def action(*arrays: Any) -> Sequence[Any]:
         if is_idle:
-            return plan._identity(shard)
-        named = attributes | dict(zip(record.inputs, arrays, strict=True))
-        args = [
-            named[name] if isinstance(name, str) else name.value for name in record.kernel_params
-        ]
-        return plan.plan.kernel(args, shard, plan.plan.kernel.fresh_keywords())
+            return plan.identity(shard)
+        args = record.for_kernel((*arrays, *attributes.values()))
+        return kernel(args, shard, kernel.fresh_keywords())
 
     needed = zip(members(op.operands), members(plan.inputs), strict=True)
     flat = [v and Value(v.id, local_spec(lowering.rank, need)) for v, need in needed]
     operands = (tuple(v) if type(v) is list else v for v in regroup(flat, op.operands))
     finals = list(members(lowering.local(op.results)))
     specs = list(members(plan.outputs))
-    waits = [
-        s and any(s.layout.placements[a] == PARTIAL for _, a in plan._finishing) for s in specs
-    ]
-    made = [lowering.new(s) if w else v for v, s, w in zip(finals, specs, waits, strict=True)]
+    endings = [list(plan.finishing_moves(spec)) if spec else [] for spec in specs]
+    made = [lowering.new(s) if e else v for v, s, e in zip(finals, specs, endings, strict=True)]
     results = (tuple(v) if type(v) is list else v for v in regroup(made, op.results))
     lowering.add(op.name, operands, results, action, **attributes)
-    for value, final, spec in zip(made, finals, specs, strict=True):
-        if value is not final:  # a maximum or a minimum is reduced at once
+    for value, final, moves in zip(made, finals, endings, strict=True):
+        if moves:  # a maximum or a minimum is reduced at once
             first = len(lowering.ops)
-            for how, axis in plan._finishing:
-                if spec.layout.placements[axis] == PARTIAL:
-                    move = Move(spec, axis, REPLICATE, how)
-                    value, spec = lowering.move(value, move), move.target
-            lowering.name_last(first, value, final)
-
-
-def _is_idle(plan: ShardPlan, at: Dims) -> bool:
-    """Whether the rank's outputs are empty, or the identity of a reduction."""
-    block = plan._block(at)
-    return all(0 in block(spec).shape for spec in members(plan.outputs) if spec) or any(
-        block(spec).shape[placement.dim] == 0
-        for spec in members((*plan.inputs, *plan.outputs))
-        if spec
-        for placement in spec.layout.placements
-        if isinstance(placement, Shard)
-    )
+            lowering.name_last(first, reduce(lowering.move, moves, value), final)

@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from gradsmith.runtime.comm import communicator
-from gradsmith.runtime.comm.base import Parcel
-from gradsmith.runtime.meta import Array, DType
-from gradsmith.runtime.sharding.layout import REPLICATE, VARYING, Layout, replicated
-from gradsmith.runtime.sharding.moves import route
-from gradsmith.runtime.sharding.transfer import transfer
-from gradsmith.runtime.spec import Spec, spec_of
+from gradsmith.runtime.base.meta import Array, DType
+from gradsmith.runtime.comm.backend import communicator
+from gradsmith.runtime.comm.protocol import Parcel
+from gradsmith.runtime.layout.moves import route
+from gradsmith.runtime.layout.placements import REPLICATE, VARYING, Layout, replicated
+from gradsmith.runtime.layout.spec import Spec, spec_of
+from gradsmith.runtime.layout.transfer import transfer
 
 from ._ir import Operation, Value
 from ._lowering import Lowering, Meeting, local_spec

@@ -8,10 +8,10 @@ from functools import partial
 from itertools import count
 from typing import Any, NamedTuple
 
-from gradsmith.runtime.meta import Array
-from gradsmith.runtime.sharding.layout import PARTIAL, REPLICATE, Layout, Shard
-from gradsmith.runtime.sharding.moves import Move
-from gradsmith.runtime.spec import Spec, spec_of
+from gradsmith.runtime.base.meta import Array
+from gradsmith.runtime.layout.moves import Move
+from gradsmith.runtime.layout.placements import PARTIAL, REPLICATE, Layout, Shard
+from gradsmith.runtime.layout.spec import Spec, spec_of
 
 from ._ir import Operation, Value, mapped
 
@@ -78,9 +78,7 @@ class Lowering:
 
     def line(self, layout: Layout, axis: int) -> tuple[int, ...]:
         """The ranks that differ from this one along `axis` only."""
-        at: list[Any] = list(layout.mesh._coordinates[self.rank])
-        at[axis] = slice(None)
-        return tuple(layout.mesh.mesh[tuple(at)].tolist())
+        return layout.mesh._line(self.rank, axis)
 
     def move(self, value: Value, move: Move) -> Value:
         if move.ranks == 1:

@@ -11,9 +11,9 @@ from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 from gradsmith.runtime import Tensor
-from gradsmith.runtime.arguments import show
-from gradsmith.runtime.sharding.mesh import ProcessMesh
-from gradsmith.runtime.state import no_grad
+from gradsmith.runtime.core.arguments import show
+from gradsmith.runtime.core.state import no_grad
+from gradsmith.runtime.layout.mesh import ProcessMesh
 
 from ._cut import Cut
 from ._ir import Operation, Value

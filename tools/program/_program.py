@@ -10,15 +10,15 @@ from types import ModuleType
 from typing import Any
 
 from gradsmith.runtime import Tensor
-from gradsmith.runtime.arguments import show
-from gradsmith.runtime.autograd.aliasing import check_readable
-from gradsmith.runtime.autograd.node import Node
-from gradsmith.runtime.meta import Array
-from gradsmith.runtime.sharding.mesh import ProcessMesh
-from gradsmith.runtime.sharding.reshard import copy_of
-from gradsmith.runtime.spec import NoData, Spec
-from gradsmith.runtime.state import current_state, no_grad
-from gradsmith.runtime.tensor import wrap
+from gradsmith.runtime.base.meta import Array
+from gradsmith.runtime.core.arguments import show
+from gradsmith.runtime.core.node import Node
+from gradsmith.runtime.core.state import current_state, no_grad
+from gradsmith.runtime.core.tensor import wrap
+from gradsmith.runtime.layout.mesh import ProcessMesh
+from gradsmith.runtime.layout.spec import NoData, Spec
+from gradsmith.runtime.primitives.aliasing import check_readable
+from gradsmith.runtime.primitives.reshard import copy_of
 
 from ._ir import Operation, Value, leaves, mapped
 from ._replay import Compiler, Frame, Step, run

@@ -6,13 +6,13 @@ from collections.abc import Generator, Sequence
 from typing import Any
 
 from gradsmith.runtime import Tensor
-from gradsmith.runtime.arguments import show
-from gradsmith.runtime.autograd.writes import write
-from gradsmith.runtime.comm import communicator
-from gradsmith.runtime.meta import Array
-from gradsmith.runtime.spec import NoData, members
-from gradsmith.runtime.state import changed_state, current_state
-from gradsmith.runtime.tensor import wrap
+from gradsmith.runtime.base.meta import Array
+from gradsmith.runtime.comm.backend import communicator
+from gradsmith.runtime.core.arguments import show
+from gradsmith.runtime.core.state import changed_state, current_state
+from gradsmith.runtime.core.tensor import wrap
+from gradsmith.runtime.layout.spec import NoData, members
+from gradsmith.runtime.primitives.writes import write
 
 from ._ir import META, Value
 from ._lower import RankProgram

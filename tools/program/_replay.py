@@ -9,10 +9,11 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 from operator import itemgetter
 from typing import Any, NamedTuple
 
-from gradsmith.runtime import Tensor, random
-from gradsmith.runtime.comm.events import traced_source
-from gradsmith.runtime.spec import NoData, members
-from gradsmith.runtime.tensor import wrap
+from gradsmith.runtime import Tensor
+from gradsmith.runtime.base.callers import traced_source
+from gradsmith.runtime.comm import seeds
+from gradsmith.runtime.core.tensor import wrap
+from gradsmith.runtime.layout.spec import NoData, members
 
 from ._ir import META, Operation, Value, as_results
 
@@ -100,12 +101,12 @@ class Draws:
     """Takes `count` keys from the generator at once, so that they can be used in any order."""
 
     def __init__(self, count: int) -> None:
-        self._seed, self._first = random.get_rng_state()
+        self._seed, self._first = seeds.get_rng_state()
         for _ in range(count):
-            random.generator().draw()
+            seeds.draw()
 
     def call(self, index: int, function: Callable[..., Any], *args: Any) -> Any:
         """Call a function that takes one key, and give it the one with that index."""
-        with random.stream(self._seed):
-            random.generator().count = self._first + index
+        with seeds.stream(self._seed):
+            seeds.generator().count = self._first + index
             return function(*args)

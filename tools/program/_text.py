@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from gradsmith._scopes import NO_CHUNK
-from gradsmith.runtime.sharding.mesh import ProcessMesh
-from gradsmith.runtime.spec import Spec, members
+from gradsmith.runtime.layout.mesh import ProcessMesh
+from gradsmith.runtime.layout.spec import Spec, members
 
 from ._ir import META, Operation, Value
 

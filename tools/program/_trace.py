@@ -6,14 +6,15 @@ import gc
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from gradsmith.runtime import Tensor, random
-from gradsmith.runtime.arguments import show
+from gradsmith.runtime import Tensor
 from gradsmith.runtime.autograd import engine
-from gradsmith.runtime.autograd.node import Leaf
+from gradsmith.runtime.base.meta import Array
+from gradsmith.runtime.comm import seeds
 from gradsmith.runtime.comm.events import observing
-from gradsmith.runtime.meta import Array
-from gradsmith.runtime.sharding.layout import replicated
-from gradsmith.runtime.state import changed_state, current_state
+from gradsmith.runtime.core.arguments import show
+from gradsmith.runtime.core.node import Leaf
+from gradsmith.runtime.core.state import changed_state, current_state
+from gradsmith.runtime.layout.placements import replicated
 
 from ._ir import Operation, Value, leaves, mapped
 from ._program import Program
@@ -35,10 +36,10 @@ def trace(fn: Callable[..., Any], *examples: Tensor, grad: bool = False) -> Prog
     # Tracing is no part of a step: it draws no number, and no log or outer mode sees it.
     aside = changed_state(mode=None, dry=True, records=True)
     try:
-        with aside, observing(lambda _: None, alone=True), random.stream(_SEED), tracer:
+        with aside, observing(lambda _: None, alone=True), seeds.stream(_SEED), tracer:
             sources = [(value, _leaf_of(tensor)) for value, tensor in inputs]
             result = mapped(lambda item: _output(tracer, item), fn(*(t for _, t in inputs)))
-            if random.generator().seed != _SEED:
+            if seeds.generator().seed != _SEED:
                 raise RuntimeError(
                     "cannot trace a change of the random state; seed before each call instead"
                 )

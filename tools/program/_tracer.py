@@ -12,22 +12,23 @@ import numpy as np
 from gradsmith._scopes import NO_CHUNK, current_chunk_id, current_struct_name
 from gradsmith.generated import _package
 from gradsmith.runtime import Tensor
-from gradsmith.runtime.autograd.aliasing import BORROWED
-from gradsmith.runtime.autograd.node import Leaf, Node, tick
-from gradsmith.runtime.comm.events import user_source
-from gradsmith.runtime.composite import run_formula
-from gradsmith.runtime.modes import Mode
-from gradsmith.runtime.op import PRIMITIVES, Op
-from gradsmith.runtime.sharding import local
-from gradsmith.runtime.sharding.dispatch import convert_all_inputs_to_dist_tensor, reshard_inputs
-from gradsmith.runtime.sharding.layout import REPLICATE, VARYING, layout_of, replicated
-from gradsmith.runtime.spec import NoData, Spec, each, members, regroup
-from gradsmith.runtime.state import changed_state
-from gradsmith.runtime.tensor import wrap
+from gradsmith.runtime.base.callers import user_source
+from gradsmith.runtime.core.alias import BORROWED
+from gradsmith.runtime.core.modes import Mode
+from gradsmith.runtime.core.node import Leaf, Node, tick
+from gradsmith.runtime.core.op import PRIMITIVES, Op
+from gradsmith.runtime.core.state import changed_state
+from gradsmith.runtime.core.tensor import wrap
+from gradsmith.runtime.dispatch.steps import convert_all_inputs_to_dist_tensor, reshard_inputs
+from gradsmith.runtime.layout.placements import replicated
+from gradsmith.runtime.layout.spec import NoData, Spec, each, members, regroup
+from gradsmith.runtime.plan.call import plan_call
+from gradsmith.runtime.plan.formulas import run_formula, run_instead_of_kernel
+from gradsmith.runtime.plan.meta_plan import Plan
+from gradsmith.runtime.primitives.local import vary
 
 from ._bindings import Bindings
 from ._ir import META, Operation, Value, as_results
-from ._plans import meta_plan, reads_values, shard_plan
 
 _RESHARD, _WRITE, _REBIND, _DETACH = map(PRIMITIVES.get, ("reshard", "write", "rebind", "detach"))
 _Proceed = Callable[..., Any]
@@ -117,9 +118,7 @@ class Tracer(Mode):
         given = [tensor for tensor in members(args[:count]) if tensor is not None]
         if op.kernel is None or any(type(t._data) is not np.ndarray or t._node for t in given):
             return False
-        if not meta_plan(
-            op, inputs, dict(zip(op.attributes, args[count:], strict=True))
-        ).is_dynamic:
+        if not plan_call(op, *inputs, *args[count:]).meta.is_dynamic:
             return False
         read = {self.value_of(tensor): op for tensor in members(inputs) if tensor is not None}
         if not read.keys() <= {outsider.value for outsider in self.bindings.outsiders}:
@@ -152,15 +151,15 @@ class Tracer(Mode):
             inner = self._by_ops(run_formula, op, *inputs, *attributes)[1]
             return self._same(op, proceed(*inputs, *attributes), inner)
         if layouts and op.kernel is not None:
-            inputs = self._moved(op, inputs, convert_all_inputs_to_dist_tensor(op, *inputs))
-            if any(layout.is_local for layout in layouts):
-                return self._on_each_rank(op, inputs, attributes, proceed)
-            plan = shard_plan(op, inputs, attributes)
+            plan = plan_call(op, *inputs, *attributes)
+            inputs = self._moved(op, inputs, convert_all_inputs_to_dist_tensor(plan, *inputs))
+            if plan.is_local:
+                return self._on_each_rank(plan.meta, inputs, attributes, proceed)
             while plan.moves_inputs and not plan.runs_formula:
                 inputs = self._moved(op, inputs, reshard_inputs(plan, *inputs))
-                plan = shard_plan(op, inputs, attributes)
+                plan = plan_call(op, *inputs, *attributes)
             if plan.runs_formula:
-                inner = self._by_ops(plan.run_formula, *inputs, *attributes)
+                inner = self._by_ops(run_instead_of_kernel, plan.meta, *inputs, *attributes)
                 return self._same(op, proceed(*inputs, *attributes), inner)
         return self._record(op, inputs, attributes, proceed)
 
@@ -169,7 +168,7 @@ class Tracer(Mode):
     ) -> Any:
         operands = tuple(
             _frozen(each(self.value_of if reads else _type_of, value))
-            for value, reads in zip(inputs, reads_values(op), strict=True)
+            for value, reads in zip(inputs, op.reads, strict=True)
         )
         returned = proceed(*inputs, *attributes)
         results = tuple(_frozen(each(self.bindings.define, v)) for v in as_results(op, returned))
@@ -225,7 +224,7 @@ class Tracer(Mode):
     def _moved(self, op: Op, before: list[Any], after: Sequence[Any]) -> list[Any]:
         """Record a reshard for each input that a step of dispatch has replaced."""
         done: dict[tuple[Value, Spec], Value] = {}
-        for olds, news, reads in zip(before, after, reads_values(op), strict=True):
+        for olds, news, reads in zip(before, after, op.reads, strict=True):
             for old, new in zip(members([olds]), members([news]), strict=True):
                 if new is old:
                     continue
@@ -254,22 +253,17 @@ class Tracer(Mode):
         return returned
 
     def _on_each_rank(
-        self, op: Op, inputs: list[Any], attributes: Sequence[Any], proceed: _Proceed
+        self, plan: Plan, inputs: list[Any], attributes: Sequence[Any], proceed: _Proceed
     ) -> Any:
-        tensors = list(members(inputs))
-        layouts = [local.layout_of_tensor(tensor) for tensor in tensors if tensor is not None]
-        columns = zip(*(layout.placements for layout in layouts), strict=True)
-        goal = layout_of(
-            layouts[0].mesh, tuple(VARYING if VARYING in c else REPLICATE for c in columns)
-        )
+        op, goal = plan.op, plan.local_layout
 
         def varied(tensor: Tensor) -> Tensor:
             if self.bindings.is_blank(tensor):
                 return wrap(NoData(), tensor._spec.placed(goal))
             with changed_state(mode=self):
-                return local.vary(tensor, goal, op.name)
+                return vary(tensor, goal, op.name)
 
-        inputs = list(regroup(each(varied, tensors), inputs))
+        inputs = list(regroup(each(varied, list(members(inputs))), inputs))
         returned = self._record(op, inputs, attributes, proceed)
         for out in members(as_results(op, returned)):
             if out is not None and not op.view:  # each rank's own node may have saved its part

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gradsmith.runtime.meta import Array
-from gradsmith.runtime.sharding.mesh import ProcessMesh
+from gradsmith.runtime.base.meta import Array
+from gradsmith.runtime.layout.mesh import ProcessMesh
 
 from ._ledger import ACTIVATION, ROLES, start_of
 from ._meter import Meter

@@ -7,10 +7,10 @@ from collections.abc import Hashable, Sequence
 from math import prod
 from typing import NamedTuple
 
-from gradsmith.runtime.meta import Dims
-from gradsmith.runtime.plan import Plan
-from gradsmith.runtime.sharding.rows import Misfit, Operand, _factors_by_dim, operands_of
-from gradsmith.runtime.sharding.rule import Rule, Term
+from gradsmith.runtime.base.meta import Dims
+from gradsmith.runtime.layout.rule import Rule, Term
+from gradsmith.runtime.plan.meta_plan import Plan
+from gradsmith.runtime.plan.rows import Misfit, Operand, factors_by_dim, operands_of
 
 
 class _Extents(NamedTuple):
@@ -31,7 +31,7 @@ def count_flops(plan: Plan, rule: Rule | None, shapes: Sequence[Dims]) -> int:
     if plan.op.view or not any(operands[i].is_input for i in floats):
         return 0
     try:
-        terms = [] if rule is None else _factors_by_dim(plan, rule, operands)
+        terms = [] if rule is None else factors_by_dim(plan, rule, operands)
     except Misfit:
         terms = []
     if rule is not None and terms:

@@ -8,8 +8,8 @@ from weakref import ref
 
 import numpy as np
 
-from gradsmith.runtime.sharding.mesh import ProcessMesh
-from gradsmith.runtime.spec import NoData
+from gradsmith.runtime.layout.mesh import ProcessMesh
+from gradsmith.runtime.layout.spec import NoData
 
 ROLES = ("parameters", "gradients", "optimizer state", "activations")
 PARAMETER, GRADIENT, STATE, ACTIVATION = range(4)

@@ -10,15 +10,17 @@ import numpy as np
 
 from gradsmith.debug._calls import forward_source, note_source
 from gradsmith.runtime import Tensor
-from gradsmith.runtime.autograd.aliasing import BORROWED, mark_view, prepare_view
-from gradsmith.runtime.autograd.node import Leaf, Node, tick
-from gradsmith.runtime.comm.events import Event, communicate, observing, user_source
-from gradsmith.runtime.modes import Mode
-from gradsmith.runtime.op import PRIMITIVES, Op
-from gradsmith.runtime.sharding.mesh import ProcessMesh
-from gradsmith.runtime.spec import NoData, members
-from gradsmith.runtime.state import changed_state, current_state
-from gradsmith.runtime.tensor import wrap
+from gradsmith.runtime.base.callers import user_source
+from gradsmith.runtime.comm.events import Event, communicate, observing
+from gradsmith.runtime.core.alias import BORROWED
+from gradsmith.runtime.core.modes import Mode
+from gradsmith.runtime.core.node import Leaf, Node, tick
+from gradsmith.runtime.core.op import PRIMITIVES, Op
+from gradsmith.runtime.core.state import changed_state, current_state
+from gradsmith.runtime.core.tensor import wrap
+from gradsmith.runtime.layout.mesh import ProcessMesh
+from gradsmith.runtime.layout.spec import NoData, members
+from gradsmith.runtime.primitives.aliasing import mark_view, prepare_view
 
 from ._ledger import (
     ACTIVATION,

@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from gradsmith.debug._files import write_text
 from gradsmith.debug._tables import printable, rendered
 from gradsmith.runtime import Tensor
-from gradsmith.runtime.arguments import show as _show
-from gradsmith.runtime.meta import Block, Dims
-from gradsmith.runtime.sharding.layout import Layout, Shard
+from gradsmith.runtime.base.meta import Block, Dims
+from gradsmith.runtime.core.arguments import show as _show
+from gradsmith.runtime.layout.placements import Layout, Shard
 
 from ._words import ranks_text
 

@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Any
 
 from gradsmith.debug._files import write_text
 from gradsmith.debug._tables import as_text, for_rich
-from gradsmith.runtime import random
+from gradsmith.runtime.comm import seeds
 from gradsmith.runtime.comm.events import Event, observing
-from gradsmith.runtime.state import changed_state
+from gradsmith.runtime.core.state import changed_state
 
 from ._costs import Channel, Finding, RankCosts, Share, Totals
 from ._ledger import ROLES
@@ -170,7 +170,7 @@ def dry_run(hardware: Hardware | None = None) -> Iterator[Report]:
     report = Report(hardware)
     meter = report._meter
     try:
-        with changed_state(dry=True), random.stream(0), observing(meter.events.append), meter:
+        with changed_state(dry=True), seeds.stream(0), observing(meter.events.append), meter:
             yield report
     finally:
         try:

@@ -10,7 +10,7 @@ from numbers import Real
 from typing import Any, NamedTuple
 
 from gradsmith.runtime.comm.events import Event
-from gradsmith.runtime.sharding.mesh import ProcessMesh
+from gradsmith.runtime.layout.mesh import ProcessMesh
 
 from ._costs import Meshes
 from ._meter import Meter, Sent

@@ -1,4 +1,4 @@
-"""What one kind of call costs a rank. It follows the dist branch's steps, on metadata alone."""
+"""What one kind of call costs a rank. It follows from the call's plan."""
 
 from __future__ import annotations
 
@@ -9,18 +9,16 @@ from typing import Any
 
 from gradsmith.debug._calls import named
 from gradsmith.runtime import Tensor
-from gradsmith.runtime.arguments import typed
+from gradsmith.runtime.base.meta import Dims
 from gradsmith.runtime.comm.events import Event
-from gradsmith.runtime.meta import Dims
-from gradsmith.runtime.op import PRIMITIVES, Op
-from gradsmith.runtime.plan import Plan
-from gradsmith.runtime.sharding import dispatch
-from gradsmith.runtime.sharding.layout import Layout, replicated
-from gradsmith.runtime.sharding.mesh import ProcessMesh
-from gradsmith.runtime.sharding.moves import route
-from gradsmith.runtime.sharding.rows import operands_of, rule_of
-from gradsmith.runtime.sharding.shard_plan import ShardPlan
-from gradsmith.runtime.spec import NoData, Spec, members
+from gradsmith.runtime.core.op import PRIMITIVES, Op
+from gradsmith.runtime.layout.mesh import ProcessMesh
+from gradsmith.runtime.layout.moves import route
+from gradsmith.runtime.layout.placements import Layout
+from gradsmith.runtime.layout.spec import NoData, Spec, members
+from gradsmith.runtime.plan.call import plan_call
+from gradsmith.runtime.plan.rows import rule_of
+from gradsmith.runtime.plan.shard_plan import ShardPlan
 
 from ._flops import count_flops
 
@@ -47,8 +45,7 @@ class Work:
 @cache
 def reads_of(op: Op) -> tuple[bool, ...]:
     """For each argument, whether it is an input whose values the op needs."""
-    read = op.inputs if op.kernel is None else {*op.kernel_params} - {*op.no_need_buffer}
-    return tuple(name in op.inputs and name in read for name in op.args)
+    return (*op.reads, *(False,) * len(op.attributes))
 
 
 def work_of(op: Op, args: Sequence[Any], outputs: Sequence[Spec]) -> Work:
@@ -102,42 +99,15 @@ def _held(moves: Sequence[Any]) -> int:
     return max((move.target.local_bytes for move in moves if not move.only_slices), default=0)
 
 
-def _plan(op: Op, args: Sequence[Any], mesh: ProcessMesh | None) -> Plan:
-    def on_mesh(spec: Spec) -> Spec:
-        if mesh is None or (spec.layout is not None and spec.layout.mesh == mesh):
-            return spec
-        return spec.placed(replicated(mesh))
-
-    key: list[Any] = []
-    for (name, kind), value in zip(op.args.items(), args, strict=True):
-        if kind == "tensors" and value is not None:
-            key.append(tuple(on_mesh(member._spec) for member in value))
-        elif name in op.inputs:
-            key.append(None if value is None else on_mesh(value._spec))
-        elif name in (*op.infer_meta_params, *op.data_type):
-            key.append(typed(value) if kind.startswith("scalar") else value)
-    return op.plans[key[0] if len(key) == 1 else tuple(key)]
-
-
 def _add_kernel(work: Work, op: Op, args: Sequence[Any]) -> None:
-    plan, attributes = _plan(op, args, work.mesh), args[len(op.inputs) :]
-    specs = [operand.spec for operand in operands_of(plan)]
-    if plan.is_dynamic:
+    call, attributes = plan_call(op, *args), args[len(op.inputs) :]
+    plan = call.meta
+    if plan.is_dynamic or call.runs_formula:
+        work.runs_formula = call.runs_formula
         return
-    if work.mesh is not None and not plan.is_local:
-        is_mirrored = op.spmd_rule is None and any(
-            name.rstrip("_") == "mirror" and name not in op.kernel_params for name in op.attributes
-        )
-        layouts = (
-            dispatch.mirror_forward(plan, attributes[-1])
-            if is_mirrored
-            else dispatch.apply_spmd_rule(plan, *attributes)
-        )
-        if layouts.runs_formula:
-            work.runs_formula = True
-            return
-        _add_moves(work, layouts, args)
-        specs = [spec for spec in members((*layouts.inputs, *layouts.outputs)) if spec]
+    if isinstance(call, ShardPlan):
+        _add_moves(work, call, args)
+    specs = [spec for spec in members((*call.inputs, *call.outputs)) if spec]
     rule = rule_of(plan, dict(zip(op.attributes, attributes, strict=True)))
     work.flops = count_flops(plan, rule, [_local_shape(spec) for spec in specs])
 
@@ -150,12 +120,12 @@ def _add_moves(work: Work, layouts: ShardPlan, args: Sequence[Any]) -> None:
     op, changes, copies = layouts.op, [], {}
     triples = zip(
         named(op.inputs, args),
-        filter(None, members(layouts.plan.inputs)),
+        filter(None, members(layouts.meta.inputs)),
         filter(None, members(layouts.inputs)),
         strict=True,
     )
     for (name, tensor), have, need in triples:
-        if not layouts.reads[op.inputs.index(name.partition("[")[0])]:
+        if not op.reads[op.inputs.index(name.partition("[")[0])]:
             continue
         moves = route(have, need.layout).moves
         copies[id(tensor), need] = _held(moves)

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -11,16 +10,17 @@ from typing import Any
 import numpy as np
 
 from gradsmith.codegen.model import Entry, Registry
-from gradsmith.runtime import Tensor, dtypes, random
-from gradsmith.runtime.arguments import show
+from gradsmith.runtime import Tensor, dtypes
 from gradsmith.runtime.autograd.engine import grad
-from gradsmith.runtime.cache import Cache
-from gradsmith.runtime.meta import Array, DType
-from gradsmith.runtime.modes import Mode
-from gradsmith.runtime.op import Op
-from gradsmith.runtime.plan import Plan
-from gradsmith.runtime.spec import each, members
-from gradsmith.runtime.tensor import wrap_array
+from gradsmith.runtime.base.meta import Array, DType
+from gradsmith.runtime.comm import seeds
+from gradsmith.runtime.core.arguments import show
+from gradsmith.runtime.core.modes import Mode
+from gradsmith.runtime.core.op import Op
+from gradsmith.runtime.core.tensor import wrap_array
+from gradsmith.runtime.layout.spec import each, members
+from gradsmith.runtime.plan.call import plan_call
+from gradsmith.runtime.plan.meta_plan import Plan
 
 from ._report import Check
 from ._samples import Sample
@@ -68,22 +68,6 @@ class _Arguments(Mode):
         return args
 
 
-@contextmanager
-def planning(op: Op, seen: Callable[[Plan], None]) -> Iterator[None]:
-    """Give `seen` each plan of the op before it is used. The op's own cache is left as it is."""
-
-    def make(key: Any) -> Plan:
-        plan = Plan(op, key)
-        seen(plan)
-        return plan
-
-    cached, op.plans = op.plans, Cache(make, 8)
-    try:
-        yield
-    finally:
-        op.plans = cached
-
-
 @dataclass(frozen=True, eq=False)
 class Case:
     """Tensors are kept flat: lists are spread out and absent ones left out, as in a rule's rows."""
@@ -128,26 +112,14 @@ class Case:
 
     def call(self, tensors: Sequence[Tensor], function: Any = None) -> list[Tensor]:
         """The outputs. Every call draws the same random numbers."""
-        with random.stream(0):
+        with seeds.stream(0):
             result = (function or self.op.function)(*self.grouped(tensors), *self.attributes)
         return present(result if type(result) is tuple else [result])
 
     @cached_property
     def plan(self) -> Plan:
         """That of the dense call, for an op with a kernel."""
-
-        class Planned(BaseException):
-            pass
-
-        def stop(plan: Plan) -> None:
-            raise Planned(plan)
-
-        try:
-            with planning(self.op, stop):
-                self.call(self.tensors())
-        except Planned as planned:
-            return planned.args[0]
-        raise RuntimeError(f"{self.op.name} has no kernel")
+        return plan_call(self.op, *self.grouped(self.tensors()), *self.attributes).meta
 
     @cached_property
     def input_names(self) -> list[str]:
@@ -155,7 +127,7 @@ class Case:
 
     @cached_property
     def _dense(self) -> tuple[list[str], list[Array]]:
-        with random.stream(0):
+        with seeds.stream(0):
             result = self.op.function(*self.grouped(self.tensors()), *self.attributes)
         values = [result] if len(self.op.outputs) == 1 else list(result or ())
         return flat_names(self.op.outputs, values), [out.numpy() for out in present(values)]

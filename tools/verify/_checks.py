@@ -10,9 +10,10 @@ from itertools import islice
 import numpy as np
 
 from gradsmith.codegen.model import Entry
-from gradsmith.runtime import dtypes, random
+from gradsmith.runtime import dtypes
+from gradsmith.runtime.comm import seeds
 from gradsmith.runtime.comm.events import observing
-from gradsmith.runtime.state import changed_state
+from gradsmith.runtime.core.state import changed_state
 
 from ._case import Case, Fault, Subject, raised
 from ._derivatives import check_gradients
@@ -226,7 +227,7 @@ def _advice(subject: Subject, cases: Sequence[Case]) -> Iterator[Fault]:
 def undisturbed() -> Iterator[None]:
     """Apart from the caller's modes, logs and random numbers."""
     state = changed_state(records=True, mode=None, dry=False)
-    with state, observing(lambda _: None, alone=True), random.stream(0), np.errstate(all="ignore"):
+    with state, observing(lambda _: None, alone=True), seeds.stream(0), np.errstate(all="ignore"):
         yield
 
 

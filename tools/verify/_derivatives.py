@@ -14,8 +14,8 @@ from functools import cached_property
 import numpy as np
 
 from gradsmith.runtime import Tensor, dtypes
-from gradsmith.runtime.meta import Array, DType
-from gradsmith.runtime.modes import Mode
+from gradsmith.runtime.base.meta import Array, DType
+from gradsmith.runtime.core.modes import Mode
 
 from ._case import (
     Case,

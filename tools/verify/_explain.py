@@ -12,8 +12,8 @@ from gradsmith.codegen.emit.needs import Needs
 from gradsmith.codegen.emit.scope import theirs
 from gradsmith.codegen.model import Entry, Registry
 from gradsmith.codegen.output import format_code
-from gradsmith.runtime.sharding.layout import PARTIAL, REPLICATE, Placement
-from gradsmith.runtime.sharding.rows import Row
+from gradsmith.runtime.layout.placements import PARTIAL, REPLICATE, Placement
+from gradsmith.runtime.plan.rows import Row
 
 from ._case import Case, Subject, raised
 from ._checks import undisturbed
@@ -31,7 +31,7 @@ def _table(rows: Sequence[Sequence[str]]) -> list[str]:
 
 def _heading(entry: Entry) -> Iterator[str]:
     visible = [output for output in entry.outputs if not output.intermediate]
-    parameters = signature.parameters(entry, entry.args).replace(theirs(""), "")
+    parameters = signature.parameters(entry, entry.args).replace(theirs(""), "").replace("rt.", "")
     yield f"{entry.name}({parameters}) -> {signature.returns(visible)}"
     if entry.description:
         yield f"  {entry.description}"

@@ -10,12 +10,13 @@ import numpy as np
 
 from gradsmith.codegen.emit.forward import function_names
 from gradsmith.codegen.model import Entry
-from gradsmith.runtime import dtypes, random
-from gradsmith.runtime.meta import UNKNOWN, Array, DType
-from gradsmith.runtime.modes import Mode
-from gradsmith.runtime.op import Op
-from gradsmith.runtime.sharding.reshard import copy_of
-from gradsmith.runtime.spec import Spec, members
+from gradsmith.runtime import dtypes
+from gradsmith.runtime.base.meta import UNKNOWN, Array, DType
+from gradsmith.runtime.comm import seeds
+from gradsmith.runtime.core.modes import Mode
+from gradsmith.runtime.core.op import Op
+from gradsmith.runtime.layout.spec import Spec, members
+from gradsmith.runtime.primitives.reshard import copy_of
 
 from ._case import Case, Fault, element, flat_names, leaves, pull_back, raised
 
@@ -39,7 +40,7 @@ def _check_results(case: Case, fits: Callable[[DType, DType], bool]) -> None:
     arrays = [array.copy() for array in case.arrays]
     values = dict(zip(op.args, (*case.grouped(arrays), *case.attributes), strict=True))
     args = [values[name] if isinstance(name, str) else name.value for name in op.kernel_params]
-    with random.stream(0):
+    with seeds.stream(0):
         keywords = kernel.fresh_keywords() | ({"shard": kernel.whole} if kernel.takes_shard else {})
     try:
         result = kernel._compute(args, keywords)

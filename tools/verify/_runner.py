@@ -7,18 +7,18 @@ import os
 import signal
 import sys
 import tempfile
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor, as_completed
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
-import gradsmith._names  # noqa: F401 (formulas need Tensor's operators)
 from gradsmith.codegen.model import Registry
 from gradsmith.codegen.names import nearest, op_name
 from gradsmith.codegen.output import write_package
-from gradsmith.runtime import Tensor
-from gradsmith.runtime.comm import communicator
+from gradsmith.runtime.base.methods import Methods
+from gradsmith.runtime.comm.backend import communicator
 
 from ._case import Subject
 from ._checks import check_op
@@ -55,17 +55,20 @@ def _imported(folder: Path | None) -> Iterator[Any]:
     if folder is None:
         yield importlib.import_module("gradsmith.generated")
         return
-    methods, paths = set(vars(Tensor)), [str(folder.parent), os.getcwd()]
+    methods, paths = set(vars(Methods)), [str(folder.parent), os.getcwd()]
     sys.path[:0] = paths
     try:
-        yield importlib.import_module(folder.name)
+        with warnings.catch_warnings():  # which methods it gets does not matter here
+            warnings.filterwarnings("ignore", "Tensor has .* already")
+            package = importlib.import_module(folder.name)
+        yield package
     finally:
         for path in paths:
             sys.path.remove(path)
         for name in [name for name in sys.modules if name.partition(".")[0] == folder.name]:
             del sys.modules[name]
-        for name in set(vars(Tensor)) - methods:  # or they would hide those of the real package
-            delattr(Tensor, name)
+        for name in set(vars(Methods)) - methods:  # or they would hide those of the real package
+            delattr(Methods, name)
 
 
 @contextmanager

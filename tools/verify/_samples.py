@@ -11,7 +11,7 @@ import numpy as np
 
 from gradsmith.codegen.model import Entry, Kind
 from gradsmith.runtime import dtypes
-from gradsmith.runtime.meta import Array, Dims, DType
+from gradsmith.runtime.base.meta import Array, Dims, DType
 
 MAX_ELEMENTS = 1_000_000
 _USUAL, _WIDE = (-2, 2), (-8, 8)

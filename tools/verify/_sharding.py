@@ -11,9 +11,10 @@ from typing import Any
 import numpy as np
 
 from gradsmith.runtime import Tensor, dtypes
-from gradsmith.runtime.meta import Array, Dims
-from gradsmith.runtime.plan import Plan
-from gradsmith.runtime.sharding.layout import (
+from gradsmith.runtime.base.meta import Array, Dims
+from gradsmith.runtime.core.tensor import wrap
+from gradsmith.runtime.layout.mesh import ProcessMesh
+from gradsmith.runtime.layout.placements import (
     PARTIAL,
     Layout,
     Placement,
@@ -21,22 +22,13 @@ from gradsmith.runtime.sharding.layout import (
     layout_of,
     replicated,
 )
-from gradsmith.runtime.sharding.mesh import ProcessMesh
-from gradsmith.runtime.sharding.planner import is_sound
-from gradsmith.runtime.sharding.rows import (
-    Misfit,
-    Row,
-    operands_of,
-    replicated_row,
-    rows_of,
-    rule_of,
-)
-from gradsmith.runtime.sharding.rule import Rule
-from gradsmith.runtime.sharding.shard_plan import ShardPlan
-from gradsmith.runtime.spec import spec_of
-from gradsmith.runtime.tensor import wrap
+from gradsmith.runtime.layout.rule import Rule
+from gradsmith.runtime.layout.spec import spec_of
+from gradsmith.runtime.plan.call import imposing
+from gradsmith.runtime.plan.planner import is_sound
+from gradsmith.runtime.plan.rows import Misfit, Row, operands_of, replicated_row, rows_of, rule_of
 
-from ._case import Case, Fault, coarsest, largest, noise, planning, raised
+from ._case import Case, Fault, coarsest, largest, noise, raised
 
 MAX_RANKS = 17
 _SIDES = ("sharded", "dense")
@@ -69,29 +61,9 @@ def spread(array: Array, layout: Layout, seed: int) -> Tensor:
     return wrap(list(map(shard, layout.cells)), spec_of(array.shape, array.dtype, layout))
 
 
-class _Imposed(dict[Any, ShardPlan]):
-    """Stands for a plan's cache of layouts, and has the same answer for every key."""
-
-    def __init__(self, answer: ShardPlan) -> None:
-        self.answer, self.was_asked = answer, False
-
-    def get(self, *_: Any) -> ShardPlan:
-        self.was_asked = True
-        return self.answer
-
-
 def _call_by(case: Case, tensors: Sequence[Tensor], rows: Sequence[Row]) -> list[Tensor]:
-    imposed: list[_Imposed] = []
-
-    def impose(plan: Plan) -> None:
-        imposed.append(_Imposed(ShardPlan(plan, rows)))
-        plan.rule_plans = imposed[-1]
-
-    with planning(case.op, impose):
-        outputs = case.call(tensors)
-    if not any(cache.was_asked for cache in imposed):
-        raise RuntimeError("the call went round the row, which is a fault in gradsmith itself")
-    return outputs
+    with imposing(case.op, rows):
+        return case.call(tensors)
 
 
 def _run(

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gradsmith.runtime.dtypes import as_dtype
-from gradsmith.runtime.meta import Dims, DType
+from gradsmith.runtime.base.dtypes import as_dtype
+from gradsmith.runtime.base.meta import Dims, DType
 
 NAME = "index.json"
 FORMAT = "gradsmith-checkpoint"

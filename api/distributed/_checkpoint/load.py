@@ -11,11 +11,11 @@ from typing import Any
 import numpy as np
 
 from gradsmith.runtime import Tensor, dtypes
-from gradsmith.runtime.autograd.writes import write
-from gradsmith.runtime.random import set_rng_state
-from gradsmith.runtime.spec import NoData, members
-from gradsmith.runtime.state import quiet
-from gradsmith.runtime.tensor import wrap
+from gradsmith.runtime.base.errors import quiet
+from gradsmith.runtime.comm.seeds import set_rng_state
+from gradsmith.runtime.core.tensor import wrap
+from gradsmith.runtime.layout.spec import NoData, members
+from gradsmith.runtime.primitives.writes import write
 
 from .source import Source
 from .state import Flat, check_group, flatten, together

@@ -19,11 +19,11 @@ from safetensors import SafetensorError
 from safetensors.numpy import save_file
 
 from gradsmith.runtime import Tensor
-from gradsmith.runtime.comm import communicator
-from gradsmith.runtime.meta import Array, Block
-from gradsmith.runtime.random import get_rng_state
-from gradsmith.runtime.sharding.reshard import in_layout
-from gradsmith.runtime.state import no_grad
+from gradsmith.runtime.base.meta import Array, Block
+from gradsmith.runtime.comm.backend import communicator
+from gradsmith.runtime.comm.seeds import get_rng_state
+from gradsmith.runtime.core.state import no_grad
+from gradsmith.runtime.primitives.reshard import in_layout
 
 from . import index
 from .index import Entry, Index, Piece

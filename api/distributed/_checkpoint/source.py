@@ -9,8 +9,8 @@ import ml_dtypes  # noqa: F401 (teaches NumPy the name bfloat16, which safetenso
 import numpy as np
 from safetensors import SafetensorError, safe_open
 
-from gradsmith.runtime.dtypes import as_dtype
-from gradsmith.runtime.meta import Array, Block, Dims, DType
+from gradsmith.runtime.base.dtypes import as_dtype
+from gradsmith.runtime.base.meta import Array, Block, Dims, DType
 
 from . import index
 from .index import Entry, Index, Piece

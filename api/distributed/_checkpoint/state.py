@@ -8,11 +8,11 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from gradsmith.runtime import Tensor
-from gradsmith.runtime.autograd.aliasing import check_readable
-from gradsmith.runtime.comm import communicator
-from gradsmith.runtime.spec import NoData
-from gradsmith.runtime.state import current_state
-from gradsmith.runtime.tensor import wrap_array
+from gradsmith.runtime.comm.backend import communicator
+from gradsmith.runtime.core.state import current_state
+from gradsmith.runtime.core.tensor import wrap_array
+from gradsmith.runtime.layout.spec import NoData
+from gradsmith.runtime.primitives.aliasing import check_readable
 
 _Result = TypeVar("_Result")
 _MAX_DEPTH = 32

@@ -1,0 +1,1 @@
+"""The ground floor: dtypes, metadata and memory. It knows no tensor."""

@@ -1,0 +1,1 @@
+"""The steps of a generated function, which carry out a plan on tensors."""

@@ -1,0 +1,127 @@
+"""The record of a generated op, and the two sets of functions that a formula can be run over."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable
+from functools import cache, cached_property, partial
+from typing import Any, NoReturn, Self
+
+import numpy as np
+
+from ..base.cache import Cache
+from ..core.alias import BORROWED
+from ..core.op import Op
+from ..core.tensor import data, wrap_array
+from ..package import Package, built_in
+from ..plan.call import plan_cache
+from ..plan.kernel_call import keywords_of
+from ..plan.meta_plan import CallPlan
+
+
+class Ops:
+    """The ops that a package's formulas call, on tensors. Each is found at its first use."""
+
+    _on_arrays = False
+
+    def __init__(self, package: Package) -> None:
+        self._package = package
+
+    def __getattr__(self, name: str) -> Callable[..., Any]:
+        package = self._package if name in self._package.modules else built_in()
+        function = vars(self)[name] = self._find(package, name)
+        return function
+
+    def _find(self, package: Package, name: str) -> Callable[..., Any]:
+        return package.load(name)
+
+    def _whole(self, name: str) -> Callable[..., Any]:
+        """The op's function that returns its intermediate outputs too."""
+        return (self._package if name in self._package.modules else built_in()).op(name).function
+
+    @cached_property
+    def _built_in(self) -> Self:
+        """For a built-in op that one of the package's hides."""
+        return type(self)(built_in())
+
+
+class Kernels(Ops):
+    """The same on bare arrays. A call gives all the arguments, in their canonical forms."""
+
+    _on_arrays = True
+
+    def _find(self, package: Package, name: str) -> Callable[..., Any]:
+        op = package.op(name)
+        kernel = op.kernel
+        if kernel is None or not _kernel_serves(op, kernel):
+            return partial(_call_on_arrays, package.load(name))
+        if op.kernel_params == tuple(op.args):
+            return kernel
+        return lambda *args: kernel(*op.for_kernel(args))
+
+
+def _kernel_serves(op: Op, kernel: Callable[..., Any]) -> bool:
+    """Whether the bare kernel does all that the op would."""
+    return not (
+        isinstance(kernel, missing)
+        or keywords_of(kernel) & {"shard", "draw"}
+        or op.data_type
+        or op.support_trans_dtype
+        or (op.local_shape and len(op.attributes) == op.mirrors)
+        or op.intermediate
+    )
+
+
+def _call_on_arrays(function: Callable[..., Any], *args: Any) -> Any:
+    result = function(*map(_borrowed, args))
+    return tuple(map(data, result)) if type(result) is tuple else data(result)
+
+
+def _borrowed(value: Any) -> Any:
+    if type(value) is list:
+        return [_borrowed(member) for member in value]
+    if isinstance(value, (np.ndarray, np.generic)):
+        value = wrap_array(np.asarray(value))
+        value._alias = BORROWED
+    return value
+
+
+@cache
+def _namespaces(package: Package) -> tuple[Ops, Kernels]:
+    return Ops(package), Kernels(package)
+
+
+def _kinds(declarations: str) -> dict[str, str]:
+    return {name: kind for kind, name in map(str.split, filter(None, declarations.split(",")))}
+
+
+class GeneratedOp(Op):
+    """`signature` is `name(kind arg, ...) -> kind output, ...`. Functions are given by name."""
+
+    plans: Cache[CallPlan]
+
+    def __init__(self, module: str, signature: str, **fields: Any) -> None:
+        name, _, rest = signature.partition("(")
+        args, outputs = (_kinds(text.strip()) for text in rest.split(") ->"))
+        package: Package = sys.modules[module.rpartition(".")[0]]._package
+        for key in ("kernel", "infer_meta", "spmd_rule"):
+            if isinstance(fields.get(key), str):
+                fields[key] = package.function(fields[key])
+        params: dict[str, Any] = dict.fromkeys(("kernel_params", "infer_meta_params"), tuple(args))
+        super().__init__(name, module, args, outputs, **params | fields)
+        self.bind = package.function
+        self.ops, self.kernels = _namespaces(package)
+        self.plans = plan_cache(self)
+        package.records[name] = self
+
+
+class missing:
+    """Stands for a function that the registry names and no module has."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+    def __call__(self, *_: Any, **__: Any) -> NoReturn:
+        raise NotImplementedError(
+            f"{self.name} is missing; write it in a module, and generate again with --bind MODULE"
+        )

@@ -1,0 +1,27 @@
+"""The range of float16 is so narrow that a term of a pending sum can leave it, and the sum not."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from .spec import Spec, members
+
+
+def has_narrow_terms(spec: Spec | None) -> bool:
+    return bool(spec and spec.layout and spec.layout.partial_axes and spec.dtype == np.float16)
+
+
+def _all_finite(values: Iterable[Any]) -> bool:
+    return all(np.isfinite(value).all() for value in members(values) if type(value) is np.ndarray)
+
+
+def check_terms(terms: Iterable[Any], sources: Iterable[Any], cause: str) -> None:
+    """Refuse terms that are not finite, unless what they were made from was not."""
+    if not _all_finite(terms) and _all_finite(sources):
+        raise ValueError(
+            f"{cause}: a rank's term of a pending sum does not fit float16, so the total cannot be "
+            "known; cast to float32 or bfloat16 first, or reshard to Replicate"
+        )

@@ -1,0 +1,1 @@
+"""From the metadata of a call to all that it will do. `call.plan_call` is the way in."""

@@ -1,0 +1,179 @@
+"""Call a kernel, and hold its results to what `infer_meta` promised."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache, partial
+from typing import Any
+
+import numpy as np
+
+from ..base import buffers, dtypes
+from ..base.errors import quiet
+from ..base.meta import UNKNOWN, Array, Dims, DType, ShardInfo
+from ..comm import seeds
+from ..layout.spec import Spec, each, members
+from .inference import Inference
+from .runners import is_exact_ufunc
+
+
+@cache
+def keywords_of(kernel: Callable[..., Any]) -> frozenset[str]:
+    if isinstance(kernel, np.ufunc):
+        return frozenset()
+    try:
+        parameters = inspect.signature(kernel).parameters.values()
+    except ValueError:  # written in C
+        return frozenset()
+    return frozenset(p.name for p in parameters if p.kind is p.KEYWORD_ONLY)
+
+
+class KernelCall:
+    """The kernel of one plan. It serves a dense call, or one shard of a sharded call."""
+
+    def __init__(self, plan: Inference) -> None:
+        op = plan.op
+        assert op.kernel is not None
+        self.plan, self.op, self.function = plan, op, op.kernel
+        self.takes_shard = "shard" in keywords_of(op.kernel)
+        self.takes_draw = "draw" in keywords_of(op.kernel)
+        self.returns_lists = list in map(type, plan.outputs)
+        self.specs = list(members(plan.outputs))
+        self.whole = plan.shard_info(lambda spec: spec.whole, plan.inputs, plan.outputs)
+        self.casts = [
+            (position, dtype)
+            for position, name in enumerate(op.kernel_params)
+            if isinstance(name, str) and (dtype := self._computed_in(name)) is not None
+        ]
+        # Without an attribute to carry `local_shape`, the kernel's result is given that shape.
+        has_shape = any(op.args.get(str(name)) == "ints" for name in op.kernel_params)
+        is_reshaped = op.local_shape is not None and not has_shape
+        self.reshaped = list(op.outputs).index(op.local_shape or "") if is_reshaped else None
+        # Whether the kernel takes the arguments as they are, and each output is one known tensor.
+        is_wrapped = self.casts or self.takes_draw or op.takes_lists or op.writes or is_reshaped
+        is_known = not plan.is_dynamic and all(type(spec) is Spec for spec in plan.outputs)
+        self.is_plain = is_known and not is_wrapped
+        self.is_simple = self.is_plain and len(plan.outputs) == 1
+        given = [plan.values[name] if name in op.inputs else None for name in op.kernel_params]
+        self.is_exact_ufunc = (
+            self.is_simple
+            and not op.no_need_buffer
+            and is_exact_ufunc(op.kernel, given, plan.outputs[0])
+        )
+
+    def _computed_in(self, name: str) -> DType | None:
+        """The dtype to convert an argument to, if any."""
+        op, dtype = self.op, self.plan.casts.get(name)
+        if name in op.inputs and getattr(self.function, "computes_in_float32", False):
+            given = [dtype or s.dtype for s in members([self.plan.values[name]]) if s is not None]
+            if given and all(map(dtypes.is_half, given)) and name not in op.skip_transform:
+                return dtypes.float32
+        return dtype
+
+    def fresh_keywords(self) -> dict[str, Any]:
+        """Every rank asks for these, with or without shards, so that all draw in step."""
+        return {"draw": seeds.draw()} if self.takes_draw else {}
+
+    def fault(self, error: Exception, args: Sequence[Any]) -> Exception:
+        named = zip(self.op.kernel_params, args, strict=True)
+        attributes = {str(name): value for name, value in named if name in self.op.attributes}
+        return self.plan.fault(error, attributes)
+
+    def __call__(
+        self, args: Sequence[Any], shard: ShardInfo, keywords: dict[str, Any]
+    ) -> list[Any]:
+        """An array for each output, with lists spread out."""
+        if self.takes_shard:
+            keywords = {**keywords, "shard": shard}
+        try:
+            result = quiet().run(self._compute, args, keywords)
+            results = [result] if len(shard.outputs) == 1 else list(result)
+            if (at := self.reshaped) is not None:
+                results[at] = np.reshape(results[at], shard.outputs[at].shape)
+            arrays = self._flatten(results)
+        except Exception as error:
+            raise self.fault(error, args) from error
+        return self.conform_all(arrays, args, shard)
+
+    def conform_all(self, arrays: list[Any], args: Sequence[Any], shard: ShardInfo) -> list[Any]:
+        blocks = members(shard.outputs) if self.returns_lists else shard.outputs
+        held = set(map(id, members(args) if self.op.takes_lists else args))
+        for index, (array, spec, block) in enumerate(zip(arrays, self.specs, blocks, strict=True)):
+            if spec is None:
+                arrays[index] = None
+            elif (
+                type(array) is not np.ndarray
+                or array.base is not None
+                or id(array) in held
+                or array.dtype is not spec.dtype
+                or array.shape != block.shape
+            ):
+                taken = [*self._unwritten(args), *arrays[:index]]
+                arrays[index] = self.conform(array, block.shape, spec.dtype, taken, args)
+            held.update((id(array), id(getattr(array, "base", None))))
+        return arrays
+
+    def _unwritten(self, args: Sequence[Any]) -> Iterator[Any]:
+        named = zip(self.op.kernel_params, args, strict=True)
+        return members(value for name, value in named if name not in self.op.writes)
+
+    def for_shard(self, shard: ShardInfo) -> Callable[..., Array]:
+        """A lean form of `__call__` for a plan that `is_simple`. The caller silences NumPy."""
+        kernel = partial(self.function, shard=shard) if self.takes_shard else self.function
+        shape, dtype = shard.outputs[0].shape, self.plan.outputs[0].dtype
+
+        def call(*args: Any) -> Array:
+            data = kernel(*args)
+            if type(data) is np.ndarray and data.base is None and data.dtype is dtype:
+                for value in args:
+                    if value is data:
+                        break
+                else:
+                    if data.shape == shape:
+                        return data
+            return self.conform(data, shape, dtype, args, args)
+
+        return call
+
+    def _compute(self, args: Sequence[Any], keywords: dict[str, Any]) -> Any:
+        converted = list(args)
+        for position, dtype in self.casts:
+            converted[position] = each(lambda a, to=dtype: a.astype(to), converted[position])  # type: ignore[misc]
+        return self.function(*converted, **keywords)
+
+    def _flatten(self, results: list[Any]) -> list[Any]:
+        outputs, flat = self.plan.outputs, []
+        if len(results) != len(outputs):
+            raise RuntimeError(f"the kernel returned {len(results)} outputs, not {len(outputs)}")
+        if not self.returns_lists:
+            return results
+        for result, specs in zip(results, outputs, strict=True):
+            if type(specs) is list and len(result) != len(specs):
+                raise RuntimeError(f"the kernel returned {len(result)} arrays, not {len(specs)}")
+            flat += list(result) if type(specs) is list else [result]
+        return flat
+
+    def conform(
+        self, result: Any, shape: Dims, dtype: DType, taken: Sequence[Any], args: Sequence[Any]
+    ) -> Array:
+        """`result` as an array of that shape and dtype, sharing no memory with those `taken`."""
+        array = np.asarray(result)
+        if array.dtype.kind == "O" or (array.shape != shape and not _matches(array.shape, shape)):
+            found = f"shape {list(array.shape)}" if array.dtype.kind != "O" else repr(result)
+            message = f"the kernel returned {found} where infer_meta gives shape {list(shape)}"
+            raise self.fault(RuntimeError(message), args)
+        if array.dtype != dtype:
+            if dtypes.category(array.dtype) > dtypes.category(dtype):
+                message = f"the result is {array.dtype}, not {dtype}; cast the inputs first"
+                raise self.fault(TypeError(message), args)
+            return quiet().run(array.astype, dtype)
+        if self.op.view or array is not result:
+            return array
+        shared = any(type(a) is np.ndarray and np.may_share_memory(a, array) for a in taken)
+        return buffers.copy(array) if shared or not array.flags.writeable else array
+
+
+def _matches(shape: Dims, expected: Dims) -> bool:
+    pairs = zip(shape, expected, strict=False)
+    return len(shape) == len(expected) and all(want in (have, UNKNOWN) for have, want in pairs)

@@ -1,0 +1,1 @@
+"""What the runtime itself does to tensors: views, writes, reshards and local tensors."""

@@ -1,1 +1,0 @@
-"""Meshes, layouts, rules, and the plans that run ops on shards."""
