@@ -220,6 +220,7 @@
   reference: assign_reference
   samples:
     - {x: [5, 7]}
+    - {x: {shape: [3], dtype: complex128}}
 
 - op: cast
   description: A copy of x in another dtype.
@@ -312,6 +313,7 @@
   samples:
     - {x: [5, 7], mask: {shape: [5, 7], dtype: bool}}
     - {x: [3, 1], mask: {shape: [5], dtype: bool}}
+    - {x: {values: [.inf, .nan, 2]}, mask: {values: [false, false, true], dtype: bool}}
 
 - op: maximum
   description: The larger of x and y, or NaN if either is. Ties share the gradient.
@@ -327,6 +329,7 @@
   samples:
     - {x: [5, 7], y: [5, 7]}
     - {x: [3, 1, 5], y: [4, 1]}
+    - {x: {values: [.nan, 1, -2]}, y: {values: [0, .nan, 3]}}
 
 - op: minimum
   description: The smaller of x and y, or NaN if either is. Ties share the gradient.
@@ -342,6 +345,7 @@
   samples:
     - {x: [5, 7], y: [5, 7]}
     - {x: [3, 1, 5], y: [4, 1]}
+    - {x: {values: [.nan, 1, -2]}, y: {values: [0, .nan, 3]}}
 
 - op: fmax
   description: The larger of x and y, passing over a NaN in one of them.
@@ -420,6 +424,7 @@
   samples:
     - {x: [5, 7]}
     - {x: {shape: [5, 7], dtype: complex128}}
+    - {x: {shape: [5, 7], dtype: int64, low: -2, high: 3}}
 
 - op: copysign
   description: The magnitude of x with the sign of y.
@@ -495,6 +500,7 @@
   samples:
     - {x: [5, 7]}
     - {x: [5, 7], decimals: 1}
+    - {x: {values: [-1.5, -0.5, 0.5, 1.5, 2.5]}}
 
 # ---- Powers, exponentials and logarithms ---------------------------------------------------------
 
@@ -890,7 +896,7 @@
   backward: relu_grad
   reference: relu_reference
   samples:
-    - {x: [5, 7]}
+    - {x: {shape: [5, 7], low: -8, high: 8}}
 
 - op: relu6
   description: Each element limited to the range from 0 to 6.
@@ -954,6 +960,7 @@
   reference: thresholded_relu_reference
   samples:
     - {x: [5, 7], threshold: 0.5, value: -1}
+    - {x: {values: [0.5, 1, 1.5]}}
 
 - op: sigmoid
   description: The logistic function, 1 / (1 + exp(-x)).
@@ -1165,6 +1172,7 @@
   reference: hardshrink_reference
   samples:
     - {x: [5, 7]}
+    - {x: {values: [-1, -0.75, 0, 0.75, 1]}, threshold: 0.75}
 
 - op: hardsigmoid
   description: x * slope + offset, limited to the range from 0 to 1.
@@ -1354,7 +1362,7 @@
   reference: isnan_reference
   samples:
     - {x: [5, 7]}
-    - {x: {shape: [5, 7], dtype: float16, low: -150000, high: 150000}}  # half of them overflow
+    - {x: {values: [[.nan, .inf, 0], [-.inf, -1.5, 3]]}}
 
 - op: isinf
   description: Whether each element is infinite.
@@ -1367,7 +1375,7 @@
   reference: isinf_reference
   samples:
     - {x: [5, 7]}
-    - {x: {shape: [5, 7], dtype: float16, low: -150000, high: 150000}}  # half of them overflow
+    - {x: {values: [[.nan, .inf, 0], [-.inf, -1.5, 3]]}}
 
 - op: isfinite
   description: Whether each element is neither infinite nor NaN.
@@ -1380,7 +1388,7 @@
   reference: isfinite_reference
   samples:
     - {x: [5, 7]}
-    - {x: {shape: [5, 7], dtype: float16, low: -150000, high: 150000}}  # half of them overflow
+    - {x: {values: [[.nan, .inf, 0], [-.inf, -1.5, 3]]}}
 
 - op: isclose
   description: Whether abs(x - y) <= atol + rtol * abs(y), element by element.
@@ -1396,6 +1404,8 @@
   reference: isclose_reference
   samples:
     - {x: [5, 7], y: [5, 7], atol: 1}
+    - {x: [5, 7], y: [7], rtol: 0.5}
+    - {x: {values: [[.nan], [.inf], [1]]}, y: {values: [.nan, .inf, -.inf, 1]}}
 
 - op: allclose
   description: Whether isclose holds for every element.
@@ -1412,6 +1422,10 @@
   samples:
     - {x: [5, 7], y: [5, 7], atol: 3}
     - {x: [3, 1, 5], y: [4, 1], atol: 5}
+    - {x: {values: [1, 2]}, y: {values: [2, 2]}, rtol: 0.5}
+    - {x: {values: [2, 2]}, y: {values: [1, 2]}, rtol: 0.5}
+    - {x: {values: [.nan, 1]}, y: {values: [.nan, 1]}, equal_nan: true}
+    - {x: {values: [.nan, 1]}, y: {values: [.nan, 1]}}
 
 - op: equal_all
   description: Whether x and y have the same shape and the same elements.
@@ -1428,6 +1442,8 @@
     - x: {shape: [5, 7], dtype: int64, low: 0, high: 1}
       y: {shape: [5, 7], dtype: int64, low: 0, high: 1}
     - {x: [5, 7], y: [7]}
+    - {x: {values: [1, 2]}, y: {values: [1, 3]}}
+    - {x: {values: [1, 1]}, y: {values: [1]}}
 
 - op: logical_and
   description: Whether both x and y are nonzero.
@@ -1571,6 +1587,7 @@
     - {x: [3, 5, 2], axis: [1]}
     - {x: [3, 5, 2], axis: [0, -1], keepdim: true}
     - {x: {shape: [5, 7], dtype: bool}, axis: [0]}
+    - {x: [5, 7], axis: [0], dtype: int32}
 
 - op: mean
   description: The mean over some axes, or over all.
@@ -1632,6 +1649,7 @@
     - {x: [3, 5, 2], axis: [1], keepdim: false, reduce_all: false}
     - {x: [3, 5, 2], axis: [0, -1], keepdim: true, reduce_all: false}
     - {x: [3, 2], axis: [], keepdim: false, reduce_all: true}
+    - {x: [3, 2], axis: [0], keepdim: true, reduce_all: true}
 
 - op: max
   description: The largest element over some axes, or over all. Ties share the gradient.
@@ -1672,6 +1690,7 @@
   samples:
     - {x: [5, 7]}
     - {x: [3, 5, 2], axis: [1]}
+    - {x: [3, 5, 2], axis: [0, -1], keepdim: true}
 
 - op: amin
   description: The same as min.
@@ -1682,6 +1701,7 @@
   samples:
     - {x: [5, 7]}
     - {x: [3, 5, 2], axis: [1]}
+    - {x: [3, 5, 2], axis: [0, -1], keepdim: true}
 
 - op: all
   description: Whether every element is nonzero, over some axes or over all.
@@ -1695,6 +1715,8 @@
   samples:
     - {x: {shape: [5, 7], dtype: bool}}
     - {x: {shape: [3, 5, 2], dtype: bool}, axis: [0], keepdim: true}
+    - {x: {values: [[1, 1, 1], [1, 0, 1], [0, 0, 0]], dtype: bool}, axis: [1]}
+    - {x: {values: [[2, -1], [0, -3], [0, 0]], dtype: int64}, axis: [1]}
 
 - op: any
   description: Whether some element is nonzero, over some axes or over all.
@@ -1708,6 +1730,8 @@
   samples:
     - {x: {shape: [5, 7], dtype: bool}}
     - {x: {shape: [3, 5, 2], dtype: bool}, axis: [0], keepdim: true}
+    - {x: {values: [[1, 1, 1], [1, 0, 1], [0, 0, 0]], dtype: bool}, axis: [1]}
+    - {x: {values: [[2, -1], [0, -3], [0, 0]], dtype: int64}, axis: [1]}
 
 - op: argmax
   description: The index of the first largest element, or of the first NaN, along an axis.
@@ -2116,6 +2140,7 @@
   reference: split_with_num_reference
   samples:
     - {x: [6, 5], num: 3, axis: -2}
+    - {x: [3, 4], num: 2, axis: 1}
 
 - op: unbind
   description: The slices of the input along an axis, without that axis.
@@ -2372,6 +2397,7 @@
   reference: label_mask_reference
   samples:
     - {label: {shape: [5, 1], dtype: int64, low: 0, high: 7}, input: [5, 7], ignore_index: 2}
+    - {label: {shape: [1, 7], dtype: int64, low: 0, high: 5}, input: [5, 7], axis: 0}
 
 - op: embedding
   description: The rows of weight that x names, with zeros for padding_idx.
@@ -2472,6 +2498,7 @@
   reference: zeros_reference
   samples:
     - {shape: [5, 7]}
+    - {shape: [3], dtype: int32}
 
 - op: ones
   description: A tensor of ones.
@@ -2481,6 +2508,7 @@
   reference: ones_reference
   samples:
     - {shape: [5, 7]}
+    - {shape: [3], dtype: int32}
 
 - op: full_like
   description: A tensor with the shape and layout of x, filled with one value.
@@ -2506,6 +2534,7 @@
   reference: zeros_like_reference
   samples:
     - {x: [5, 7]}
+    - {x: [3], dtype: int32}
 
 - op: ones_like
   description: Ones with the shape and layout of x.
@@ -2516,6 +2545,7 @@
   reference: ones_like_reference
   samples:
     - {x: [5, 7]}
+    - {x: [3], dtype: int32}
 
 - op: fill
   description: x with every element replaced by one value.
@@ -2544,6 +2574,7 @@
   reference: eye_reference
   samples:
     - {num_rows: 3, num_columns: 5}
+    - {num_rows: 3, num_columns: -1, dtype: int32}
 
 - op: arange
   description: The numbers from start up to end, which is left out, in equal steps.
@@ -2559,6 +2590,7 @@
       end: {shape: [1], dtype: int64, low: 7, high: 12}
       step: {shape: [1], dtype: int64, low: 1, high: 3}
       dtype: int64
+    - {start: {values: [2]}, end: {values: [-1]}, step: {values: [-0.75]}, dtype: float32}
 
 - op: linspace
   description: A number of evenly spaced values from start to stop, both included.
@@ -2909,9 +2941,13 @@
   infer_meta: {func: SearchsortedInferMeta, spmd_rule: searchsorted_rule}
   kernel: {func: searchsorted}
   reference: searchsorted_reference
-  samples:  # a random sequence is sorted only if it has one element
-    - {sorted_sequence: [1], values: [5, 7]}
-    - {sorted_sequence: [5, 1], values: [5, 7], out_int32: true, right: true}
+  samples:
+    - sorted_sequence: {values: [-1, 0, 0, 2, 2], dtype: int64}
+      values: {shape: [5, 7], dtype: int64, low: -2, high: 4}
+    - sorted_sequence: {values: [[-1, 0, 0, 2], [-2, 1, 1, 1], [0, 1, 2, 3]], dtype: int64}
+      values: {shape: [3, 7], dtype: int64, low: -2, high: 4}
+      out_int32: true
+      right: true
 
 # ---- Scans ---------------------------------------------------------------------------------------
 # An exclusive one leaves each element out of its own result.
@@ -2963,6 +2999,7 @@
     - {x: [5, 7]}
     - {x: [5, 7], axis: 0, reverse: true}
     - {x: [5, 3], flatten: true}
+    - {x: [5], exclusive: true}
 
 - op: cummax
   description: The running maximum along axis, and the last position that holds it.
@@ -3338,6 +3375,12 @@
   samples:
     - {input: [3, 2, 5, 3], filter: [3, 2, 2, 2], response: [3, 3, 2, 2], strides: [2, 1]}
     - {input: [2, 4, 3, 3], filter: [2, 2, 2, 2], response: [2, 2, 2, 2], groups: 2}
+    - input: [2, 4, 3, 2]
+      filter: [3, 2, 2, 2]
+      response: [2, 4, 2, 3]
+      paddings: [1, 0]
+      dilations: [2, 1]
+      data_format: NHWC
 
 - op: pool2d
   description: The "max" or "avg" of each window; if adaptive, kernel_size is the output's size.
@@ -3366,6 +3409,7 @@
     - {<<: *pool, pooling_type: avg, ceil_mode: true, exclusive: false, data_format: NHWC}
     - {<<: *pool, pooling_type: avg, adaptive: true}
     - {<<: *pool, global_pooling: true, data_format: NHWC}
+    - {<<: *pool, strides: [3, 3]}
 
 - op: unfold
   description: The patches of images as columns; four paddings are top, left, bottom and right.

@@ -14,7 +14,7 @@ from .literals import DTYPES, ELEMENTS
 from .nodes import Items, Node, Table, Text, Word, unexpected
 from .words import fields, unknown_key
 
-TENSOR_KEYS = ("shape", "dtype", "low", "high")
+TENSOR_KEYS = ("shape", "dtype", "low", "high", "values")
 
 _WORDS: dict[str, Any] = {
     **dict.fromkeys(("true", "yes", "on"), True),
@@ -91,15 +91,49 @@ def _tensor(node: Node, report: Report) -> Any:
     for name, (key, value) in sorted(given.items()):
         if name == "shape":
             spec[name] = _shape(value)
+        elif name == "values":
+            spec[name] = None  # read below, once the dtype is known
         elif name in TENSOR_KEYS:
             spec[name] = _attribute(value, Kind.DTYPE if name == "dtype" else Kind.FLOAT)
         else:
             unknown_key(key, " in a sample", TENSOR_KEYS, report)
-    if "shape" not in spec and len(spec) == len(given):
-        raise Fault(node.position, "this tensor needs a 'shape'")
+    if "values" in spec:
+        for name in ("shape", "low", "high"):
+            if name in spec:
+                raise Fault(given[name][0].position, f"a tensor with 'values' takes no '{name}'")
+        spec["values"], _ = _values(given["values"][1], spec.get("dtype", "float64"))
+    elif "shape" not in spec and len(spec) == len(given):
+        raise Fault(node.position, "this tensor needs a 'shape' or 'values'")
     if spec.get("low", -math.inf) > spec.get("high", math.inf):
         raise Fault(given["low"][1].position, "'low' is above 'high'")
     return spec
+
+
+def _values(node: Node, dtype: str) -> tuple[Any, list[int]]:
+    """A number or nested lists of them, and their shape."""
+    if not isinstance(node, Items):
+        return _element(node, dtype), []
+    rows = [_values(item, dtype) for item in node.items]
+    inner = rows[0][1] if rows else []
+    for item, (_, shape) in zip(node.items, rows, strict=True):
+        if shape != inner:
+            raise Fault(item.position, f"this item has the shape {shape}, and the first {inner}")
+    return [row for row, _ in rows], [len(rows), *inner]
+
+
+def _element(node: Node, dtype: str) -> Any:
+    if dtype == "bool":
+        value = _scalar(node.value) if isinstance(node, Text) else None
+        if value not in (False, True):
+            raise unexpected(node, "true or false")
+        return bool(value)
+    sign, is_integer, bits = dtype.partition("int")
+    value = _attribute(node, Kind.INT if is_integer else Kind.FLOAT)
+    if is_integer:
+        low = 0 if sign else -(2 ** (int(bits) - 1))
+        if not low <= value < low + 2 ** int(bits):
+            raise Fault(node.position, f"{value} does not fit {dtype}")
+    return value
 
 
 def _shape(node: Node) -> list[int]:

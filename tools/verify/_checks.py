@@ -34,6 +34,8 @@ def _check_dense(case: Case) -> None:
         outputs = dict(zip(case.output_names, case.outputs, strict=True))
     except Exception as error:
         raise Fault("the op fails on a sample", case.describe(), raised(error)) from error
+    if any(np.isnan(array).any() for array in case.arrays):
+        return  # NaN was asked for
     for name, out in outputs.items():
         if dtypes.is_inexact(out.dtype) and np.isnan(out).any():
             advice = "keep the inputs inside the op's domain with {shape: ..., low: ..., high: ...}"

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from math import ceil, prod
+from operator import methodcaller
 from typing import Any
 
 import numpy as np
@@ -66,9 +67,35 @@ class Range:
         return replace(resized, low=low, high=high)
 
 
+@dataclass(frozen=True, eq=False)
+class Literal:
+    """A tensor of a sample with given values. They may be sorted or the like, so none changes."""
+
+    array: Array
+
+    @property
+    def shape(self) -> Dims:
+        return self.array.shape
+
+    def draw(self, rng: np.random.Generator) -> Array:
+        return self.array.copy()
+
+    def widened(self) -> Literal:
+        return self
+
+    def resized(self, old: int, new: int) -> Literal:
+        return self
+
+
+def _tensor(data: Any) -> Range | Literal:
+    if isinstance(data, dict) and "values" in data:
+        return Literal(np.array(data["values"], dtypes.as_dtype(data.get("dtype", "float64"))))
+    return Range.of(data)
+
+
 @dataclass(frozen=True)
 class Sample:
-    """A value for each argument: a `Range`, a list of them, or what the caller would pass."""
+    """A value for each argument: a tensor, a list of them, or what the caller would pass."""
 
     values: tuple[Any, ...]
     seed: int = 0
@@ -79,26 +106,26 @@ class Sample:
         for arg in entry.args:
             value = data.get(arg.name, arg.default and arg.default.value)
             if arg.kind is Kind.TENSORS and value is not None:
-                value = [Range.of(member) for member in value]
+                value = [_tensor(member) for member in value]
             elif arg.kind is Kind.TENSOR and isinstance(value, (list, dict)):
-                value = Range.of(value)
+                value = _tensor(value)
             values.append(value)
         return cls(tuple(values), seed)
 
-    def map(self, function: Callable[[Range], Any]) -> tuple[Any, ...]:
+    def map(self, function: Callable[[Range | Literal], Any]) -> tuple[Any, ...]:
         def mapped(value: Any) -> Any:
             if type(value) is list:
                 return [mapped(member) for member in value]
-            return function(value) if isinstance(value, Range) else value
+            return function(value) if isinstance(value, (Range, Literal)) else value
 
         return tuple(map(mapped, self.values))
 
     @property
     def sizes(self) -> list[int]:
-        """The distinct sizes of its dims, largest first."""
-        found: set[int] = set()
-        self.map(lambda tensor: found.update(tensor.shape))
-        return sorted(found, reverse=True)
+        """The distinct sizes of its dims that can change, largest first."""
+        found: dict[type, set[int]] = {Range: set(), Literal: set()}
+        self.map(lambda tensor: found[type(tensor)].update(tensor.shape))
+        return sorted(found[Range] - found[Literal], reverse=True)
 
     def resized(self, old: int, new: int) -> Sample:
         """Dims of one size change together, as they are most likely one factor."""
@@ -124,5 +151,5 @@ def variations(samples: Sequence[Sample]) -> Iterator[list[Sample]]:
 
 
 def widened(samples: Sequence[Sample]) -> list[Sample]:
-    wide = (replace(sample, values=sample.map(Range.widened)) for sample in samples)
+    wide = (replace(sample, values=sample.map(methodcaller("widened"))) for sample in samples)
     return [sample for sample in wide if sample not in samples]

@@ -62,7 +62,8 @@ def _draws(case: Case) -> list[Case]:
     except Exception:
         return []
     is_telling = all(
-        (out != out[0]).any() and (dtypes.is_inexact(out.dtype) or out[0].size >= 8)
+        ((out != out[0]) & (out == out)).any()  # NaN differs from itself, and tells nothing
+        and (dtypes.is_inexact(out.dtype) or out[0].size >= 8)
         for out in outputs
     )
     return cases if is_telling else []
