@@ -314,6 +314,7 @@
     - {x: [5, 7], mask: {shape: [5, 7], dtype: bool}}
     - {x: [3, 1], mask: {shape: [5], dtype: bool}}
     - {x: {values: [.inf, .nan, 2]}, mask: {values: [false, false, true], dtype: bool}}
+    - {x: {shape: [5], dtype: complex128}, mask: {shape: [5], dtype: bool}}
 
 - op: maximum
   description: The larger of x and y, or NaN if either is. Ties share the gradient.
@@ -1112,6 +1113,7 @@
   samples:
     - {x: [5, 7]}
     - {x: [5, 7], beta: 2, threshold: 1.5}
+    - {x: {values: [0.5, 0.75, 1]}, beta: 2, threshold: 1.5}
 
 - op: mish
   description: x * tanh(softplus(x)), where lambda is the threshold of the softplus.
@@ -1845,6 +1847,7 @@
     - {x: [5, 7], porder: .inf}
     - {x: [5, 7], porder: 0}
     - {x: {shape: [5, 7], low: 0.5, high: 2}, porder: -1.5}
+    - {x: {shape: [3, 2], low: -0.5, high: 0.5}, porder: .inf}
 
 - op: frobenius_norm
   description: The square root of the sum of squares over some axes.
@@ -1984,6 +1987,7 @@
   reference: expand_reference
   samples:
     - {x: [5, 1], shape: [2, -1, 3]}
+    - {x: [1, 3], shape: [2, 3]}
 
 - op: expand_as
   description: x broadcast to the shape of y, or without y to target_shape.
@@ -2099,6 +2103,7 @@
   samples:
     - {x: [[5, 2], [5, 3], [5, 1]], axis: -1}
     - {x: [[2, 7], [3, 7]]}
+    - {x: [[3]]}
 
 - op: stack
   description: Tensors of one shape joined along a new axis.
@@ -2127,6 +2132,7 @@
   reference: split_reference
   samples:
     - {x: [5, 7], sections: [2, -1, 1], axis: -1}
+    - {x: [3, 2], sections: [0, 3], axis: 0}
 
 - op: split_with_num
   description: x cut along an axis into num equal parts.
@@ -2384,6 +2390,7 @@
       label: {shape: [5, 7], low: 0.1, high: 1}
       soft_label: true
       use_softmax: false
+    - {input: [3, 2], label: {values: [[1], [0], [1]], dtype: int64}, ignore_index: 0}
 
 - op: label_mask
   description: A mask in the shape of the input that holds at the class which each label names.
@@ -2453,6 +2460,7 @@
     - {x: [5, 7], scale: [7], bias: [7]}
     - {x: [3, 2, 5], scale: [10], bias: null}
     - {x: [3, 2, 5], scale: null, bias: [5], begin_norm_axis: 2}
+    - {x: [2, 3, 2], scale: [3, 2], bias: [3, 2]}
 
 - op: rms_norm
   description: x divided by the root mean square of its last dim, then scaled.
@@ -2610,6 +2618,7 @@
       number: {shape: [1], dtype: int64, low: 3, high: 8}
       dtype: float64
       place: cpu
+    - {start: [1], stop: [1], number: {values: [0], dtype: int64}, dtype: float32, place: cpu}
 
 - op: uniform
   description: Values drawn evenly from [min, max). A seed other than 0 fixes them.
@@ -2890,6 +2899,7 @@
     - {<<: *put, reduce: mean, include_self: false}
     - {<<: *put, reduce: amax}
     - {<<: *put, reduce: amin, include_self: false}
+    - {<<: *put, reduce: multiply}
 
 # ---- Sorting -------------------------------------------------------------------------------------
 # Ties keep their order, and NaN is the largest value.
@@ -3105,6 +3115,8 @@
   samples:
     - {x: [[5, 3], [3, 7], [7, 2]]}
     - {x: [[5], [5, 3], [3]]}
+    - {x: [[2, 3], [3, 4]]}
+    - {x: [[2, 3]]}
 
 - op: einsum
   description: The sum of products of the operands that an equation such as "ij,jk->ik" describes.
@@ -3165,6 +3177,8 @@
     - {x: [5, 7], y: [7]}
     - {x: [5, 1], y: [5, 7], p: 3.0}
     - {x: [5, 7], y: [5, 7], p: .inf}
+    - {x: {shape: [5], low: -0.5, high: 0.5}, y: {values: 0}, p: 3.0}
+    - {x: {shape: [5], low: -0.5, high: 0.5}, y: {values: 0}, p: .inf}
 
 # ---- Diagonals -----------------------------------------------------------------------------------
 # A positive offset lies above the main one.
@@ -3267,6 +3281,7 @@
     - {x: [5, 3, 3], n: 3}
     - {x: [3, 3], n: 0}
     - {x: [2, 2], n: -2}
+    - {x: [3, 3], n: 2}
 
 - op: solve
   description: The solution of x @ out = y, where y holds matrices or vectors.
@@ -3283,6 +3298,7 @@
   samples:
     - {x: [2, 2], y: [3, 2, 5]}
     - {x: [3, 2, 2], y: [3, 2]}
+    - {x: {values: [[2, 1], [-1, 3]]}, y: [2, 5]}
 
 - op: triangular_solve
   description: The solution of x @ out = y, reading only one triangle of x.
@@ -3335,6 +3351,8 @@
     - {input: [3, 2, 5, 4], filter: [3, 2, 3, 2], strides: [2, 1], paddings: [1, 0, 0, 1]}
     - {input: [2, 4, 3, 4], filter: [6, 2, 2, 2], dilations: [2, 1], groups: 2, data_format: NHWC}
     - {input: [2, 3, 4, 3], filter: [3, 1, 2, 3], padding_algorithm: SAME, groups: 3}
+    - {input: [1, 2, 4, 3], filter: [2, 2, 1, 2], strides: [2, 2], padding_algorithm: SAME}
+    - {input: [1, 2, 3, 3], filter: [1, 2, 2, 2], paddings: [9, 9], padding_algorithm: VALID}
 
 - op: conv2d_transpose
   description: The transpose of conv2d, with a filter of [in, out / groups, height, width].
@@ -3358,6 +3376,7 @@
       dilations: [2, 1]
       data_format: NHWC
     - {x: [2, 2, 3, 3], filter: [2, 1, 3, 2], strides: [2, 2], padding_algorithm: SAME}
+    - {x: [2, 1, 2, 3], filter: [1, 2, 2, 1]}
 
 - op: conv2d_weight
   description: The gradient of conv2d's filter from that of its result; filter gives only a shape.
@@ -3410,6 +3429,7 @@
     - {<<: *pool, pooling_type: avg, adaptive: true}
     - {<<: *pool, global_pooling: true, data_format: NHWC}
     - {<<: *pool, strides: [3, 3]}
+    - {<<: *pool, x: [2, 1, 40, 3], global_pooling: true}
 
 - op: unfold
   description: The patches of images as columns; four paddings are top, left, bottom and right.
@@ -3577,6 +3597,7 @@
   samples:
     - {x: [3, 6, 2, 2], scale: [6], bias: [6], groups: 3}
     - {x: [3, 2, 2, 4], scale: null, bias: [4], groups: 1, data_format: NHWC}
+    - {x: [2, 4, 3], scale: [4], bias: null, groups: 2}
 
 - op: instance_norm
   description: x normalized over each channel of each sample; the channels are dim 1.
@@ -3638,6 +3659,8 @@
       trainable_statistics: false
     - {<<: *batch, x: [5, 2, 3], scale: null, bias: null, data_format: NLC}
     - {<<: *batch, is_test: true}
+    - {<<: *batch, is_test: true, trainable_statistics: true}
+    - {<<: *batch, use_global_stats: true, trainable_statistics: true}
 
 # ---- Losses --------------------------------------------------------------------------------------
 
@@ -3683,6 +3706,7 @@
       pos_weight: null
       normalize: true
       ignore_index: -1
+    - {x: [2], label: {values: [1, -100], dtype: int64}, pos_weight: null, normalize: true}
 
 - op: huber_loss
   description: Half the squared error up to an error of delta, and linear beyond it.
@@ -3758,6 +3782,7 @@
   samples:
     - {label: [5, 7], prior_dist: null, epsilon: 0.1}
     - {label: [5, 7], prior_dist: [1, 7], epsilon: 0.1}
+    - {label: [3, 1], prior_dist: null, epsilon: 0.1}
 
 # Optimizer steps
 

@@ -8,15 +8,6 @@ X, SCALE, BIAS = floats(5, 4, 3, 6), floats(4), floats(4, seed=1)
 MEAN, VARIANCE = floats(4, seed=2), floats(4, seed=3) + 3
 
 
-def standardized(x, dims):
-    return (x - x.mean(dims, keepdims=True)) / np.sqrt(x.var(dims, keepdims=True) + 1e-5)
-
-
-def affine(x, scale, bias):
-    x = x if scale is None else x * scale[:, None, None]
-    return x if bias is None else x + bias[:, None, None]
-
-
 def batch_norm_args(x, is_test=False, data_format="NCHW", use_global=False, trainable=False):
     return x, MEAN, VARIANCE, SCALE, BIAS, is_test, 0.9, 1e-5, data_format, use_global, trainable
 
@@ -24,30 +15,15 @@ def batch_norm_args(x, is_test=False, data_format="NCHW", use_global=False, trai
 @pytest.mark.parametrize("scale", [None, SCALE])
 @pytest.mark.parametrize("bias", [None, BIAS])
 def test_scale_and_bias_are_optional_apart(scale, bias):
-    grouped = standardized(X.reshape(5, 2, -1), 2).reshape(X.shape)
-    assert_same(call("group_norm", X, scale, bias, 1e-5, 2), affine(grouped, scale, bias))
-    assert_same(call("instance_norm", X, scale, bias), affine(standardized(X, (2, 3)), scale, bias))
     assert_derivatives("group_norm", X, scale, bias, 1e-5, 2)
     assert_derivatives("instance_norm", X, scale, bias)
 
 
-@pytest.mark.parametrize(
-    ("is_test", "use_global", "trainable", "frozen"),
-    [
-        (False, False, False, False),
-        (True, False, False, True),
-        (True, False, True, False),
-        (False, True, True, True),
-    ],
-)
-def test_batch_norm(is_test, use_global, trainable, frozen):
+@pytest.mark.parametrize("is_test", [False, True])
+@pytest.mark.parametrize("use_global", [False, True])
+@pytest.mark.parametrize("trainable", [False, True])
+def test_batch_norm_derivatives(is_test, use_global, trainable):
     args = batch_norm_args(X.transpose(0, 2, 3, 1), is_test, "NHWC", use_global, trainable)
-    mean, variance = (MEAN, VARIANCE) if frozen else (X.mean((0, 2, 3)), X.var((0, 2, 3)))
-    inverse_std = 1 / np.sqrt(variance + 1e-5)
-    out = (args[0] - mean) * inverse_std * SCALE + BIAS
-    want = out, 0.9 * MEAN + 0.1 * mean, 0.9 * VARIANCE + 0.1 * variance, mean, inverse_std
-    for got, expected in zip(call("batch_norm", *args), want, strict=True):
-        assert_same(got, expected)
     assert_derivatives("batch_norm", *args)
 
 

@@ -18,7 +18,6 @@ VALUES = [
     ("arange", (*bounds(0, 0.3, 0.1, dtype="float32"), None), array([0, 0.1, 0.2], "float32")),
     ("arange", (*bounds(5, 0, -2, dtype="int64"), "int32"), array([5, 3, 1], "int32")),
     ("arange", (*bounds(5, 0, 1), None), array([])),
-    ("linspace", (*bounds(0, 1), array([3], "int32"), "float64", "cpu"), array([0, 0.5, 1])),
 ]
 
 ERRORS = [

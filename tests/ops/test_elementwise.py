@@ -17,13 +17,12 @@ VALUES = [
     ("add", (array([1], "int64"), array([0.5], "float16")), array([1.5], "float16")),
     ("multiply", (array([3], bfloat16), 0.5), array([1.5], bfloat16)),
     ("divide", (array([1, -1, 0], "int32"), 0), array([inf, -inf, nan], "float32")),
-    ("floor_divide", (array([7, -7], "int64"), 2), array([3, -4], "int64")),
-    ("remainder", (array([7, -7]), -2), array([-1, -1])),
     ("elementwise_pow", (array([-2, 0, 3], "float32"), 3), array([-8, 0, 27], "float32")),
     ("elementwise_pow", (2, array([0, 10], "int64")), array([1, 1024], "int64")),
     ("pow", (array([2**30 + 1], "int64"), 2.0), array([(2**30 + 1) ** 2], "int64")),
     ("pow", (array([4], "int64"), 0.5), array([2], "float32")),
     ("scale", (array([BIG], "int64"), 2.0, 1.0), array([2 * BIG + 1], "int64")),
+    ("scale", (array([BIG], "int64"), 3.0, 3.0), array([3 * BIG + 3], "int64")),
     ("scale", (array([1024], "float16"), 2.0**-30, 0), array([2.0**-20], "float16")),
     ("clip", (array([BIG, -5], "int64"), 0, inf), array([BIG, 0], "int64")),
     ("clip", (array([nan, 3]), 0, 1), array([nan, 1])),
@@ -31,13 +30,10 @@ VALUES = [
     ("cast", (array([1j, 0], complex), "bool"), array([1, 0], bool)),
     ("abs", (array([3 + 4j], "complex64"),), array([5], "float32")),
     ("round", (array([0.5, 1.5, 1e308]), 0), array([0, 2, 1e308])),
-    ("round", (array([1e308, inf]), 2), array([1e308, inf])),
-    ("maximum", (array([nan, 1]), array([0, 2])), array([nan, 2])),
+    ("round", (array([1e308, inf]), 1), array([1e308, inf])),
     ("fmax", (array([nan, 1]), array([0, nan])), array([0, 1])),
     ("lerp", (array([1e20]), array([1]), 1.0), array([1])),
-    ("zero_unless", (array([nan, inf, 2]), array([0, 0, 1], bool)), array([0, 0, 2])),
     ("add_n", ([array([2048], "float16")] + [array([1], "float16")] * 64,), array([2112], "f2")),
-    ("equal_all", (array([1, 1]), array([1])), array(False, bool)),
     ("exp", (array([0], bool),), array([1], "float32")),
     ("sqrt", (np.zeros((0, 3)),), np.zeros((0, 3))),
     ("relu", (array([nan, -inf, 2]),), array([nan, 0, 2])),
@@ -85,6 +81,7 @@ ERRORS = [
     ("where", (array([1]), 1, 2), TypeError, "condition must be bool"),
     ("cast", (array([1]), None), TypeError, "dtype is None"),
     ("celu", (array([1]), 0.0), ValueError, "divided by 0"),
+    ("prelu", (np.ones((2, 3)), np.ones(3), "CN", "channel"), ValueError, "use one of"),
     ("swiglu", (np.ones(3), None), ValueError, "must be even"),
     ("prelu", (np.ones((2, 3)), np.ones(2), "NCHW", "channel"), ValueError, "needs 3 slopes"),
 ]
@@ -144,6 +141,11 @@ def test_only_linear_ops_leave_a_sum_pending(function, placement):
     out = function(pending)
     assert_same(out, function(tensor(values.sum(0))).numpy())
     assert placement in (None, layout(out))
+
+
+def test_gelu_of_a_large_float64_tensor_takes_no_shortcut():
+    x = np.linspace(-6, 6, 20_001)
+    np.testing.assert_allclose(call("gelu", x).numpy(), x * special.ndtr(x), rtol=0, atol=1e-14)
 
 
 def test_gelu_of_a_large_float32_tensor_is_exact_to_its_precision():

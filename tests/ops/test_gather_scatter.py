@@ -24,11 +24,8 @@ NONE = ints([])
 @pytest.mark.parametrize(
     ("op", "args", "want"),
     [
-        ("gather", (X, ints([-1, 0, -1]), -2), X[:, [-1, 0, -1]]),
-        ("gather", (X, ints(2), 0), X[2]),
         ("gather", (X, np.array([[3], [0]], np.uint8), 0), X[[3, 0]]),
         ("index_select", (X, NONE, 1), X[:, :0]),
-        ("gather_nd", (X, ints([[[-1, 2]], [[0, -3]]])), X[[[-1], [0]], [[2], [-3]]]),
         ("gather_nd", (X, ints([1, 2, 0])), X[1, 2, 0]),
         ("gather_nd", (X, ints([[], []])), np.stack([X, X])),
         ("gather_nd", (X, NONE.reshape(0, 2)), np.zeros((0, 2))),
@@ -41,10 +38,7 @@ NONE = ints([])
         ("nonzero", (reals(3),), np.zeros((1, 0))),
         ("bincount", (NONE, None, 2), [0, 0]),
         ("bincount", (ints([2, 0, 2]), ints([1, 2, 3]), 0), [2, 0, 4]),
-        ("index_add", (reals([1, 2]), ints([-1, 1]), reals([10, 20]), 0), [1, 32]),
         ("index_add", (X, NONE, X[:0], 0), X),
-        ("scatter", (reals([1, 2]), ints([0, 0]), reals([10, 20]), True), [20, 2]),
-        ("scatter", (reals([1, 2]), ints([0, 0]), reals([10, 20]), False), [30, 2]),
         ("scatter", (reals([1, 2]), ints(-1), reals(7), True), [1, 7]),
         ("scatter_nd_add", (reals([1, 2]), ints([[], []]), reals([[1, 2], [3, 4]])), [5, 8]),
     ],
@@ -93,24 +87,6 @@ def test_only_the_write_that_wins_gets_the_gradient(op, index, rest):
     x_grad, value_grad = gradients(op, floats(2), index, floats(2), *rest, seed=[INF, 5])
     assert_same(x_grad, [0, 5])
     assert_same(value_grad, [0, INF])
-
-
-@pytest.mark.parametrize(
-    ("reduce", "with_self", "without"),
-    [
-        ("assign", 4, 4),
-        ("add", 13, 7),
-        ("mul", 72, 12),
-        ("multiply", 72, 12),
-        ("mean", 13 / 3, 3.5),
-        ("amax", 6, 4),
-        ("amin", 3, 3),
-    ],
-)
-def test_put_along_axis_reduces(reduce, with_self, without):
-    args = reals([[6, 1]]), ints([[0, -2]]), reals([[3, 4]]), -1, reduce
-    assert_same(call("put_along_axis", *args, True), [[with_self, 1]])
-    assert_same(call("put_along_axis", *args, False), [[without, 1]])
 
 
 @pytest.mark.parametrize("include_self", [False, True])

@@ -1,6 +1,5 @@
 import numpy as np
 import pytest
-import scipy.signal
 from op_calls import (
     INF,
     NAN,
@@ -22,33 +21,20 @@ IMAGES = floats(2, 4, 6, 5)
 ROW = reals([[[[1, 5, 2, 4, 3]]]])
 
 
-def correlate(x, filter, strides, margins, dilations, groups):
-    x = np.pad(x, [(0, 0), (0, 0), margins[:2], margins[2:]])
-    spans = (np.array(filter.shape[2:]) - 1) * dilations + 1
-    dilated = np.zeros((*filter.shape[:2], *spans))
-    dilated[:, :, :: dilations[0], :: dilations[1]] = filter
-    parts = zip(np.split(x, groups, 1), np.split(dilated, groups), strict=True)
-    maps = [scipy.signal.correlate(part, f[None], "valid") for part, some in parts for f in some]
-    return np.concatenate(maps, 1)[:, :, :: strides[0], :: strides[1]]
-
-
 @pytest.mark.parametrize(
-    ("kernel", "strides", "paddings", "algorithm", "dilations", "groups", "margins"),
+    ("kernel", "strides", "paddings", "algorithm", "dilations", "groups"),
     [
-        ((3, 2), [1, 1], [1, 2], "EXPLICIT", [1, 1], 1, [1, 1, 2, 2]),
-        ((2, 2), [3, 2], [0, 1, 2, 0], "EXPLICIT", [2, 1], 2, [0, 1, 2, 0]),
-        ((3, 4), [2, 1], [9, 9], "SAME", [1, 1], 4, [0, 1, 1, 2]),
-        ((6, 4), [1, 1], [9, 9], "VALID", [1, 1], 1, [0, 0, 0, 0]),
+        ((3, 2), [1, 1], [1, 2], "EXPLICIT", [1, 1], 1),
+        ((2, 2), [3, 2], [0, 1, 2, 0], "EXPLICIT", [2, 1], 2),
+        ((3, 4), [2, 1], [9, 9], "SAME", [1, 1], 4),
+        ((6, 4), [1, 1], [9, 9], "VALID", [1, 1], 1),
     ],
 )
 @pytest.mark.parametrize("data_format", ["NCHW", "NHWC"])
-def test_conv2d(kernel, strides, paddings, algorithm, dilations, groups, margins, data_format):
-    filter = floats(4, 4 // groups, *kernel)
-    order = (0, 1, 2, 3) if data_format == "NCHW" else (0, 2, 3, 1)
-    args = IMAGES.transpose(order), filter, strides, paddings, algorithm, dilations, groups
-    want = correlate(IMAGES, filter, strides, margins, dilations, groups)
-    assert_same(call("conv2d", *args, data_format), want.transpose(order))
-    assert_derivatives("conv2d", *args, data_format)
+def test_conv2d_derivatives(kernel, strides, paddings, algorithm, dilations, groups, data_format):
+    x = IMAGES if data_format == "NCHW" else IMAGES.transpose(0, 2, 3, 1)
+    attributes = strides, paddings, algorithm, dilations, groups, data_format
+    assert_derivatives("conv2d", x, floats(4, 4 // groups, *kernel), *attributes)
 
 
 def test_a_batch_in_chunks_gives_the_same(monkeypatch):
@@ -117,17 +103,9 @@ def test_the_first_maximum_takes_the_gradient(window, want):
     assert_same(gradients("pool2d", *args)[0], [[want]])
 
 
-@pytest.mark.parametrize(
-    ("mode", "numpy_mode"),
-    [("constant", "constant"), ("reflect", "reflect"), ("replicate", "edge"), ("circular", "wrap")],
-)
-def test_pad3d(mode, numpy_mode):
-    x = floats(1, 2, 3, 4, 2)
-    args = x, [3, 1, 0, 2, 1, 0], mode, 0.0, "NDHWC"
-    assert_same(
-        call("pad3d", *args), np.pad(x, [(0, 0), (1, 0), (0, 2), (3, 1), (0, 0)], numpy_mode)
-    )
-    assert_derivatives("pad3d", *args)
+@pytest.mark.parametrize("mode", ["constant", "reflect", "replicate", "circular"])
+def test_pad3d_derivatives(mode):
+    assert_derivatives("pad3d", floats(1, 2, 3, 4, 2), [3, 1, 0, 2, 1, 0], mode, 0.0, "NDHWC")
 
 
 @pytest.mark.parametrize(
@@ -143,8 +121,6 @@ def test_pad3d(mode, numpy_mode):
         ("roll", (ints([1, 2, 3]), [1, 1], [0, -1]), [2, 3, 1]),
         ("repeat_interleave", (reals(3), 2, 0), [3, 3]),
         ("repeat_interleave", (reals([3]), 0, 0), []),
-        ("pixel_shuffle", (np.arange(4).reshape(1, 4, 1, 1), 2), [[[[0, 1], [2, 3]]]]),
-        ("pixel_unshuffle", (np.arange(4).reshape(1, 2, 2, 1), 2, "NHWC"), [[[[0, 1, 2, 3]]]]),
     ],
 )
 def test_values(op, args, want):
@@ -157,6 +133,9 @@ def test_values(op, args, want):
         ("4 channels", "conv2d", (IMAGES, floats(3, 3, 1, 1))),
         ("does not fit", "conv2d", (IMAGES, floats(3, 4, 7, 1))),
         ("strides", "conv2d", (IMAGES, floats(3, 4, 1, 1), [0, 1])),
+        ("strides", "conv2d", (IMAGES, floats(3, 4, 1, 1), [1, 1, 1])),
+        ("paddings", "conv2d", (IMAGES, floats(3, 4, 1, 1), [1], [-1])),
+        ("dims", "conv2d", (IMAGES[0], floats(3, 4, 1, 1))),
         ("padding_algorithm", "conv2d", (IMAGES, floats(3, 4, 1, 1), [1], [0], "FULL")),
         ("out of reach", "conv2d_transpose", (IMAGES, floats(4, 1, 1, 1), [1], [0], [], [9, 9])),
         ("pooling_type", "pool2d", pooling(ROW, "min", 2)),

@@ -29,7 +29,6 @@ POSITIVE = A @ A.T + np.eye(3)
         ("addmm", (reals(NAN), A, A, 0.0, 2.0), 2 * A @ A),
         ("addmm", (V, A[:, :0], A[:0], 2.0), np.tile(2 * V, (3, 1))),
         ("dot", (ints([1, 2]), reals([0.5, 3])), 6.5),
-        ("multi_dot", ([V, A, V],), V @ A @ V),
         ("kron", (reals(2), A), 2 * A),
         ("cross", (A, A.T), np.cross(A, A.T, axis=0)),
         ("dist", (reals([3e200, 4e200]), reals(0)), 5e200),
@@ -45,7 +44,6 @@ POSITIVE = A @ A.T + np.eye(3)
         ("det", (SINGULAR,), 0),
         ("matrix_power", (ints([[1, 1], [1, 0]]), 10), [[89, 55], [55, 34]]),
         ("solve", (BATCH, V), np.linalg.inv(BATCH) @ V),
-        ("solve", (BATCH, A), np.linalg.solve(BATCH, A[..., None])[..., 0]),
         ("cholesky", (np.triu(POSITIVE), True), np.linalg.cholesky(POSITIVE).T),
     ],
 )

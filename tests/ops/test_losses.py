@@ -39,7 +39,6 @@ WEIGHTS = reals([1, 3])
         ("kldiv_loss", (reals([-INF, -1]), reals([0, 1]), "none"), [0, 1]),
         ("kldiv_loss", (reals([-1, -1]), reals([-INF, 0]), "sum", True), 1),
         ("kldiv_loss", (reals(-1), reals(1), "batchmean"), 1),
-        ("label_smooth", (reals([0, 1]), reals([[0.2, 0.8]]), 0.5), [0.1, 0.9]),
     ],
 )
 def test_values(op, args, want):

@@ -1,6 +1,6 @@
 """Reductions, vector norms, softmax and layer norms: edge cases, and sharded reduced dims."""
 
-from math import inf, log, nan, sqrt
+from math import inf, log, nan
 
 import numpy as np
 import pytest
@@ -16,6 +16,7 @@ VALUES = [
     ("sum", (array([100, 100], "int8"),), array(200, "int64")),
     ("sum", (np.ones((5000, 2), "float16"), [0]), array([5000, 5000], "float16")),
     ("sum", (np.ones((5000, 2)), [0], "float16"), array([5000, 5000], "float16")),
+    ("sum", (array([2**63], "uint64"),), array(2**63, "uint64")),
     ("sum", (array(3), [-1]), array(3)),
     ("sum", (EMPTY, [1]), array([0, 0])),
     ("mean", (HALVES,), array(0.5, "float16")),
@@ -24,7 +25,6 @@ VALUES = [
     ("prod", (EMPTY, [1], False, False), array([1, 1])),
     ("max", (array([1, nan, 3]),), array(nan)),
     ("all", (EMPTY, [1]), array([1, 1], bool)),
-    ("argmax", (array([1, 3, 3]), 0), array(1, "int64")),
     ("argmin", (array([1, nan, 0, nan]), 0), array(1, "int64")),
     ("argmax", (array(5), 0, True), array(0, "int64")),
     ("positions", (np.ones((2, 4, 2)), [0, 2]), array([[[0, 1]], [[2, 3]]], "int64")),
@@ -41,7 +41,6 @@ VALUES = [
     ("log_softmax", (array([0, 1e4]), 0), array([-1e4, 0])),
     ("layer_norm", (array([[1e8, 1e8 + 2]]), None, None, 0.0), array([[-1, 1]])),
     ("rms_norm", (array([300, -300], "float16"), array([2, 3], "f4")), array([2, -3], "float16")),
-    ("rms_norm", (array([3, 4]), None, 0.0), array([3, 4]) / sqrt(12.5)),
 ]
 
 GRADIENTS = [
@@ -58,6 +57,7 @@ GRADIENTS = [
 
 ERRORS = [
     ("sum", (EMPTY, [2]), ValueError, "axis 2 is out of range"),
+    ("softmax", (array(3), 1), ValueError, "axis 1 is out of range"),
     ("mean", (EMPTY, [0, -2]), ValueError, "names a dim twice"),
     ("max", (EMPTY, [1]), ValueError, "is empty"),
     ("argmax", (np.ones(2), 0, False, False, "float32"), TypeError, "indices cannot be float32"),

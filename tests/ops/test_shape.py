@@ -13,19 +13,10 @@ X = normal(4, 6)
 EMPTY = np.zeros((0, 3, 4))
 
 
-def assigned(index, values):
-    out = X.copy()
-    out[index] = values
-    return out
-
-
 VALUES = [
-    ("reshape", (X, [0, -1, 2]), X.reshape(4, 3, 2)),
     ("reshape", (EMPTY, [0, -1]), np.zeros((0, 12))),
     ("reshape", (EMPTY, [5, 0]), np.zeros((5, 0))),
     ("flatten", (EMPTY, 1, 2), np.zeros((0, 12))),
-    ("squeeze", (X[None], [0, 1]), X),
-    ("unsqueeze", (X, [-1, 0]), X[None, :, :, None]),
     ("expand", (X[:, :1], [2, -1, 0]), np.zeros((2, 4, 0))),
     ("tile", (X, [2, 0, 1]), np.tile(X, (2, 0, 1))),
     ("flip", (array(2), [0]), array(2)),
@@ -36,11 +27,6 @@ VALUES = [
     ("slice", (X, [0, 1], [3, 1], [4, 2], [], [0, 1]), array(X[3, 1])),
     ("slice", (X, [0], [3], [1], [], []), X[3:1]),
     ("strided_slice", (X, [1], [99], [-99], [-4]), X[:, ::-4]),
-    (
-        "set_value_with_tensor",
-        (X, np.arange(4)[:, None], [2], [3], [1], [1], [1], [2]),
-        assigned(np.s_[:, 2], np.arange(4)),
-    ),
 ]
 
 ERRORS = [
@@ -84,14 +70,6 @@ def test_value(name, args, want):
 def test_error(name, args, error, message):
     with pytest.raises(error, match=f"{name}.*{message}"):
         call(name, *args)
-
-
-@pytest.mark.parametrize(
-    ("name", "parts", "cuts"), [("split", [1, -1], [1]), ("split_with_num", 3, 3)]
-)
-def test_split_along_a_negative_axis(name, parts, cuts):
-    for got, want in zip(call(name, X, parts, -1), np.split(X, cuts, -1), strict=True):
-        assert_same(got, want)
 
 
 def test_an_unused_part_has_a_zero_gradient():

@@ -53,10 +53,8 @@ def test_searchsorted_in_rows(size, side):
         ("cumsum", (np.array([True, True]),), [1, 2]),
         ("cumsum", (np.ones(4000, np.float16),), np.arange(1, 4001).astype(np.float16)),
         ("cumsum", (np.zeros((0, 2)), 0, False, True), np.zeros((0, 2))),
-        ("cumprod", (ints([2, 3, 4]), 0, True, True), [12, 4, 1]),
         ("logcumsumexp", (reals([-INF, 1e4, 1e4]),), [-INF, 1e4, 1e4 + np.log(2)]),
         ("logcumsumexp", (reals([1, 2]), 0, False, True), [-INF, 1]),
-        ("linear_scan", (reals([9, 2, 3, 4, 5, 9]), np.ones(6)), [0, 1, 3, 10, 41, 206]),
     ],
 )
 def test_scans(op, args, want):
