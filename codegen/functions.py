@@ -111,7 +111,7 @@ def _defined_in(module: ModuleType) -> Iterator[tuple[str, Callable[..., Any]]]:
         if inspect.isfunction(value):
             is_own = value.__module__ == module.__name__ or value.__name__ != name
         else:
-            is_own = hasattr(value, "nin")
+            is_own = hasattr(value, "nin") or name.endswith("_reference")  # such as `np.tril`
         if is_own and name[0] != "_":
             yield name, value
 

@@ -8,7 +8,7 @@ from gradsmith.runtime import Array, Block, Meta, Rule, ShardInfo, Term, compute
 
 from ._axes import distinct_axes, reduced_shape
 from ._checks import require_ndim
-from ._naive import over, table
+from ._naive import table
 from ._terms import adjoint, dims_except
 from .choose import zero_unless
 
@@ -123,8 +123,7 @@ def trace(x: Array, offset: int, axis1: int, axis2: int, *, shard: ShardInfo) ->
     return np.add.reduce(values, -1, np.int64 if x.dtype.kind == "b" else x.dtype)
 
 
-def trace_reference(x: Array, offset: int, axis1: int, axis2: int) -> Array:
-    return over(sum, diagonal_reference(x, offset, axis1, axis2), (-1,))
+trace_reference = np.trace
 
 
 def trace_grad(
@@ -150,8 +149,7 @@ def tril(x: Array, diagonal: int, *, shard: ShardInfo) -> Array:
     return zero_unless(x, _on_or_below(diagonal, shard))
 
 
-def tril_reference(x: Array, diagonal: int) -> Array:
-    return table(x.shape, lambda i: x[i] if i[-1] - i[-2] <= diagonal else 0)
+tril_reference = np.tril
 
 
 triu_infer_meta = tril_infer_meta
@@ -161,5 +159,4 @@ def triu(x: Array, diagonal: int, *, shard: ShardInfo) -> Array:
     return zero_unless(x, ~_on_or_below(diagonal - 1, shard))
 
 
-def triu_reference(x: Array, diagonal: int) -> Array:
-    return table(x.shape, lambda i: x[i] if i[-1] - i[-2] >= diagonal else 0)
+triu_reference = np.triu

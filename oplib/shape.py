@@ -196,8 +196,7 @@ def numel(x: Array) -> Array:
     return np.array(x.size, np.int64)
 
 
-def numel_reference(x: Array) -> int:
-    return prod(x.shape)
+numel_reference = np.size
 
 
 def shape_infer_meta(x: Meta) -> Meta:

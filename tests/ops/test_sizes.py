@@ -36,6 +36,7 @@ CALLS = {
     "layer_norm": lambda x, w: ops.layer_norm(x, w, w, 1e-5, 2),
     "layer_norm of two dims": lambda x, w: ops.layer_norm(x, None, None, 1e-5, 1),
     "concat": lambda x, w: ops.concat([x, x], -2),
+    "concat of one": lambda x, w: ops.concat([x], 0),
     "reshape": lambda x, w: ops.reshape(ops.transpose(x, [1, 0, 2]), [347, -1]),
 }
 
