@@ -3377,6 +3377,7 @@
       data_format: NHWC
     - {x: [2, 2, 3, 3], filter: [2, 1, 3, 2], strides: [2, 2], padding_algorithm: SAME}
     - {x: [2, 1, 2, 3], filter: [1, 2, 2, 1]}
+    - {x: [2, 3, 2, 2], filter: [3, 1, 1, 1]}
 
 - op: conv2d_weight
   description: The gradient of conv2d's filter from that of its result; filter gives only a shape.

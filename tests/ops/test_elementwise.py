@@ -23,6 +23,7 @@ VALUES = [
     ("pow", (array([4], "int64"), 0.5), array([2], "float32")),
     ("scale", (array([BIG], "int64"), 2.0, 1.0), array([2 * BIG + 1], "int64")),
     ("scale", (array([BIG], "int64"), 3.0, 3.0), array([3 * BIG + 3], "int64")),
+    ("scale", (array([4], "int64"), 1.5, 0), array([6], "int64")),
     ("scale", (array([1024], "float16"), 2.0**-30, 0), array([2.0**-20], "float16")),
     ("clip", (array([BIG, -5], "int64"), 0, inf), array([BIG, 0], "int64")),
     ("clip", (array([nan, 3]), 0, 1), array([nan, 1])),
@@ -159,6 +160,7 @@ def test_gelu_of_a_large_float32_tensor_is_exact_to_its_precision():
 
 
 @pytest.mark.parametrize("dtype", ["bool", "uint8", "float16", "float64", "complex128"])
-def test_where_on_large_tensors(dtype):
+def test_choosing_on_large_tensors(dtype):
     condition, x, y = normal(40, 50) > 0, abs(normal(50)).astype(dtype), np.ones((2, 1, 1), dtype)
     assert_same(call("where", condition, x, y), np.where(condition, x, y))
+    assert_same(call("zero_unless", np.ones((40, 50), dtype), condition), condition.astype(dtype))
