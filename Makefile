@@ -49,7 +49,8 @@ typing:
 
 lint: setup typing
 	$(BIN)/ruff check .
-	$(BIN)/black --quiet --check --extend-exclude 'generated|tests/golden/' .
+	$(BIN)/black --quiet --check --extend-exclude 'generated|tests/golden/|tests/released/1/' .
+	PYTHONPATH=build/typing $(BIN)/lint-imports --no-logo --no-cache
 	cd build/typing && $(abspath $(BIN))/mypy --config-file ../../pyproject.toml --package gradsmith
 
 bench: setup

@@ -11,6 +11,7 @@ import numpy as np
 import gradsmith.generated as ops
 from gradsmith.runtime import Tensor
 from gradsmith.runtime.base.meta import Dims
+from gradsmith.runtime.core.access import type_of
 from gradsmith.runtime.core.arguments import show
 from gradsmith.runtime.core.state import current_state
 
@@ -32,7 +33,7 @@ class _Index:
         self._parse(x, [_entry(item) for item in (index if isinstance(index, tuple) else (index,))])
 
     def _parse(self, x: Tensor, entries: list[Any]) -> None:
-        spec = x._spec
+        spec = type_of(x)
         spare = len(spec.shape) - sum(map(_width, entries))
         if spare < 0:
             raise IndexError(f"too many indices for {spec}: they cover {x.ndim - spare} dims")
@@ -153,20 +154,20 @@ def _is_mask(array: Tensor) -> bool:
 
 
 def _check_mask(x: Tensor, dim: int, mask: Tensor) -> None:
-    pairs: list[tuple[Dims, Dims]] = [(x._spec.shape, mask._spec.shape)]
-    if x._spec.ragged or mask._spec.ragged:
+    pairs: list[tuple[Dims, Dims]] = [(type_of(x).shape, type_of(mask).shape)]
+    if type_of(x).ragged or type_of(mask).ragged:
         if current_state().dry:
             return
-        of_x, of_mask = (t.local_shards() if t._spec.ragged else {} for t in (x, mask))
+        of_x, of_mask = (t.local_shards() if type_of(t).ragged else {} for t in (x, mask))
         pairs = [
-            (of_x.get(rank, x._spec).shape, of_mask.get(rank, mask._spec).shape)
+            (of_x.get(rank, type_of(x)).shape, of_mask.get(rank, type_of(mask)).shape)
             for rank in of_x or of_mask
         ]
     for whole, shape in pairs:
         if shape != (covered := whole[dim : dim + len(shape)]):
             raise IndexError(
                 f"a mask of shape {list(shape)} does not match the dims {list(covered)} "
-                f"that it covers in {x._spec}"
+                f"that it covers in {type_of(x)}"
             )
 
 
@@ -197,8 +198,8 @@ def _coordinates(arrays: list[Tensor]) -> Tensor:
     for array in arrays:
         columns += ops.unbind(ops.nonzero(array), 1) if _is_mask(array) else [array]
     columns = [c if c.dtype == np.int64 else ops.cast(c, "int64") for c in columns]
-    shapes = [column._spec.shape for column in columns]
-    if any(column._spec.ragged for column in columns):
+    shapes = [type_of(column).shape for column in columns]
+    if any(type_of(column).ragged for column in columns):
         columns = ops.broadcast_tensors(columns)
     elif len(set(shapes)) > 1:
         try:
@@ -255,5 +256,7 @@ def _with_ndim(value: Tensor, ndim: int) -> Tensor:
     if extra <= 0:
         return ops.unsqueeze(value, range(-extra)) if extra else value
     if any(size != 1 for size in value.shape[:extra]):
-        raise ValueError(f"the value {value._spec} does not broadcast to the {ndim} indexed dims")
+        raise ValueError(
+            f"the value {type_of(value)} does not broadcast to the {ndim} indexed dims"
+        )
     return ops.squeeze(value, range(extra))

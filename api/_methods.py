@@ -13,6 +13,7 @@ import gradsmith.generated as ops
 from gradsmith.runtime import Tensor
 from gradsmith.runtime.autograd.given import fitted
 from gradsmith.runtime.base import buffers
+from gradsmith.runtime.core.access import alias_of, data_of, leaf_of, node_of, type_of
 from gradsmith.runtime.core.modes import about_to_change
 from gradsmith.runtime.core.state import current_state, no_grad
 from gradsmith.runtime.core.tensor import wrap, wrap_array
@@ -63,10 +64,10 @@ def _zeros(spec: Spec) -> Tensor:
 
 def clear_grad(x: Tensor, set_to_zero: bool = True) -> None:
     """Replace the gradient, if there is one, with zeros or with None."""
-    leaf, state = x._leaf, current_state()
+    leaf, state = leaf_of(x), current_state()
     if leaf is None or (leaf.total is None and leaf.make_grad is None):
         return
-    is_dense = leaf.total is None or type(leaf.total._data) is np.ndarray
+    is_dense = leaf.total is None or type(data_of(leaf.total)) is np.ndarray
     if set_to_zero and is_dense and state.mode is None and not state.dry:
         leaf.total, leaf.make_grad = None, partial(_zeros, leaf.spec)
     else:
@@ -75,7 +76,7 @@ def clear_grad(x: Tensor, set_to_zero: bool = True) -> None:
 
 def retain_grads(x: Tensor) -> None:
     """Make backward fill `.grad` of this tensor, although it is no leaf."""
-    if x.is_leaf or vars(x).get("_retained") is x._node:
+    if x.is_leaf or vars(x).get("_retained") is node_of(x):
         return
     holder = x._as_leaf()
 
@@ -85,7 +86,7 @@ def retain_grads(x: Tensor) -> None:
         holder.grad = fitted(total, holder.spec, "grad")
 
     x.register_hook(keep)
-    vars(x)["_retained"] = x._node
+    vars(x)["_retained"] = node_of(x)
 
 
 def uniform_(x: Tensor, min: float = -1.0, max: float = 1.0, seed: int = 0) -> Tensor:
@@ -106,12 +107,14 @@ def set_value(x: Tensor, value: Any) -> None:
     The dtype and the layout stay.
     """
     source = value if isinstance(value, Tensor) else Tensor(value, x.dtype)
-    if source._spec.shape != x._spec.shape:
-        raise ValueError(f"set_value: the value {source._spec} has not the shape of {x._spec}")
+    if type_of(source).shape != type_of(x).shape:
+        raise ValueError(
+            f"set_value: the value {type_of(source)} has not the shape of {type_of(x)}"
+        )
     with no_grad():
         source = source if source.dtype == x.dtype else ops.cast(source, x.dtype)
-        source = in_layout(source, x._spec.layout, "set_value")
-        if x._alias is not None and x._alias.is_snapshot:
+        source = in_layout(source, type_of(x).layout, "set_value")
+        if (alias := alias_of(x)) is not None and alias.is_snapshot:
             x[...] = source  # refuses, and names the way out
         write(x, source)
 
@@ -128,9 +131,9 @@ def zero_(x: Tensor) -> Tensor:
 
 def dlpack(x: Tensor, **options: Any) -> Any:
     """Share a dense tensor's memory. Writes by the consumer are not seen by autograd."""
-    if type(x._data) is not np.ndarray:
-        raise BufferError(f"{x._spec} is not one array in memory; export its numpy() instead")
-    return x.detach()._data.__dlpack__(**options)
+    if type(data_of(x)) is not np.ndarray:
+        raise BufferError(f"{type_of(x)} is not one array in memory; export its numpy() instead")
+    return data_of(x.detach()).__dlpack__(**options)
 
 
 def dlpack_device(x: Tensor) -> tuple[int, int]:

@@ -110,9 +110,8 @@ class Package:
                 yield f"__{form}{name}__", partial(self._operator, name, form, op)
 
     def _operator(self, name: str, form: str, op: str) -> Any:
-        from .dispatch.operators import operator_method
-
-        return operator_method(name, form, self.load(op))
+        record: Any = self.op(op)
+        return record.operator_method(name, form, self.load(op))
 
     def _warn(self, taken: list[str]) -> None:
         if taken:

@@ -14,6 +14,7 @@ from gradsmith.runtime.base.errors import quiet
 from gradsmith.runtime.base.meta import Array
 from gradsmith.runtime.comm.events import observing
 from gradsmith.runtime.comm.seeds import generator
+from gradsmith.runtime.core.access import data_of, type_of
 from gradsmith.runtime.core.arguments import show
 from gradsmith.runtime.core.modes import Mode
 from gradsmith.runtime.core.node import Node
@@ -79,20 +80,20 @@ class _DenseCheck(Mode):
     def on_op(self, op: Op, args: tuple[Any, ...], proceed: Callable[..., Any]) -> Any:
         count = len(op.inputs)
         tensors = [tensor for tensor in members(args[:count]) if tensor is not None]
-        layouts = [tensor._spec.layout for tensor in tensors if tensor.is_dist()]
+        layouts = [layout for tensor in tensors if (layout := type_of(tensor).layout)]
         # Local tensors have no dense counterpart, and an op without a kernel only calls others.
         has_twin = layouts and not any(layout.is_local for layout in layouts)
         if op.kernel is None or not has_twin or current_state().dry:
             return self._noted(op, proceed(*args))
         with _aside():
             inputs = [each(_dense, value) for value in args[:count]]
-            scale = _largest([tensor._data for tensor in members(inputs) if tensor is not None])
+            scale = _largest([data_of(tensor) for tensor in members(inputs) if tensor is not None])
             expected = _outputs(op, op.function(*inputs, *args[count:]))
         result = proceed(*args)
         with _aside():
             for index, (got, want) in enumerate(zip(_outputs(op, result), expected, strict=True)):
                 if got is not None and (
-                    found := quiet().run(_difference, _dense(got)._data, want._data, scale)
+                    found := quiet().run(_difference, data_of(_dense(got)), data_of(want), scale)
                 ):
                     raise RuntimeError(
                         self._message(op, args, f"output {index} {show(got)} {found}")

@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 
 from gradsmith.nn import Layer
 from gradsmith.runtime import Tensor
+from gradsmith.runtime.core.access import type_of
 from gradsmith.runtime.core.arguments import show
 from gradsmith.runtime.layout.mesh import ProcessMesh
 from gradsmith.runtime.layout.placements import Replicate
@@ -68,7 +69,7 @@ def _assign(places: _Places, tensor: Tensor) -> None:
 def _retie(old: Tensor, places: _Places) -> None:
     held = [getattr(owner, name, None) for owner, name in places]
     new = [tensor for tensor in held if tensor is not old and tensor is not None]
-    if len({tensor._spec for tensor in new}) > 1:
+    if len({type_of(tensor) for tensor in new}) > 1:
         names = " and ".join(f"{owner.full_name()}.{name}" for owner, name in places)
         raise ValueError(
             f"shard_layer: {names} are one tensor, but shard_fn made them {show(new)}; "

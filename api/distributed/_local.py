@@ -9,6 +9,7 @@ from gradsmith.runtime import Tensor
 from gradsmith.runtime.base.dtypes import as_dtype
 from gradsmith.runtime.base.meta import Dims
 from gradsmith.runtime.comm.backend import communicator
+from gradsmith.runtime.core.access import data_of, node_of, type_of
 from gradsmith.runtime.core.arguments import as_ints
 from gradsmith.runtime.core.node import Leaf
 from gradsmith.runtime.core.state import changed_state, current_state
@@ -69,7 +70,7 @@ def dtensor_to_local(dist_tensor: Tensor) -> Tensor:
 
     Replicated axes stay replicated, and a dense tensor is returned as it is.
     """
-    spec = checked_tensor("dtensor_to_local", dist_tensor)._spec
+    spec = type_of(checked_tensor("dtensor_to_local", dist_tensor))
     layout = spec.layout
     if layout is None or layout.is_local:
         return dist_tensor
@@ -110,7 +111,7 @@ def dtensor_from_local(
 
 
 def _check_source(tensor: Tensor, layout: Layout) -> None:
-    have = tensor._spec.layout
+    have = type_of(tensor).layout
     if have is None:
         return
     if have.mesh != layout.mesh:
@@ -120,11 +121,11 @@ def _check_source(tensor: Tensor, layout: Layout) -> None:
         )
     if not have.is_local and set(have.placements) != {REPLICATE}:
         raise ValueError(
-            f"dtensor_from_local: {tensor._spec} is a DistTensor already; use reshard, "
+            f"dtensor_from_local: {type_of(tensor)} is a DistTensor already; use reshard, "
             "or dtensor_to_local first"
         )
     is_claimed = (VARYING, REPLICATE) in zip(have.placements, layout.placements, strict=True)
-    has_history = tensor._node is not None and type(tensor._node) is not Leaf
+    has_history = node_of(tensor) is not None and type(node_of(tensor)) is not Leaf
     if is_claimed and has_history and current_state().records:
         raise RuntimeError(
             f"dtensor_from_local: the local tensor {have} varies on an axis that {layout} calls "
@@ -135,13 +136,15 @@ def _check_source(tensor: Tensor, layout: Layout) -> None:
 
 def _local_shapes(tensor: Tensor, is_exchanged: bool) -> dict[Dims, Dims]:
     """Shard shapes by mesh coordinate: this process's, or after an exchange everybody's."""
-    spec, layout = tensor._spec, _local.layout_of_tensor(tensor)
+    spec, layout = type_of(tensor), _local.layout_of_tensor(tensor)
     if current_state().dry:
         if spec.ragged and is_exchanged:
             raise RuntimeError("dtensor_from_local: a dry run cannot measure shards; give shape")
         cells = {layout.cell_at(at) for at in layout.mesh._coordinates.values()}
         return {} if spec.ragged else dict.fromkeys(cells, spec.shape)
-    held = () if type(tensor._data) is NoData else zip(layout.cells, tensor._data, strict=True)
+    held = (
+        () if type(data_of(tensor)) is NoData else zip(layout.cells, data_of(tensor), strict=True)
+    )
     own = {cell: shard.shape for cell, shard in held}
     return _from_all_processes(own) if is_exchanged else own
 

@@ -9,6 +9,7 @@ from functools import reduce
 
 import gradsmith.generated as ops
 from gradsmith.runtime import Tensor, dtypes
+from gradsmith.runtime.core.access import type_of
 from gradsmith.runtime.core.state import no_grad
 from gradsmith.runtime.layout.mesh import ProcessMesh
 from gradsmith.runtime.layout.placements import PARTIAL, Layout, replicated
@@ -47,7 +48,7 @@ def global_norm(grads: Iterable[Tensor]) -> Tensor:
     squares: dict[ProcessMesh | None, dict[Layout | None, list[Tensor]]] = defaultdict(dict)
     for grad in grads:
         square = ops.squared_l2_norm(grad.astype("float32") if dtypes.is_half(grad.dtype) else grad)
-        squares[square.process_mesh].setdefault(square._spec.layout, []).append(square)
+        squares[square.process_mesh].setdefault(type_of(square).layout, []).append(square)
     totals = [_sum_on_one_mesh(terms) for terms in squares.values()] or [ops.zeros([1])]
     if len(totals) > 1:
         totals = [in_layout(total, None, "reshard") for total in totals]

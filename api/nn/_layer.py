@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Self
 from gradsmith._functions.creation import get_default_dtype
 from gradsmith._scopes import name_struct
 from gradsmith.runtime import Tensor, dtypes
+from gradsmith.runtime.core.access import forget_gradient
 from gradsmith.runtime.core.arguments import DTypeLike, show
 from gradsmith.runtime.core.node import HookHandle, tick
 from gradsmith.runtime.primitives.writes import rebind
@@ -220,7 +221,7 @@ class Layer:
             if dtypes.is_inexact(tensor.dtype):
                 stop_gradient, grad = tensor.stop_gradient, tensor.grad
                 rebind(tensor, tensor.detach().astype(dtype))
-                tensor._node = tensor._leaf = None
+                forget_gradient(tensor)
                 tensor.stop_gradient, tensor.grad = stop_gradient, grad
         return self.apply(lambda layer: setattr(layer, "_dtype", dtype))
 

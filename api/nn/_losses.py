@@ -5,6 +5,7 @@ from __future__ import annotations
 import gradsmith.generated as ops
 from gradsmith.oplib._axes import normalize_axis
 from gradsmith.runtime import Tensor, dtypes
+from gradsmith.runtime.core.access import type_of
 
 
 def _reduced(loss: Tensor, reduction: str, weights: Tensor | None = None) -> Tensor:
@@ -55,7 +56,7 @@ def cross_entropy(
     if weight is not None:
         if weight.shape != (input.shape[axis],):
             raise ValueError(
-                f"weight {weight._spec} must have a value for each class of {input._spec}"
+                f"weight {type_of(weight)} must have a value for each class of {type_of(input)}"
             )
         if soft_label or weights is None:
             by_class = ops.reshape(weight, (-1, *(1,) * (input.ndim - 1 - axis)))

@@ -10,6 +10,7 @@ from typing import Any, cast
 from gradsmith._functions.creation import get_default_dtype
 from gradsmith._methods import deep_copy
 from gradsmith.runtime import Tensor
+from gradsmith.runtime.core.access import share_storage
 from gradsmith.runtime.core.arguments import DTypeLike, as_ints, show
 
 from .initializer import Constant, Initializer, XavierUniform
@@ -28,11 +29,7 @@ class Parameter(Tensor):
     __slots__ = ()
 
     def __init__(self, data: Any, trainable: bool = True, name: str | None = None) -> None:
-        source = data.detach() if isinstance(data, Tensor) else Tensor(data)
-        self._data, self._spec, self._stamp = source._data, source._spec, source._stamp
-        self._node = self._alias = None
-        if source._alias is not None:
-            source._alias.adopt(self)
+        share_storage(self, data.detach() if isinstance(data, Tensor) else Tensor(data))
         self.name = name or unique_name("param")
         self.trainable, self.need_clip = trainable, True
         self.optimize_attr = {"learning_rate": 1.0}

@@ -11,7 +11,6 @@ from gradsmith._functions.arithmetic import log_softmax, softmax
 from gradsmith.oplib._axes import normalize_axes
 from gradsmith.runtime import Tensor
 from gradsmith.runtime.core.arguments import Ints, as_ints
-from gradsmith.runtime.core.state import current_state
 
 from ._losses import (
     binary_cross_entropy,
@@ -106,11 +105,11 @@ def swiglu(x: Tensor, y: Tensor | None = None) -> Tensor:
 
 
 def _is_plain_layer(x: Any, weight: Any, bias: Any) -> bool:
-    """Sharding and tracing need two ops, so that a pending sum can be reduced between them."""
+    """Sharding needs two ops, so that a pending sum can be reduced between them."""
     for tensor in (weight, x, bias):
         if not isinstance(tensor, Tensor) or tensor.is_dist() or tensor.dtype != weight.dtype:
             return False
-    return current_state().mode is None and weight.ndim == 2 and bias.shape == weight.shape[1:]
+    return weight.ndim == 2 and bias.shape == weight.shape[1:]
 
 
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:

@@ -9,6 +9,7 @@ from typing import Any
 import gradsmith.generated as ops
 from gradsmith.runtime import Tensor
 from gradsmith.runtime.base.meta import Dims
+from gradsmith.runtime.core.access import type_of
 from gradsmith.runtime.core.arguments import DTypeLike
 
 __all__ = [
@@ -57,7 +58,7 @@ class Assign(Initializer):
     def values(self, shape: Dims, dtype: DTypeLike) -> Tensor:
         values = Tensor(self.value, dtype)
         if values.shape != shape:
-            raise ValueError(f"Assign holds {values._spec}, but the parameter is {list(shape)}")
+            raise ValueError(f"Assign holds {type_of(values)}, but the parameter is {list(shape)}")
         return values
 
 

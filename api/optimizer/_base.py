@@ -10,6 +10,7 @@ import gradsmith.generated as ops
 from gradsmith.nn._clip import Everywhere, Pairs
 from gradsmith.nn._layer import load_into
 from gradsmith.runtime import Tensor, dtypes
+from gradsmith.runtime.core.access import type_of
 from gradsmith.runtime.core.arguments import show
 from gradsmith.runtime.core.modes import about_to_change
 from gradsmith.runtime.core.state import no_grad
@@ -27,7 +28,7 @@ State: TypeAlias = dict[str, Tensor]
 
 def zeros_for(param: Tensor) -> Tensor:
     """A piece of state: in the parameter's layout, and in at least single precision."""
-    spec = param._spec.without_partial()
+    spec = type_of(param).without_partial()
     dtype = dtypes.float32 if dtypes.is_half(spec.dtype) else spec.dtype
     if spec.ragged:
         return ops.zeros_like(param, dtype)

@@ -9,6 +9,7 @@ from typing import Any
 
 from gradsmith.nn._layer import load_into
 from gradsmith.runtime import Tensor
+from gradsmith.runtime.core.access import data_of
 from gradsmith.runtime.core.modes import about_to_change
 from gradsmith.runtime.core.state import current_state
 
@@ -61,7 +62,7 @@ class LRScheduler:
         if current_state().dry:
             self._state[name] = Tensor(value, self._state[name].dtype)
         else:
-            self._state[name]._data[()] = value
+            data_of(self._state[name])[()] = value
 
     def state_dict(self) -> dict[str, Tensor]:
         return dict(self._state)

@@ -213,10 +213,7 @@ def primitive(**args: str) -> Callable[[_Function], _Function]:
             mode = current_state().mode
             return function(*values) if mode is None else mode.call(op, *values)
 
-        PRIMITIVES[op.name] = op
+        call.op = op  # type: ignore[attr-defined]
         return cast(_Function, op.defines(call))
 
     return define
-
-
-PRIMITIVES: dict[str, Op] = {}

@@ -8,11 +8,12 @@ from typing import Any
 from ..base import dtypes
 from ..core.arguments import show
 from ..core.node import Leaf, Node
-from ..core.op import PRIMITIVES, Op
+from ..core.op import Op
 from ..core.state import current_state
 from ..core.tensor import Tensor
 from ..layout.spec import each, members, pack
 from ..primitives.reshard import copy_of, in_layout
+from ..primitives.table import PRIMITIVES
 from ..primitives.writes import rebind, write
 
 

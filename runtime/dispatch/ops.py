@@ -17,6 +17,7 @@ from ..package import Package, built_in
 from ..plan.call import plan_cache
 from ..plan.kernel_call import keywords_of
 from ..plan.meta_plan import CallPlan
+from .operators import operator_method
 
 
 class Ops:
@@ -99,6 +100,7 @@ class GeneratedOp(Op):
     """`signature` is `name(kind arg, ...) -> kind output, ...`. Functions are given by name."""
 
     plans: Cache[CallPlan]
+    operator_method = staticmethod(operator_method)  # for its package, which is a floor below
 
     def __init__(self, module: str, signature: str, **fields: Any) -> None:
         name, _, rest = signature.partition("(")

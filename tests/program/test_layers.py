@@ -22,7 +22,7 @@ def test_layers_name_their_ops_and_keep_their_state():
     traced, eager = model(), model()
     batches = [(gs.randn([6, 4]),) for _ in range(3)]
     program = ir.trace(lambda x: (traced(x) ** 2).sum(), *batches[0], grad=True)
-    assert [op.struct_name for op in program.ops if op.name == "matmul"][:2] == ["/0/", "/3/"]
+    assert [op.struct_name for op in program.ops if op.name == "affine"][:2] == ["/0/", "/3/"]
     gs.seed(1)
     ir.pipeline(program, "1F1B")(batches)
     gs.seed(1)

@@ -103,3 +103,11 @@ def test_random_views_and_writes_match_dense_or_raise(placement):
         except RuntimeError as error:
             assert "could not share its memory" in str(error)
     assert compared > 200
+
+
+def test_a_sharded_tensor_that_was_saved_and_then_written_is_refused():
+    y = leaf([1.0, 2.0, 3.0], mesh([0, 1]), [S0]) * 2
+    z = (y * y).sum()
+    y.scale_(10.0)
+    with pytest.raises(RuntimeError, match="changed in place since"):
+        z.backward()

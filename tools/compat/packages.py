@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 __all__ = ["Package", "add_methods"]
 
 _IMPORT = re.compile(
-    r"^from (?!gradsmith\b|typing |builtins |collections\.abc )([\w.]+) import", re.M
+    r"^from (?!gradsmith\b|typing |builtins |collections\.abc )(\w[\w.]*) import", re.M
 )
 
 

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from gradsmith.runtime import Tensor
+from gradsmith.runtime.core.access import node_of
 from gradsmith.runtime.core.arguments import show
 from gradsmith.runtime.core.node import Leaf, Node
 from gradsmith.runtime.core.op import Op
@@ -41,11 +42,12 @@ def rank_of(layout: Layout, cell: Sequence[int]) -> int:
 
 def note_source(op: Op, result: Any, source: str, since: int) -> None:
     """Let the nodes that a call has made, which are younger than `since`, remember its line."""
-    nodes = [out._node for out in members(results(op, result)) if out is not None]
+    nodes = [node_of(out) for out in members(results(op, result)) if out is not None]
     while nodes:
         node = nodes.pop()
-        is_new = node is not None and node.order > since and type(node) is not Leaf
-        if is_new and "forward_source" not in vars(node):
+        if node is None or node.order <= since or type(node) is Leaf:
+            continue
+        if "forward_source" not in vars(node):
             vars(node)["forward_source"] = source
             nodes += node.edges
 

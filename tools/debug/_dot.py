@@ -6,6 +6,7 @@ import os
 from collections.abc import Mapping, Sequence
 
 from gradsmith.runtime import Tensor
+from gradsmith.runtime.core.access import node_of, type_of
 from gradsmith.runtime.core.arguments import show
 from gradsmith.runtime.core.node import Leaf, Node
 from gradsmith.runtime.layout.spec import Spec
@@ -45,13 +46,13 @@ def to_dot(
     for tensor in tensors:
         if not isinstance(tensor, Tensor):
             raise TypeError(f"to_dot takes a Tensor or a list of Tensors, not {show(tensor)}")
-        if tensor._node is None:
+        if (root := node_of(tensor)) is None:
             raise RuntimeError(
-                f"the tensor {tensor._spec} has no graph to draw; set stop_gradient=False on an "
+                f"the tensor {type_of(tensor)} has no graph to draw; set stop_gradient=False on an "
                 "input, and compute outside no_grad()"
             )
-        roots.append(tensor._node)
-    known = {tensor._node: str(name) for name, tensor in (names or {}).items()}
+        roots.append(root)
+    known = {node_of(tensor): str(name) for name, tensor in (names or {}).items()}
     seen = {root.producer for root in roots}
     stack = list(seen)
     while stack:

@@ -9,6 +9,7 @@ from typing import Any
 from gradsmith.runtime import Tensor
 from gradsmith.runtime.base.callers import user_source
 from gradsmith.runtime.comm.events import Event, observing
+from gradsmith.runtime.core.access import data_of, type_of
 from gradsmith.runtime.core.modes import Mode
 from gradsmith.runtime.core.node import Node, tick
 from gradsmith.runtime.core.op import Op
@@ -22,7 +23,7 @@ _logger = logging.getLogger("gradsmith")
 
 
 def _described(tensor: Tensor) -> str:
-    spec, layout, data = tensor._spec, tensor._spec.layout, tensor._data
+    spec, layout, data = type_of(tensor), type_of(tensor).layout, data_of(tensor)
     if layout is None:
         return f"{spec.dtype.name}, global {list(spec.shape)}, local {list(spec.shape)}, dense"
     if layout.is_local and type(data) is list:

@@ -11,6 +11,7 @@ from gradsmith.runtime import Tensor
 from gradsmith.runtime.base.callers import user_source
 from gradsmith.runtime.base.errors import quiet
 from gradsmith.runtime.comm.backend import communicator
+from gradsmith.runtime.core.access import data_of, node_of, type_of
 from gradsmith.runtime.core.modes import Mode
 from gradsmith.runtime.core.node import Leaf, Node, tick
 from gradsmith.runtime.core.op import Op
@@ -22,7 +23,7 @@ from ._calls import call_text, forward_source, named, note_source, rank_of, resu
 
 def _finding(tensor: Tensor, own_rank: int) -> str | None:
     """The first value that is not finite, its index, and the rank that holds it."""
-    data, spec, layout = tensor._data, tensor._spec, tensor._spec.layout
+    data, spec, layout = data_of(tensor), type_of(tensor), type_of(tensor).layout
     if not spec.differentiable or type(data) is NoData:
         return None
     shards = [((), data)] if layout is None else zip(layout.cells, data, strict=True)
@@ -101,7 +102,7 @@ class _NanCheck(Mode):
 def _note_ranks(op: Op, result: Any, since: int) -> None:
     """An op on local tensors leaves a dense graph for each rank. Tell its nodes whose they are."""
     for _, out in named(list(op.outputs), results(op, result)):
-        layout, node = out._spec.layout, out._node
+        layout, node = type_of(out).layout, node_of(out)
         if op.kernel and layout and layout.is_local and node and node.order > since:
             for cell, edge in zip(layout.cells, node.edges, strict=False):
                 if edge is not None:

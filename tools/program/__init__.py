@@ -9,7 +9,8 @@ from ._lower import RankProgram, dist_to_dense
 from ._pipeline import Pipeline, pipeline
 from ._program import Program
 from ._ranks import run_ranks
-from ._schedule import Schedule, Task
+from ._schedule import Schedule
+from ._tasks import Task
 from ._trace import trace
 
 __all__ = [

@@ -1,6 +1,6 @@
 """Which value of the program each tensor of a trace stands for.
 
-Grad nodes save a tensor's `_data` and wrap it again later, so that token identifies a value.
+Grad nodes save a tensor's data and wrap it again later, so that token identifies a value.
 """
 
 from __future__ import annotations
@@ -13,6 +13,7 @@ import numpy as np
 
 from gradsmith.runtime import Tensor
 from gradsmith.runtime.base.meta import Array
+from gradsmith.runtime.core.access import alias_of, data_of, node_of, set_node, stamp_of, type_of
 from gradsmith.runtime.core.alias import BORROWED
 from gradsmith.runtime.core.node import Leaf, Node
 from gradsmith.runtime.core.tensor import wrap
@@ -50,42 +51,43 @@ class Bindings:
         return Value(next(self._ids), spec)
 
     def bind(self, tensor: Tensor, value: Value) -> Value:
-        self._bound.setdefault(tensor._data, {})[tensor._spec] = value, tensor._stamp[0]
+        self._bound.setdefault(data_of(tensor), {})[type_of(tensor)] = value, stamp_of(tensor)[0]
         return value
 
     def define(self, tensor: Tensor) -> Value:
-        return self.bind(tensor, self.new(tensor._spec))
+        return self.bind(tensor, self.new(type_of(tensor)))
 
     def external(self, spec: Spec) -> tuple[Value, Tensor]:
         """A value whose storage belongs to the caller, and a tensor for it."""
         tensor = wrap(NoData(), spec)
-        pair = self._storages[id(tensor._stamp)] = self.define(tensor), tensor
+        pair = self._storages[id(stamp_of(tensor))] = self.define(tensor), tensor
         return pair
 
     def storage_of(self, tensor: Tensor) -> tuple[Value, Tensor] | None:
-        return self._storages.get(id(tensor._stamp))
+        return self._storages.get(id(stamp_of(tensor)))
 
     def inside(self, tensor: Tensor) -> Tensor:
         """`tensor` if the trace made it, and otherwise its twin."""
-        data = tensor._data
-        if type(data) is NoData and (data in self._bound or tensor._alias is BORROWED):
+        data = data_of(tensor)
+        if type(data) is NoData and (data in self._bound or alias_of(tensor) is BORROWED):
             return tensor
         check_readable(tensor)
         known = self._by_tensor.get(id(tensor))
         if known is None or known.tensor() is not tensor:
             if type(data) is NoData and self._entries(data):
                 return tensor
-            value, twin = self.external(tensor._spec)
+            value, twin = self.external(type_of(tensor))
             array = data if type(data) is np.ndarray else None
-            known = Outsider(value, ref(tensor), tensor._node, array, twin)
+            known = Outsider(value, ref(tensor), node_of(tensor), array, twin)
             self._by_tensor[id(tensor)] = known
             self.outsiders.append(known)
-        if isinstance(tensor._node, Leaf) and tensor._node is not known.node:
+        if isinstance(node_of(tensor), Leaf) and node_of(tensor) is not known.node:
             raise RuntimeError(
-                f"cannot trace turning on the gradient of the captured tensor {tensor._spec} "
+                f"cannot trace turning on the gradient of the captured tensor {type_of(tensor)} "
                 "between two uses; leave it on, and detach() it where none should flow"
             )
-        known.twin._node, known.twin.skip_check_mesh = tensor._node, tensor.skip_check_mesh
+        set_node(known.twin, node_of(tensor))
+        known.twin.skip_check_mesh = tensor.skip_check_mesh
         return known.twin
 
     def _entries(self, data: object) -> dict[Spec, tuple[Value, int]] | None:
@@ -99,27 +101,27 @@ class Bindings:
     def is_written(self, tensor: Tensor) -> bool:
         """Whether the trace has written a dense outsider that shares memory with `tensor`."""
         return any(
-            self.find(o.twin) != o.value and np.may_share_memory(o.array, tensor._data)
+            self.find(o.twin) != o.value and np.may_share_memory(o.array, data_of(tensor))
             for o in self.outsiders
             if o.array is not None
         )
 
     def is_blank(self, tensor: Tensor) -> bool:
         """Whether a grad node made the tensor from a type alone."""
-        return self._entries(tensor._data) is None
+        return self._entries(data_of(tensor)) is None
 
     def find(self, tensor: Tensor) -> Value:
         """The value of a tensor from `inside`. Its layout may be another than the tensor's."""
-        entries = self._entries(tensor._data)
+        entries = self._entries(data_of(tensor))
         if entries is None:
             raise RuntimeError(
-                f"cannot trace a gradient through {tensor._spec}, which was saved by an op that "
+                f"cannot trace a gradient through {type_of(tensor)}, which was saved by an op that "
                 "ran before the trace; call that op inside the function"
             )
-        value, written_at = entries.get(tensor._spec) or next(iter(entries.values()))
-        if tensor._stamp[0] > written_at:
+        value, written_at = entries.get(type_of(tensor)) or next(iter(entries.values()))
+        if stamp_of(tensor)[0] > written_at:
             raise RuntimeError(
-                f"cannot trace this read of {tensor._spec}: it shares memory with a tensor that "
+                f"cannot trace this read of {type_of(tensor)}: it shares memory with a tensor that "
                 "has been written in place since; assign with x[index] = value and take views "
                 "after the write, or use the op that is not in place"
             )

@@ -9,7 +9,8 @@ from functools import lru_cache
 from numbers import Integral
 
 from ._dist_attr import ranks_of
-from ._program import Program, checked_program
+from ._graph import checked_program
+from ._program import Program
 
 
 def assign_chunks(program: Program, pattern: str, chunks: int) -> Program:

@@ -9,9 +9,9 @@ from gradsmith._scopes import NO_CHUNK
 from gradsmith.runtime.layout.mesh import ProcessMesh
 
 from ._dist_attr import ranks_of
+from ._graph import Graph
 from ._ir import Operation, Value
 from ._last import once_a_step
-from ._program import Program
 
 _Ranks = frozenset[int]
 
@@ -22,7 +22,7 @@ class Cut:
     An op goes to the earliest position on its stage that its chunk id and its operands allow.
     """
 
-    def __init__(self, program: Program, hooked: Set[Value]) -> None:
+    def __init__(self, program: Graph, hooked: Set[Value]) -> None:
         self.meshes = _stage_meshes(program._ops)
         self.stages = max(len(self.meshes), 1)
         self._stage = {ranks_of(mesh): stage for stage, mesh in enumerate(self.meshes)}
@@ -91,7 +91,7 @@ class Cut:
         self._made[op._defines[0]], self._ready[op._defines[0]] = at, at + 1
         return True
 
-    def _check_writes(self, program: Program) -> bool:
+    def _check_writes(self, program: Graph) -> bool:
         """Whether the program writes the caller's tensors. One task must own each of them."""
         written = {value.id: value for value in program._written}
         if not written:

@@ -1,4 +1,4 @@
-"""The parts of a program: typed values, and the ops that define them."""
+"""The parts of a program: typed values, and the ops that define them, and their text."""
 
 from __future__ import annotations
 
@@ -6,6 +6,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property, reduce
 from typing import Any
+
+import numpy as np
 
 from gradsmith._scopes import NO_CHUNK
 from gradsmith.runtime.base.meta import DType
@@ -19,29 +21,31 @@ from ._dist_attr import OpDistAttr, TensorDistAttr, spanning
 META = -1
 """The id of an operand of which the op reads only the type."""
 
+_SAID_BY_THE_RESULT = ("layout", "spec")
+
 
 @dataclass(frozen=True, slots=True, repr=False)
 class Value:
     """A tensor of a program. It is defined once and never changes."""
 
     id: int
-    _spec: Spec
+    _type: Spec
 
     @property
     def shape(self) -> Shape:
-        return self._spec.public_shape
+        return self._type.public_shape
 
     @property
     def dtype(self) -> DType:
-        return self._spec.dtype
+        return self._type.dtype
 
     @property
     def dist_attr(self) -> TensorDistAttr | None:
-        layout = self._spec.layout
+        layout = self._type.layout
         return None if layout is None else TensorDistAttr(layout.mesh, layout.placements)
 
     def __repr__(self) -> str:
-        return f"like({self._spec})" if self.id == META else f"%{self.id}: {self._spec}"
+        return f"like({self._type})" if self.id == META else f"%{self.id}: {self._type}"
 
 
 @dataclass(frozen=True, repr=False)
@@ -76,7 +80,7 @@ class Operation:
     @cached_property
     def _meshes(self) -> tuple[ProcessMesh, ...]:
         """Those of the operands, then those of the results, each once."""
-        layouts = (v._spec.layout for v in members(self.operands + self.results) if v is not None)
+        layouts = (v._type.layout for v in members(self.operands + self.results) if v is not None)
         return tuple(dict.fromkeys(layout.mesh for layout in layouts if layout is not None))
 
     @cached_property
@@ -94,9 +98,47 @@ class Operation:
         return kernel is not None and "draw" in keywords_of(kernel)
 
     def __repr__(self) -> str:
-        from ._text import Printer
-
         return Printer(names_meshes=False).operation(self)
+
+
+class Printer:
+    """Gives the meshes short names as it meets them."""
+
+    def __init__(self, names_meshes: bool = True) -> None:
+        self.names_meshes = names_meshes
+        self.meshes: dict[ProcessMesh, str] = {}
+
+    def type(self, spec: Spec) -> str:
+        if spec.layout is None or not self.names_meshes:
+            return str(spec)
+        return f"{spec}@{self.meshes.setdefault(spec.layout.mesh, f'mesh{len(self.meshes)}')}"
+
+    def definition(self, value: Value) -> str:
+        return f"%{value.id}: {self.type(value._type)}"
+
+    def use(self, item: Any) -> str:
+        if isinstance(item, Value):
+            return f"like({self.type(item._type)})" if item.id == META else f"%{item.id}"
+        if isinstance(item, (list, tuple)):
+            return f"[{', '.join(map(self.use, item))}]"
+        if isinstance(item, dict):
+            return f"{{{', '.join(f'{key!r}: {self.use(v)}' for key, v in item.items())}}}"
+        return item.name if isinstance(item, np.dtype) else repr(item)
+
+    def operation(self, op: Operation) -> str:
+        arguments = list(map(self.use, op.operands))
+        kinds = op._op.args if op._op else {}
+        for name, value in op._attributes:
+            if kinds.get(name) not in _SAID_BY_THE_RESULT:
+                arguments.append(f"{name}={self.use(value)}")
+        results = ", ".join(self.definition(v) if v else "_" for v in members(op.results))
+        notes = ["backward"] * op.is_backward
+        if op.struct_name != "/":
+            notes.append(op.struct_name if op.struct_name.isprintable() else repr(op.struct_name))
+        if op.chunk_id != NO_CHUNK or op._meshes:
+            notes.append(f"chunk_id:{op.chunk_id}")
+        call = f"{results}{' = ' * bool(results)}{op.name}({', '.join(arguments)})"
+        return f"{call}  {{{' '.join(notes)}}}" if notes else call
 
 
 def mapped(function: Callable[[Any], Any], tree: Any) -> Any:
@@ -113,8 +155,3 @@ def leaves(tree: Any) -> list[Any]:
     found: list[Any] = []
     mapped(found.append, tree)
     return found
-
-
-def as_results(op: Op, returned: Any) -> tuple[Any, ...]:
-    """What an op's function returned, as one item for each output."""
-    return (returned,) if len(op.outputs) == 1 else tuple(returned)

@@ -15,14 +15,14 @@ from gradsmith.runtime.base.meta import Array
 from gradsmith.runtime.layout.mesh import ProcessMesh
 from gradsmith.runtime.layout.spec import Spec
 
+from ._graph import Graph, check_fits
 from ._ir import Operation, Value, mapped
-from ._program import Program, check_fits
 
 FORMAT, VERSION = "gradsmith.program", 1
 OF_THE_RESULT = {"layout": lambda spec: spec.layout, "spec": lambda spec: spec}
 
 
-def dumps(program: Program, values: bool, rank: int | None = None) -> str:
+def dumps(program: Graph, values: bool, rank: int | None = None) -> str:
     writer = _Writer()
     body = {
         "has_grad": program.has_grad,
@@ -47,7 +47,7 @@ class _Writer:
         self._indices: dict[Spec, int] = {}
 
     def value(self, value: Value) -> list[int]:
-        spec = value._spec
+        spec = value._type
         if spec not in self._indices:
             self._indices[spec] = len(self.types)
             self.types.append({"dtype": spec.dtype.name, "shape": list(spec.shape)})
@@ -57,12 +57,12 @@ class _Writer:
         return [value.id, self._indices[spec]]
 
     def capture(self, value: Value, tensor: Tensor, values: bool) -> dict[str, Any]:
-        layout = value._spec.layout
+        layout = value._type.layout
         if values:
-            check_fits("a captured tensor", tensor, value._spec)
+            check_fits("a captured tensor", tensor, value._type)
             if layout is not None and layout.is_local:
                 raise ValueError(
-                    f"cannot store the values of the local tensor {value._spec}; "
+                    f"cannot store the values of the local tensor {value._type}; "
                     "pass values=False, and give from_json the captures"
                 )
         data = _packed(tensor.numpy()) if values else None

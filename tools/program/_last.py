@@ -12,13 +12,13 @@ from gradsmith.runtime.layout.spec import members
 from gradsmith.runtime.plan.call import plan_call
 from gradsmith.runtime.plan.rows import rule_of
 
+from ._graph import Graph
 from ._ir import Operation, Value, mapped
-from ._program import Program
 
 _COPIES = ("assign", "cast")  # linear up to rounding, so the registry does not call them so
 
 
-def once_a_step(program: Program, hooked: Set[Value]) -> list[Operation]:
+def once_a_step(program: Graph, hooked: Set[Value]) -> list[Operation]:
     """The gradients of the captured tensors `hooked` are needed for each microbatch."""
     fixed = {value.id for value in (*program._captures, *program._constants) if value not in hooked}
     fixed -= {value.id for value in program._written}
@@ -64,7 +64,7 @@ def _is_linear(op: Operation, sums: Set[int]) -> bool:
             names.add(name)
     if names in map(set, record.linear):
         return True
-    types = mapped(lambda value: value._spec, op.operands)
+    types = mapped(lambda value: value._type, op.operands)
     rule = rule_of(plan_call(record, *types, *op.attributes.values()).meta, op.attributes)
     taken = [name for name in record.kernel_params if name in record.inputs]
     groups = rule.linear if rule is not None else ()

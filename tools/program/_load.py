@@ -14,8 +14,9 @@ from gradsmith.runtime.base.dtypes import as_dtype
 from gradsmith.runtime.base.meta import Array
 from gradsmith.runtime.comm import seeds
 from gradsmith.runtime.comm.events import observing
+from gradsmith.runtime.core.access import type_of
 from gradsmith.runtime.core.arguments import show
-from gradsmith.runtime.core.op import PRIMITIVES, Op
+from gradsmith.runtime.core.op import Op
 from gradsmith.runtime.core.state import changed_state
 from gradsmith.runtime.core.tensor import wrap
 from gradsmith.runtime.layout.mesh import ProcessMesh
@@ -31,11 +32,12 @@ from gradsmith.runtime.layout.placements import (
 from gradsmith.runtime.layout.spec import NoData, Spec, members, spec_of
 from gradsmith.runtime.package import Package
 from gradsmith.runtime.primitives.reshard import moved
+from gradsmith.runtime.primitives.table import PRIMITIVES
 
-from ._ir import META, Operation, Value, as_results, mapped
+from ._graph import Graph, check_fits
+from ._ir import META, Operation, Value, mapped
 from ._json import FORMAT, OF_THE_RESULT, VERSION, restored, unpacked
 from ._lower import dist_to_dense
-from ._program import Program, check_fits
 
 _BUILT_IN = "gradsmith.generated"
 _NEVER_TRACED = ("detach", "rebind")
@@ -45,7 +47,9 @@ class _Refusal(ValueError):
     """The text is sound, but cannot be loaded here."""
 
 
-def loads(text: Any, captures: Sequence[Tensor] | None, packages: Sequence[ModuleType]) -> Any:
+def loads(
+    kind: type[Graph], text: Any, captures: Sequence[Tensor] | None, packages: Sequence[ModuleType]
+) -> Any:
     if not isinstance(text, (str, bytes, bytearray)):
         raise TypeError(f"from_json takes the text of a file, not {show(text)}")
     if captures is not None and not isinstance(captures, (list, tuple)):
@@ -68,7 +72,7 @@ def loads(text: Any, captures: Sequence[Tensor] | None, packages: Sequence[Modul
     try:
         if type(version) is not int or version < 1:
             raise ValueError(f"its version is {version!r}")
-        return reader.program(document, captures)
+        return reader.program(kind, document, captures)
     except _Refusal as error:
         raise ValueError(str(error)) from None
     except Exception as error:  # any field may be of any wrong kind, and ops raise what they like
@@ -107,7 +111,7 @@ class _Reader:
         self.place = "its top level"
         return found
 
-    def program(self, document: Any, given: Sequence[Tensor] | None) -> Any:
+    def program(self, kind: type[Graph], document: Any, given: Sequence[Tensor] | None) -> Any:
         self.meshes = self.each(document, "meshes", lambda m: ProcessMesh(m["ranks"], m["names"]))
         self.types = self.each(document, "types", self.type)
         inputs = tuple(self.each(document, "inputs", self.define))
@@ -121,10 +125,10 @@ class _Reader:
             ops = tuple(self.each(document, "ops", self.operation))
         gradients = dict(self.each(document, "gradients", lambda ids: list(map(self.known, ids))))
         for value, grad in gradients.items():
-            if value not in captures or grad._spec is not value._spec.without_partial():
+            if value not in captures or grad._type is not value._type.without_partial():
                 raise ValueError(f"{grad} cannot be the gradient of {value}")
         outputs, has_grad = self.tree(document["outputs"]), _of_kind(document["has_grad"], bool)
-        program = Program(inputs, ops, outputs, captures, constants, gradients, has_grad)
+        program = kind(inputs, ops, outputs, captures, constants, gradients, has_grad)
         return program if document["rank"] is None else dist_to_dense(program, document["rank"])
 
     def type(self, entry: Any) -> Spec:
@@ -158,7 +162,7 @@ class _Reader:
     def use(self, pair: Any) -> Value:
         value = self.value(pair)
         if value.id != META and value != self.known(value.id):
-            raise ValueError(f"{self.known(value.id)} is used as {value._spec}")
+            raise ValueError(f"{self.known(value.id)} is used as {value._type}")
         return value
 
     def capture(self, entry: Any, is_wanted: bool) -> tuple[Value, Any]:
@@ -170,7 +174,7 @@ class _Reader:
                 "the program was stored without the values of its captured tensors; "
                 "pass them as captures=[...], in the order of Program.captures"
             )
-        spec = value._spec
+        spec = value._type
         data = moved(unpacked(entry["data"], spec), spec.placed(None), spec.layout, "", copy=True)
         tensor = wrap(data, spec)
         tensor.stop_gradient = _of_kind(entry["stop_gradient"], bool)
@@ -179,9 +183,9 @@ class _Reader:
     def constant(self, entry: Any) -> tuple[Value, Array | None]:
         pair, data = entry
         value = self.define(pair)
-        if (layout := value._spec.layout) is not None and layout != replicated(layout.mesh):
+        if (layout := value._type.layout) is not None and layout != replicated(layout.mesh):
             raise ValueError(f"the constant {value} is neither dense nor replicated")
-        return value, None if data is None else unpacked(data, value._spec)
+        return value, None if data is None else unpacked(data, value._type)
 
     def tree(self, tree: Any) -> Any:
         if not isinstance(tree, dict):
@@ -211,7 +215,7 @@ class _Reader:
 
         def attribute(name: str) -> Any:
             if op.args[name] in OF_THE_RESULT:
-                return OF_THE_RESULT[op.args[name]](results[0]._spec)
+                return OF_THE_RESULT[op.args[name]](results[0]._type)
             return op.attribute(name, restored(stored.pop(name)))
 
         attributes = tuple((name, attribute(name)) for name in op.attributes)
@@ -233,20 +237,20 @@ class _Reader:
                 raise ValueError(f"{op.name} needs the values of {operand}")
         if op.name == "write":
             target, value = made.operands
-            if target not in self.writable or target._spec is not value._spec or made.results:
+            if target not in self.writable or target._type is not value._type or made.results:
                 raise ValueError(f"{value} cannot be written into {target}")
             return
-        tensors = mapped(lambda value: wrap(NoData(), value._spec), made.operands)
-        returned = as_results(op, op.function(*tensors, *made.attributes.values()))
+        tensors = mapped(lambda value: wrap(NoData(), value._type), made.operands)
+        returned = op.results(op.function(*tensors, *made.attributes.values()))
         found, stored = (
-            [v and v._spec for v in members(s)] for s in (_typed(returned), made.results)
+            [v and v._type for v in members(s)] for s in (_typed(returned), made.results)
         )
         if found != stored:
             raise ValueError(f"{op.name} gives {found}, not {stored}")
 
 
 def _typed(tensors: Any) -> Any:
-    return mapped(lambda tensor: Value(META, tensor._spec), tensors)
+    return mapped(lambda tensor: Value(META, type_of(tensor)), tensors)
 
 
 def _grouped(read: Callable[[Any], Value], entries: Any) -> tuple[Any, ...]:
@@ -268,7 +272,7 @@ def _replaced(values: Sequence[Value], given: Sequence[Tensor]) -> dict[Value, T
         raise _Refusal(f"the program captures {len(values)} tensors, but {len(given)} were given")
     for index, (value, tensor) in enumerate(zip(values, given, strict=True)):
         try:
-            check_fits(f"captures[{index}]", tensor, value._spec)
+            check_fits(f"captures[{index}]", tensor, value._type)
         except (TypeError, ValueError) as error:
             raise _Refusal(error) from None
     return dict(zip(values, given, strict=True))

@@ -14,17 +14,18 @@ import numpy as np
 from gradsmith.runtime.base.generator import mix
 from gradsmith.runtime.base.meta import Array
 from gradsmith.runtime.comm import seeds
+from gradsmith.runtime.core.access import data_of
 from gradsmith.runtime.core.op import Op
 from gradsmith.runtime.core.tensor import wrap_array
 from gradsmith.runtime.layout.spec import members, regroup
 from gradsmith.runtime.plan.call import plan_call
 from gradsmith.runtime.plan.shard_plan import ShardPlan
 
-from ._ir import Operation, Value, as_results, mapped
+from ._graph import Graph, checked_program
+from ._ir import Operation, Value, mapped
+from ._json import dumps
 from ._lower_reshard import lower_relabel, lower_reshard
 from ._lowering import Action, Lowering, local_spec, local_value
-from ._program import Program, checked_program
-from ._text import Printer
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -32,7 +33,7 @@ class RankProgram:
     """What one rank runs. Outputs that it does not hold are None. See `run_ranks`."""
 
     rank: int
-    _source: Program
+    _source: Graph
     _ops: tuple[Operation, ...]
     _actions: tuple[Action, ...]
     _draws: tuple[int | None, ...]  # for each op, the index of its random key
@@ -51,8 +52,6 @@ class RankProgram:
 
     def to_json(self, values: bool = True) -> str:
         """Text from which `Program.from_json` makes this rank's program again."""
-        from ._json import dumps
-
         return dumps(self._source, values, self.rank)
 
     def __str__(self) -> str:
@@ -63,14 +62,14 @@ class RankProgram:
 
         inputs = tuple(filter(None, self.inputs))
         given = map(held, (source._captures, source._constants, source._gradients))
-        shown = Program(inputs, self._ops, self.outputs, *given, source.has_grad)  # type: ignore[call-arg]
-        return Printer().program(shown, f"rank {self.rank}")
+        shown = Graph(inputs, self._ops, self.outputs, *given, source.has_grad)  # type: ignore[call-arg]
+        return shown._text(f"rank {self.rank}")
 
     def __repr__(self) -> str:
         return f"<RankProgram of {len(self._ops)} ops for rank {self.rank}>"
 
 
-def dist_to_dense(program: Program, rank: int) -> RankProgram:
+def dist_to_dense(program: Graph, rank: int) -> RankProgram:
     """The ops that `rank` runs, on its own shards, with its part in each collective."""
     ranks = checked_program("dist_to_dense", program).ranks
     if isinstance(rank, bool) or not isinstance(rank, Integral):
@@ -92,12 +91,12 @@ def _lower(lowering: Lowering, op: Operation) -> None:
     record, attributes = op._op, op.attributes
     assert record is not None
     operands, results = lowering.local(op.operands), lowering.local(op.results)
-    layouts = [value._spec.layout for value in members(op.results) if value is not None]
+    layouts = [value._type.layout for value in members(op.results) if value is not None]
     action: Action
     if op.name == "write":
         action = _write
     elif op.name == "constant":
-        spec, number = results[0]._spec, attributes["value"]
+        spec, number = results[0]._type, attributes["value"]
         action, attributes = lambda: [np.full(spec.shape, number, spec.dtype)], {"value": number}
     elif record.kernel is None:
         return lower_relabel(lowering, op)
@@ -108,7 +107,7 @@ def _lower(lowering: Lowering, op: Operation) -> None:
         if op._meshes:  # a local op: each rank sees whole replicas, and draws numbers of its own
             cell = layouts[0].cell_at(layouts[0].mesh._coordinates[lowering.rank])
             place = int(np.ravel_multi_index(cell, layouts[0].mesh._sizes)) if op._draws else None
-            operands = mapped(lambda v: Value(v.id, v._spec.placed(None)), op.operands)
+            operands = mapped(lambda v: Value(v.id, v._type.placed(None)), op.operands)
         action = partial(_call, record, tuple(attributes.values()), place)
     lowering.add(op.name, operands, results, action, **attributes)
 
@@ -125,12 +124,12 @@ def _call(op: Op, attributes: Sequence[Any], place: int | None, *arrays: Any) ->
     else:
         with seeds.stream(mix(seeds.draw(), place)):
             returned = call()
-    return [None if out is None else out._data for out in members(as_results(op, returned))]
+    return [None if out is None else data_of(out) for out in members(op.results(returned))]
 
 
 def _lower_kernel(lowering: Lowering, op: Operation, record: Op) -> None:
     attributes = op.attributes
-    plan = plan_call(record, *mapped(lambda value: value._spec, op.operands), *attributes.values())
+    plan = plan_call(record, *mapped(lambda value: value._type, op.operands), *attributes.values())
     assert isinstance(plan, ShardPlan)
     at = plan.mesh._coordinates[lowering.rank]
     shard, kernel = plan.shard_at(at), plan.meta.kernel

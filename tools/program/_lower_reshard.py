@@ -21,7 +21,7 @@ _Slices = tuple[slice, ...]
 
 
 def lower_reshard(lowering: Lowering, op: Operation) -> None:
-    spec, goal, first = op.operands[0]._spec, op.results[0]._spec.layout, len(lowering.ops)
+    spec, goal, first = op.operands[0]._type, op.results[0]._type.layout, len(lowering.ops)
     value = lowering.local(op.operands[0])
     if spec.layout is None:
         spec = spec.placed(replicated(goal.mesh))
@@ -40,7 +40,7 @@ def lower_reshard(lowering: Lowering, op: Operation) -> None:
 
 def lower_relabel(lowering: Lowering, op: Operation) -> None:
     """Between a local tensor and a DistTensor no data moves, but a claim of replicas is checked."""
-    before, after = op.operands[0]._spec.layout, op.results[0]._spec.layout
+    before, after = op.operands[0]._type.layout, op.results[0]._type.layout
     value, result = lowering.local((op.operands[0], op.results[0]))
     for axis, pair in enumerate(zip(before.placements, after.placements, strict=True)):
         if pair == (VARYING, REPLICATE):
@@ -93,7 +93,7 @@ def _transferred(lowering: Lowering, value: Any, spec: Spec, arrival: Layout) ->
     whole = lowering.new(local_spec(lowering.rank, spec.placed(arrival)))
 
     def assemble(arrays: list[Array]) -> list[Array]:
-        out = np.empty(whole._spec.shape, whole.dtype)
+        out = np.empty(whole._type.shape, whole.dtype)
         for array, place in zip(arrays, places, strict=True):
             out[place] = array
         return [out]

@@ -36,9 +36,9 @@ def local_spec(rank: int, spec: Spec) -> Spec:
 
 
 def local_value(rank: int, value: Value) -> Value | None:
-    layout = value._spec.layout
+    layout = value._type.layout
     is_held = layout is None or rank in layout.mesh
-    return Value(value.id, local_spec(rank, value._spec)) if is_held else None
+    return Value(value.id, local_spec(rank, value._type)) if is_held else None
 
 
 class Lowering:

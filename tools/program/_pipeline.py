@@ -11,15 +11,18 @@ from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 from gradsmith.runtime import Tensor
+from gradsmith.runtime.core.access import node_of
 from gradsmith.runtime.core.arguments import show
 from gradsmith.runtime.core.state import no_grad
 from gradsmith.runtime.layout.mesh import ProcessMesh
 
 from ._cut import Cut
+from ._graph import checked_program
 from ._ir import Operation, Value
-from ._program import Program, checked_program
+from ._program import Program
 from ._replay import Compiler, Draws, Frame, Step, run
-from ._schedule import Schedule, checked_name, position
+from ._schedule import Schedule, checked_name
+from ._tasks import position
 
 # Only the order of sends among tasks rests on this guess, and no result does.
 _BACKWARD_TIME = 2
@@ -92,7 +95,7 @@ class Pipeline:
 
     def _with_hooks(self) -> set[Value]:
         """A hook need not be linear, so it must see each microbatch's gradient."""
-        nodes = {value: self.program._captures[value]._node for value in self.program._gradients}
+        nodes = {value: node_of(self.program._captures[value]) for value in self.program._gradients}
         return {value for value, node in nodes.items() if node is not None and node.hooks}
 
     def _checked(self, microbatches: Any) -> list[Sequence[Tensor]]:

@@ -1,75 +1,23 @@
-"""A program: its inputs, the tensors that it closes over, its ops and its outputs."""
+"""The program that users hold."""
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Sequence
 from types import ModuleType
-from typing import Any
 
 from gradsmith.runtime import Tensor
-from gradsmith.runtime.base.meta import Array
-from gradsmith.runtime.core.arguments import show
-from gradsmith.runtime.core.node import Node
-from gradsmith.runtime.core.state import current_state, no_grad
-from gradsmith.runtime.core.tensor import wrap
-from gradsmith.runtime.layout.mesh import ProcessMesh
-from gradsmith.runtime.layout.spec import NoData, Spec
-from gradsmith.runtime.primitives.aliasing import check_readable
-from gradsmith.runtime.primitives.reshard import copy_of
 
-from ._ir import Operation, Value, leaves, mapped
-from ._replay import Compiler, Frame, Step, run
-from ._text import Printer
+from ._graph import Graph
+from ._json import dumps
+from ._load import loads
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class Program:
+class Program(Graph):
     """What `trace` gives. Call it with tensors like the examples that it was traced with."""
-
-    inputs: tuple[Value, ...]
-    _ops: tuple[Operation, ...]
-    outputs: Any  # Values, nested as the function nested its tensors
-    _captures: Mapping[Value, Tensor]
-    _constants: Mapping[Value, Array | None]  # None in a dry run
-    _gradients: Mapping[Value, Value]  # of captured tensors
-    has_grad: bool
-
-    @property
-    def ops(self) -> list[Operation]:
-        return list(self._ops)
-
-    @property
-    def captures(self) -> list[Tensor]:
-        """The tensors that the function closed over, in the order of their first use."""
-        return list(self._captures.values())
-
-    @property
-    def ranks(self) -> list[int]:
-        """The ranks of all its meshes, or just 0 if it has none."""
-        return sorted({rank for mesh in self._meshes for rank in mesh.process_ids}) or [0]
-
-    def __call__(self, *inputs: Tensor) -> Any:
-        self._check(inputs)
-        blank, steps = self._compiled
-        frame = self._frame(blank, inputs)
-        with no_grad():
-            run(steps, frame)
-        return self._finish(lambda value: frame[value.id], inputs)
-
-    def __str__(self) -> str:
-        return Printer().program(self, "program")
-
-    def __repr__(self) -> str:
-        return f"<{type(self).__name__} of {len(self._ops)} ops>"
 
     def to_json(self, values: bool = True) -> str:
         """The program as text. With `values`, it holds those of the captured tensors as they are
         now; then every process of an MPI job must call this."""
-        from ._json import dumps
-
         return dumps(self, values)
 
     @staticmethod
@@ -82,128 +30,4 @@ class Program:
 
         Ops of your own come from `packages`, or from a generated package that is imported already.
         """
-        from ._load import loads
-
-        return loads(text, captures, packages)
-
-    @cached_property
-    def _size(self) -> int:
-        given = [value.id for value in (*self.inputs, *self._captures, *self._constants)]
-        return 1 + max([-1, *given, *(id for op in self._ops for id in op._defines)])
-
-    @cached_property
-    def _meshes(self) -> set[ProcessMesh]:
-        layouts = (value._spec.layout for value in (*self.inputs, *self._captures))
-        given = {layout.mesh for layout in layouts if layout is not None}
-        return given.union(*(op._meshes for op in self._ops))
-
-    @cached_property
-    def _written(self) -> set[Value]:
-        return {op.operands[0] for op in self._ops if op.name == "write"}
-
-    @cached_property
-    def _results(self) -> list[Value]:
-        return [*leaves(self.outputs), *self._gradients.values()]
-
-    @cached_property
-    def _compiled(self) -> tuple[Frame, list[Step]]:
-        compiler = Compiler(self._size)
-        return compiler.blank, compiler.steps(self._ops, {value.id for value in self._results})
-
-    def _check(self, inputs: Sequence[Any], where: str = "") -> None:
-        if len(inputs) != len(self.inputs):
-            raise TypeError(
-                f"{where}the program takes {len(self.inputs)} inputs, not {len(inputs)}"
-            )
-        for index, (value, tensor) in enumerate(zip(self.inputs, inputs, strict=True)):
-            check_fits(f"{where}input {index}", tensor, value._spec)
-        for index, (value, tensor) in enumerate(self._captures.items()):
-            if tensor._spec is not value._spec:
-                check_fits(f"captured tensor {index}", tensor, value._spec)
-        if self._written:
-            given = {**dict(zip(self.inputs, inputs, strict=True)), **self._captures}
-            stamps = Counter(id(tensor._stamp) for tensor in given.values())
-            for value in self._written & given.keys():
-                if stamps[id(given[value]._stamp)] > 1:
-                    raise ValueError(
-                        f"{where}the program writes {value} in place, and another of its inputs "
-                        "or captured tensors shares that memory; clone() one of them"
-                    )
-
-    def _frame(self, blank: Frame, inputs: Sequence[Tensor]) -> Frame:
-        frame = blank.copy()
-        for value, tensor in (*zip(self.inputs, inputs, strict=True), *self._given.items()):
-            frame[value.id] = tensor
-        return frame
-
-    @cached_property
-    def _given(self) -> dict[Value, Tensor]:
-        constants = {value: _constant(value._spec, a) for value, a in self._constants.items()}
-        return {**self._captures, **constants}
-
-    def _finish(
-        self,
-        found: Callable[[Value], Tensor],
-        inputs: Sequence[Tensor],
-        done: Collection[Value] = (),
-    ) -> Any:
-        """Add the gradients that are not `done` into `.grad`, and give the outputs."""
-        for value, grad in self._gradients.items():
-            if value not in done and not self._captures[value].stop_gradient:
-                self._captures[value].backward(found(grad))
-        sources = [t._node for t in (*inputs, *self._captures.values()) if t._node is not None]
-        seems_recorded = sources and current_state().records and not self.has_grad
-        taken = {id(tensor._stamp) for tensor in (*inputs, *self._given.values())}
-
-        def output(value: Value) -> Tensor:
-            tensor = found(value)
-            if id(tensor._stamp) in taken:
-                with no_grad():
-                    tensor = copy_of(tensor)
-            taken.add(id(tensor._stamp))
-            if seems_recorded:
-                _NoGradient().attach(tensor, sources)
-            return tensor
-
-        return mapped(output, self.outputs)
-
-
-class _NoGradient(Node):
-    """Keeps a backward pass from taking a program's output for a constant."""
-
-    __slots__ = ()
-    name = "program"
-
-    def on_tensors(self, grad: Any, wanted: object) -> Sequence[Any]:
-        raise RuntimeError(
-            "a gradient has reached the output of a program that was traced without one; "
-            "trace with grad=True, or detach() the output"
-        )
-
-
-def _constant(spec: Spec, array: Array | None) -> Tensor:
-    """A constant is dense or replicated."""
-    if array is None or (spec.layout is not None and not spec.layout.cells):
-        return wrap(NoData(), spec)
-    return wrap(array if spec.layout is None else [array], spec)
-
-
-def check_fits(what: str, tensor: Any, spec: Spec) -> None:
-    if not isinstance(tensor, Tensor):
-        raise TypeError(f"{what} must be a Tensor, not {show(tensor)}")
-    if tensor._spec is not spec:
-        raise ValueError(
-            f"{what} is {_described(tensor._spec)}, but the program was traced for "
-            f"{_described(spec)}; convert the tensor, or trace again"
-        )
-    check_readable(tensor)
-
-
-def _described(spec: Spec) -> str:
-    return f"{spec} on {spec.layout.mesh}" if spec.layout else f"a dense {spec}"
-
-
-def checked_program(function: str, program: Any) -> Program:
-    if type(program) is not Program:
-        raise TypeError(f"{function} takes a Program that trace gave, not {show(program)}")
-    return program
+        return loads(Program, text, captures, packages)

@@ -65,7 +65,7 @@ def _run(program: RankProgram, arrays: _Arrays, draws: Draws) -> _Run:
     def fetch(value: Any) -> Any:
         if type(value) is tuple:
             return list(map(fetch, value))
-        return value and (value._spec.blank if value.id == META else arrays[value.id])
+        return value and (value._type.blank if value.id == META else arrays[value.id])
 
     for op, action, draw in zip(program._ops, program._actions, program._draws, strict=True):
         operands = list(map(fetch, op.operands))
@@ -97,11 +97,11 @@ def _interleave(runs: dict[int, _Run]) -> None:
 
 
 def _joined(value: Value, held: dict[int, _Arrays]) -> Tensor:
-    layout = value._spec.layout
+    layout = value._type.layout
     if layout is None:
         arrays = [own[value.id] for own in held.values()]
-        return wrap(arrays[0].copy() if arrays else NoData(), value._spec)
+        return wrap(arrays[0].copy() if arrays else NoData(), value._type)
     mesh = layout.mesh
     cells = {layout.cell_at(mesh._coordinates[rank]): rank for rank in mesh._hosted}
     shards = [held[cells[cell]][value.id].copy() for cell in layout.cells]
-    return wrap(shards or NoData(), value._spec)
+    return wrap(shards or NoData(), value._type)

@@ -15,7 +15,7 @@ from gradsmith.runtime.comm import seeds
 from gradsmith.runtime.core.tensor import wrap
 from gradsmith.runtime.layout.spec import NoData, members
 
-from ._ir import META, Operation, Value, as_results
+from ._ir import META, Operation, Value
 
 Frame = list[Any]
 
@@ -67,8 +67,8 @@ class Compiler:
 
 
 def _stand_in(op: Operation, value: Value) -> Tensor:
-    spec = value._spec
-    layouts = (result._spec.layout for result in members(op.results) if result is not None)
+    spec = value._type
+    layouts = (result._type.layout for result in members(op.results) if result is not None)
     # A sharded kernel is given blanks of its own.
     needs_arrays = spec.layout is None or any(layout and layout.is_local for layout in layouts)
     return wrap(spec.blank if needs_arrays else NoData(), spec)
@@ -91,7 +91,7 @@ def run(steps: Iterable[Step], frame: Frame) -> None:
 
 def _store(op: Operation, returned: Any, frame: Frame) -> None:
     assert op._op is not None
-    tensors = members(as_results(op._op, returned))
+    tensors = members(op._op.results(returned))
     for value, tensor in zip(members(op.results), tensors, strict=False):
         if value is not None:
             frame[value.id] = tensor

@@ -8,33 +8,10 @@ from dataclasses import dataclass
 from itertools import accumulate, product
 from math import inf
 from numbers import Integral, Real
-from typing import Any, NamedTuple
+from typing import Any
 
-FORWARD, BACKWARD = "F", "B"
-
-
-class Task(NamedTuple):
-    """One microbatch's pass through one of a stage's chunks, which count from 0."""
-
-    phase: str  # "F" or "B"
-    microbatch: int
-    chunk: int = 0
-
-    def __str__(self) -> str:
-        return f"{self.phase}{self.microbatch} of chunk {self.chunk}"
-
-
-class Span(NamedTuple):
-    start: float
-    end: float
-    stage: int
-    task: Task
-
-
-def position(phase: str, stage: int, chunk: int, stages: int, chunks: int) -> int:
-    """A microbatch visits chunk 0 of every stage, then chunk 1, and so on, and then goes back."""
-    forward = chunk * stages + stage
-    return forward if phase == FORWARD else 2 * stages * chunks - 1 - forward
+from ._tasks import BACKWARD, FORWARD, Span, Task, position
+from ._timeline import as_svg, as_text
 
 
 @dataclass(frozen=True, init=False)
@@ -125,13 +102,9 @@ class Schedule:
 
     def timeline(self, forward: int = 1, backward: int = 1) -> str:
         """A drawing for the terminal, a line for each stage."""
-        from ._timeline import as_text
-
         return as_text(self, forward, backward)
 
     def to_svg(self, forward: float = 1, backward: float = 1) -> str:
-        from ._timeline import as_svg
-
         return as_svg(self, forward, backward)
 
     def __str__(self) -> str:

@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 from html import escape
+from typing import Any, TypeAlias
 
-from ._schedule import BACKWARD, FORWARD, Schedule, Task
+from ._tasks import BACKWARD, FORWARD, Task
+
+Schedule: TypeAlias = Any  # which imports this module
 
 _HUES = {FORWARD: 212, BACKWARD: 28}
 _UNIT, _ROW, _LEFT, _TOP, _KEY = 30, 30, 70, 36, 150  # in pixels

@@ -11,6 +11,7 @@ from gradsmith.runtime.autograd import engine
 from gradsmith.runtime.base.meta import Array
 from gradsmith.runtime.comm import seeds
 from gradsmith.runtime.comm.events import observing
+from gradsmith.runtime.core.access import node_of, set_node, type_of
 from gradsmith.runtime.core.arguments import show
 from gradsmith.runtime.core.node import Leaf
 from gradsmith.runtime.core.state import changed_state, current_state
@@ -53,8 +54,8 @@ def trace(fn: Callable[..., Any], *examples: Tensor, grad: bool = False) -> Prog
     finally:
         for outsider in tracer.bindings.outsiders:  # a recorded write gives its target a history
             tensor = outsider.tensor()
-            if tensor is not None and not isinstance(tensor._node, Leaf | None):
-                tensor._node = outsider.node
+            if tensor is not None and not isinstance(node_of(tensor), Leaf | None):
+                set_node(tensor, outsider.node)
     return _assemble(tracer, tuple(value for value, _ in inputs), outputs, gradients, bool(grad))
 
 
@@ -64,7 +65,7 @@ def _input(tracer: Tracer, index: int, example: Any) -> tuple[Value, Tensor]:
             f"trace: example {index} must be a Tensor, not {show(example)}; "
             "let the function close over other arguments"
         )
-    value, tensor = tracer.bindings.external(example._spec)
+    value, tensor = tracer.bindings.external(type_of(example))
     tensor.stop_gradient, tensor.skip_check_mesh = example.stop_gradient, example.skip_check_mesh
     return value, tensor
 
@@ -72,7 +73,7 @@ def _input(tracer: Tracer, index: int, example: Any) -> tuple[Value, Tensor]:
 def _leaf_of(tensor: Tensor) -> Tensor:
     """A handle on the tensor's node as it is now, which the function may replace."""
     handle = tensor.detach()
-    handle._node = tensor._node
+    set_node(handle, node_of(tensor))
     return handle
 
 
@@ -93,10 +94,10 @@ def _parameters(tracer: Tracer) -> list[tuple[Value, Tensor]]:
             continue
         if not isinstance(outsider.node, Leaf):
             raise RuntimeError(
-                f"the function closes over {outsider.value._spec}, which {outsider.node.name} ties "
+                f"the function closes over {outsider.value._type}, which {outsider.node.name} ties "
                 "to ops that ran before the trace; compute it inside the function, or detach() it"
             )
-        outsider.twin._node = outsider.node
+        set_node(outsider.twin, outsider.node)
         found.append((outsider.value, outsider.twin))
     return found
 
@@ -106,13 +107,13 @@ def _backward(
 ) -> list[Value | None]:
     if not isinstance(loss, Tensor):
         raise TypeError(f"with grad=True the function must return one scalar, not {show(loss)}")
-    if loss.size != 1 or not loss._spec.differentiable:
+    if loss.size != 1 or not type_of(loss).differentiable:
         raise ValueError(
             f"with grad=True the function must return a floating-point scalar, not {show(loss)}; "
             "take a sum or a mean"
         )
     tracer.seed = tracer.origins.get(tracer.value_of(loss).id, Origin())
-    nodes = {tensor._node: value for value, tensor in wanted if tensor._node is not None}
+    nodes = {node: value for value, tensor in wanted if (node := node_of(tensor)) is not None}
     tracer.origins.update({node: Origin(serves=value.id) for node, value in nodes.items()})
     # A captured tensor's hooks run when a step adds into its `.grad`.
     captured = {outsider.node for outsider in tracer.bindings.outsiders}
@@ -141,8 +142,8 @@ def _assemble(
     for seen in tracer.seen:
         if (tensor := seen()) is not None:
             raise RuntimeError(
-                f"cannot trace a read of the values of the captured tensor {tensor._spec}, which "
-                "may change; compute with ops, or read it outside the function"
+                f"cannot trace a read of the values of the captured tensor {type_of(tensor)}, "
+                "which may change; compute with ops, or read it outside the function"
             )
     captures: dict[Value, Tensor] = {}
     constants: dict[Value, Array | None] = {}
@@ -152,7 +153,7 @@ def _assemble(
             if outsider.value in tracer.read:
                 raise RuntimeError(
                     f"cannot trace {tracer.read[outsider.value].name}: its shape depends on data "
-                    f"in the captured tensor {tensor._spec}, which may change; "
+                    f"in the captured tensor {type_of(tensor)}, which may change; "
                     "pass numbers or an array"
                 )
         else:
@@ -164,7 +165,7 @@ def _assemble(
     for value, array in constants.items():
         if array is None and tracer.keeps_constants:
             raise RuntimeError(
-                f"cannot trace {value._spec}, which the function made without an op and without "
+                f"cannot trace {value._type}, which the function made without an op and without "
                 "data; make it outside, and let the function close over it"
             )
     return Program(inputs, tuple(ops), outputs, captures, constants, gradients, has_grad)
@@ -176,8 +177,8 @@ def _folded(op: Operation, constants: dict[Value, Array | None]) -> bool:
         return False
     if op.name == "reshard":
         source, result = op.operands[0], op.results[0]
-        layout = result._spec.layout
-        if source.shape or source._spec.layout or layout != replicated(layout.mesh):
+        layout = result._type.layout
+        if source.shape or source._type.layout or layout != replicated(layout.mesh):
             return False
         constants[result] = constants[source]
     return True

@@ -13,10 +13,16 @@ from gradsmith._scopes import NO_CHUNK, current_chunk_id, current_struct_name
 from gradsmith.generated import _package
 from gradsmith.runtime import Tensor
 from gradsmith.runtime.base.callers import user_source
-from gradsmith.runtime.core.alias import BORROWED
+from gradsmith.runtime.core.access import (
+    data_of,
+    drop_data,
+    mark_borrowed,
+    node_of,
+    type_of,
+)
 from gradsmith.runtime.core.modes import Mode
 from gradsmith.runtime.core.node import Leaf, Node, tick
-from gradsmith.runtime.core.op import PRIMITIVES, Op
+from gradsmith.runtime.core.op import Op
 from gradsmith.runtime.core.state import changed_state
 from gradsmith.runtime.core.tensor import wrap
 from gradsmith.runtime.dispatch.steps import convert_all_inputs_to_dist_tensor, reshard_inputs
@@ -26,9 +32,10 @@ from gradsmith.runtime.plan.call import plan_call
 from gradsmith.runtime.plan.formulas import run_formula, run_instead_of_kernel
 from gradsmith.runtime.plan.meta_plan import Plan
 from gradsmith.runtime.primitives.local import vary
+from gradsmith.runtime.primitives.table import PRIMITIVES
 
 from ._bindings import Bindings
-from ._ir import META, Operation, Value, as_results
+from ._ir import META, Operation, Value
 
 _RESHARD, _WRITE, _REBIND, _DETACH = map(PRIMITIVES.get, ("reshard", "write", "rebind", "detach"))
 _Proceed = Callable[..., Any]
@@ -52,15 +59,15 @@ class Tracer(Mode):
         self.read: dict[Value, Op] = {}  # values that gave an op its shape
         self.seen: list[ref[Tensor]] = []  # tensors whose values Python has read
         self.seed: Origin | None = None  # set for the backward pass: where it starts
-        self._node: Origin | None = None  # of the node that runs
+        self._running: Origin | None = None  # of the node that runs
         self._sum: Origin | None = None  # of the node whose gradients are being added
 
     def on_node(self, node: Node, proceed: Callable[[], Any]) -> Any:
-        before, self._node = self._node, self.origins.get(node)
+        before, self._running = self._running, self.origins.get(node)
         try:
             return proceed()
         finally:
-            self._node = before
+            self._running = before
 
     def on_accumulate(self, node: Node, proceed: Callable[[], Any]) -> Any:
         before, self._sum = self._sum, self.origins.get(node)
@@ -84,7 +91,7 @@ class Tracer(Mode):
     def on_read(self, tensor: Tensor) -> None:
         if self.bindings.is_written(tensor):
             raise RuntimeError(
-                f"cannot trace a read of the values of {tensor._spec}, which the function has "
+                f"cannot trace a read of the values of {type_of(tensor)}, which the function has "
                 "written in place; compute with ops instead"
             )
         self.seen.append(ref(tensor))
@@ -106,17 +113,19 @@ class Tracer(Mode):
             return proceed(*args)  # it runs on the arrays, and its results become constants
         start = tick()
         returned = self._call(op, inputs, attributes, proceed)
-        for out in members(as_results(op, returned)):
-            if out is not None and out._node is not None:
+        for out in members(op.results(returned)):
+            if out is not None and node_of(out) is not None:
                 origin = self.origins.get(self.bindings.find(out).id, Origin())
-                self._stamp(out._node, origin, start)
+                self._stamp(node_of(out), origin, start)
         return returned
 
     def _is_known(self, op: Op, args: tuple[Any, ...], inputs: list[Any]) -> bool:
         """Whether the op's shape depends on data that is at hand, as the bounds of a range are."""
         count = len(inputs)
         given = [tensor for tensor in members(args[:count]) if tensor is not None]
-        if op.kernel is None or any(type(t._data) is not np.ndarray or t._node for t in given):
+        if op.kernel is None or any(
+            type(data_of(t)) is not np.ndarray or node_of(t) for t in given
+        ):
             return False
         if not plan_call(op, *inputs, *args[count:]).meta.is_dynamic:
             return False
@@ -128,22 +137,24 @@ class Tracer(Mode):
 
     def value_of(self, tensor: Tensor) -> Value:
         """The tensor's value. A dense tensor that is one rank's part has the local tensor's."""
-        value, goal = self.bindings.find(tensor), tensor._spec.layout
-        if value._spec is tensor._spec or goal is None:
+        value, goal = self.bindings.find(tensor), type_of(tensor).layout
+        if value._type is type_of(tensor) or goal is None:
             return value
-        if not _is_local(value._spec):
-            value = self._reshard(value, tensor._spec.placed(replicated(goal.mesh)), "reshard")
-        if value._spec is not tensor._spec:
-            result = self.bindings.new(tensor._spec)
-            self._emit(PRIMITIVES["relabel"], (value,), (tensor._spec,), (result,))
+        if not _is_local(value._type):
+            value = self._reshard(value, type_of(tensor).placed(replicated(goal.mesh)), "reshard")
+        if value._type is not type_of(tensor):
+            result = self.bindings.new(type_of(tensor))
+            self._emit(PRIMITIVES["relabel"], (value,), (type_of(tensor),), (result,))
             value = result
         return self.bindings.bind(tensor, value)
 
     def _call(self, op: Op, inputs: list[Any], attributes: Sequence[Any], proceed: _Proceed) -> Any:
-        layouts = [t._spec.layout for t in members(inputs) if t is not None and t._spec.layout]
+        layouts = [
+            type_of(t).layout for t in members(inputs) if t is not None and type_of(t).layout
+        ]
         if not layouts and (whole := self._local_tensors(op, inputs)):
             if op is _RESHARD:
-                inner = self._by_ops(op.function, *whole, whole[0]._spec.layout, attributes[1])
+                inner = self._by_ops(op.function, *whole, type_of(whole[0]).layout, attributes[1])
             else:
                 inner = self._by_ops(op.function, *whole, *attributes)
             return self._same(op, proceed(*inputs, *attributes), inner)
@@ -171,8 +182,8 @@ class Tracer(Mode):
             for value, reads in zip(inputs, op.reads, strict=True)
         )
         returned = proceed(*inputs, *attributes)
-        results = tuple(_frozen(each(self.bindings.define, v)) for v in as_results(op, returned))
-        if op is _RESHARD and operands[0]._spec.layout is results[0]._spec.layout is None:
+        results = tuple(_frozen(each(self.bindings.define, v)) for v in op.results(returned))
+        if op is _RESHARD and operands[0]._type.layout is results[0]._type.layout is None:
             op, attributes = _package.op("assign"), ()
         self._emit(op, operands, attributes, results)
         return returned
@@ -200,8 +211,8 @@ class Tracer(Mode):
     def _origin(self, operands: tuple[Any, ...]) -> Origin:
         if self.seed is None:
             return Origin(current_struct_name(), current_chunk_id(), None, user_source())
-        if self._node is not None:
-            return self._node
+        if self._running is not None:
+            return self._running
         if self._sum is not None and self._sum.chunk_id != NO_CHUNK:
             return self._sum
         # Sums for a leaf, casts and hooks go with the op that made their latest operand.
@@ -228,14 +239,14 @@ class Tracer(Mode):
             for old, new in zip(members([olds]), members([news]), strict=True):
                 if new is old:
                     continue
-                new._data = NoData()
+                drop_data(new)
                 if reads:
-                    key = self.value_of(old), new._spec
+                    key = self.value_of(old), type_of(new)
                     if key not in done:
                         done[key] = self._reshard(*key, op.name)
                     self.bindings.bind(new, done[key])
                 elif self.bindings.is_blank(old):
-                    new._alias = BORROWED
+                    mark_borrowed(new)
                 else:  # it moves only if a formula or a grad node reads it after all
                     self.bindings.bind(new, self.value_of(old))
         return list(after)
@@ -246,7 +257,7 @@ class Tracer(Mode):
 
     def _same(self, op: Op, returned: Any, inner: Any) -> Any:
         """`returned` has the op's own grad node, and `inner` the recorded values."""
-        pairs = zip(members(as_results(op, returned)), members(as_results(op, inner)), strict=True)
+        pairs = zip(members(op.results(returned)), members(op.results(inner)), strict=True)
         for out, recorded in pairs:
             if out is not None:
                 self.bindings.bind(out, self.value_of(self.bindings.inside(recorded)))
@@ -259,15 +270,15 @@ class Tracer(Mode):
 
         def varied(tensor: Tensor) -> Tensor:
             if self.bindings.is_blank(tensor):
-                return wrap(NoData(), tensor._spec.placed(goal))
+                return wrap(NoData(), type_of(tensor).placed(goal))
             with changed_state(mode=self):
                 return vary(tensor, goal, op.name)
 
         inputs = list(regroup(each(varied, list(members(inputs))), inputs))
         returned = self._record(op, inputs, attributes, proceed)
-        for out in members(as_results(op, returned)):
+        for out in members(op.results(returned)):
             if out is not None and not op.view:  # each rank's own node may have saved its part
-                part = wrap(out._data.base, out._spec.placed(None))
+                part = wrap(data_of(out).base, type_of(out).placed(None))
                 self.bindings.bind(part, self.bindings.find(out))
         return returned
 
@@ -278,13 +289,13 @@ class Tracer(Mode):
             for tensor in members(inputs)
             if tensor is not None and not self.bindings.is_blank(tensor)
         }
-        if not any(_is_local(value._spec) for value in found.values()):
+        if not any(_is_local(value._type) for value in found.values()):
             return None
 
         def whole(tensor: Tensor) -> Tensor:
             if id(tensor) not in found:
                 return tensor
-            made = wrap(NoData(), found[id(tensor)]._spec)
+            made = wrap(NoData(), found[id(tensor)]._type)
             self.bindings.bind(made, found[id(tensor)])
             return made
 
@@ -293,10 +304,10 @@ class Tracer(Mode):
     def _write(self, op: Op, target: Tensor, source: Tensor, proceed: _Proceed) -> None:
         """The target stands for the new value from now on. Only the caller's storage is written."""
         value, storage = self.value_of(source), self.bindings.storage_of(target)
-        if storage is not None and (op is _REBIND) == (target._data is storage[1]._data):
+        if storage is not None and (op is _REBIND) == (data_of(target) is data_of(storage[1])):
             what = "changes the shape or dtype of" if op is _REBIND else "writes through a view of"
             raise RuntimeError(
-                f"cannot trace an in-place op that {what} {storage[0]._spec}, which comes from "
+                f"cannot trace an in-place op that {what} {storage[0]._type}, which comes from "
                 "outside the function; clone() it first, or use the op that is not in place"
             )
         if storage is not None and op is _WRITE:
@@ -310,7 +321,7 @@ def _frozen(value: Any) -> Any:
 
 
 def _type_of(tensor: Tensor) -> Value:
-    return Value(META, tensor._spec)
+    return Value(META, type_of(tensor))
 
 
 def _is_local(spec: Spec) -> bool:

@@ -12,15 +12,17 @@ from gradsmith.debug._calls import forward_source, note_source
 from gradsmith.runtime import Tensor
 from gradsmith.runtime.base.callers import user_source
 from gradsmith.runtime.comm.events import Event, communicate, observing
+from gradsmith.runtime.core.access import alias_of, data_of, leaf_of, node_of, stamp_of, type_of
 from gradsmith.runtime.core.alias import BORROWED
 from gradsmith.runtime.core.modes import Mode
 from gradsmith.runtime.core.node import Leaf, Node, tick
-from gradsmith.runtime.core.op import PRIMITIVES, Op
+from gradsmith.runtime.core.op import Op
 from gradsmith.runtime.core.state import changed_state, current_state
 from gradsmith.runtime.core.tensor import wrap
 from gradsmith.runtime.layout.mesh import ProcessMesh
 from gradsmith.runtime.layout.spec import NoData, members
 from gradsmith.runtime.primitives.aliasing import mark_view, prepare_view
+from gradsmith.runtime.primitives.table import PRIMITIVES
 
 from ._ledger import (
     ACTIVATION,
@@ -115,9 +117,9 @@ class Meter(Mode):
         return result
 
     def on_read(self, tensor: Tensor) -> None:
-        if tensor._stamp[0] > self._start:
+        if stamp_of(tensor)[0] > self._start:
             raise RuntimeError(
-                f"cannot read the values of {tensor._spec}: the dry run has written to it, "
+                f"cannot read the values of {type_of(tensor)}: the dry run has written to it, "
                 "and has no data; compute with ops instead, or read it outside"
             )
 
@@ -142,7 +144,7 @@ class Meter(Mode):
         alive = self.ledger.alive
         for holder in gc.get_objects():
             if issubclass(type(holder), Tensor) and hasattr(holder, "_node"):
-                storage = alive.get(id(owner_of(holder._data)))
+                storage = alive.get(id(owner_of(data_of(holder))))
                 if storage is not None and _is_parameter(holder):
                     storage.role, storage.is_update = PARAMETER, False
         for optimizer in self._optimizers.values():
@@ -172,31 +174,33 @@ class Meter(Mode):
         inputs: list[Storage] = []
         alive = self.ledger.alive
         # Of an array that is being sharded, ranks hold only the shards.
-        is_lent = op is _RESHARD and args[2] == "shard_tensor" and type(args[0]._data) is np.ndarray
+        is_lent = (
+            op is _RESHARD and args[2] == "shard_tensor" and type(data_of(args[0])) is np.ndarray
+        )
         for value, is_read in zip(args, reads_of(op), strict=True):
             if isinstance(value, Tensor):
-                key.append(value._spec)
+                key.append(type_of(value))
                 if is_read and not is_lent:
-                    storage = alive.get(id(value._data))
+                    storage = alive.get(id(data_of(value)))
                     if storage is None or (storage.role != PARAMETER and _is_parameter(value)):
                         storage = self._storage(value)
                     if storage is not None:
                         inputs.append(storage)
             elif type(value) is list:
-                key.append(tuple([member._spec for member in value]))
+                key.append(tuple([type_of(member) for member in value]))
                 inputs += filter(None, map(self._storage, value if is_read else ()))
             else:
                 key += value, type(value)
         return tuple(key), inputs
 
     def _storage(self, tensor: Tensor) -> Storage | None:
-        owner = owner_of(tensor._data)
+        owner = owner_of(data_of(tensor))
         storage = self.ledger.alive.get(id(owner))
         if storage is None:
-            spec, is_array = tensor._spec, type(owner) is np.ndarray
+            spec, is_array = type_of(tensor), type(owner) is np.ndarray
             # Neither a Python number nor what a node kept of a shape takes a device's memory.
             is_number = is_array and not spec.shape and not _is_parameter(tensor)
-            if is_number or tensor._alias is BORROWED:
+            if is_number or alias_of(tensor) is BORROWED:
                 return None
             size = owner.nbytes if is_array and spec.layout is None else spec.local_bytes
             storage = self.ledger.add(owner, tensor.process_mesh, size)
@@ -205,10 +209,10 @@ class Meter(Mode):
                 storage.born = 0
         if storage.role != PARAMETER and _is_parameter(tensor):
             storage.role, storage.is_update = PARAMETER, False
-            if tensor._leaf is not None:
-                self._changed.append(tensor._leaf)
+            if (leaf := leaf_of(tensor)) is not None:
+                self._changed.append(leaf)
                 if type(owner) is np.ndarray:
-                    self.undo.keep(tensor._leaf, "grad")
+                    self.undo.keep(leaf_of(tensor), "grad")
         return storage
 
     def _note(
@@ -226,9 +230,9 @@ class Meter(Mode):
         for storage in inputs if may_update else ():
             is_update = is_update or storage.is_update
         for out in outputs:
-            owner = owner_of(out._data)
+            owner = owner_of(data_of(out))
             if id(owner) not in ledger.alive and type(owner) is NoData:
-                size = 0 if out._spec in work.overwritten else out._spec.local_bytes
+                size = 0 if type_of(out) in work.overwritten else type_of(out).local_bytes
                 storage = ledger.add(owner, mesh, size)
                 storage.is_update = is_update
                 if work.only_adds:
@@ -264,12 +268,12 @@ class Meter(Mode):
 
     def _write(self, op: Op, proceed: Callable[..., Any], target: Tensor, value: Tensor) -> Any:
         old, new = self._storage(target), self._storage(value)
-        if type(target._data) is not NoData or (old is not None and old.is_found):
+        if type(data_of(target)) is not NoData or (old is not None and old.is_found):
             self.undo.keep_tensor(target)
         if op is _WRITE:
             if new is not None and new.is_update:
                 _mark_state(old)
-            value = wrap(NoData(), value._spec)  # real values must not reach real memory
+            value = wrap(NoData(), type_of(value))  # real values must not reach real memory
         return proceed(target, value)
 
     def _keep_grad(self, leaf: Leaf) -> None:
@@ -291,7 +295,7 @@ class Meter(Mode):
 
 
 def _measure(op: Op, args: tuple[Any, ...], outputs: Sequence[Tensor]) -> Work:
-    work = work_of(op, args, [out._spec for out in outputs])
+    work = work_of(op, args, [type_of(out) for out in outputs])
     if not work.runs_formula:
         return work
     # No mode sees the ops inside an op, so run them once more under a meter of their own.
@@ -305,7 +309,7 @@ def _measure(op: Op, args: tuple[Any, ...], outputs: Sequence[Tensor]) -> Work:
         for at, part in enumerate(parts)
     )
     work.flops = sum(part.flops for part in parts)
-    work.scratch = max(max(levels, default=0) - sum(out._spec.local_bytes for out in outputs), 0)
+    work.scratch = max(max(levels, default=0) - sum(type_of(out).local_bytes for out in outputs), 0)
     moving = [part for part in parts if part.implicit]
     work.implicit = "; ".join(f"{part.name}: {part.implicit}" for part in moving)
     lacking = (part for part in moving if part.why_replicated)
@@ -319,7 +323,7 @@ def _tensors(result: Any) -> list[Tensor]:
 
 def _is_parameter(tensor: Tensor) -> bool:
     """A leaf that wants a gradient, or a layer's parameter that is frozen."""
-    return type(tensor._node) is Leaf or type(tensor) is not Tensor
+    return type(node_of(tensor)) is Leaf or type(tensor) is not Tensor
 
 
 def _nothing() -> None:

@@ -11,6 +11,7 @@ from gradsmith.debug._files import write_text
 from gradsmith.debug._tables import printable, rendered
 from gradsmith.runtime import Tensor
 from gradsmith.runtime.base.meta import Block, Dims
+from gradsmith.runtime.core.access import type_of
 from gradsmith.runtime.core.arguments import show as _show
 from gradsmith.runtime.layout.placements import Layout, Shard
 
@@ -99,7 +100,7 @@ def _local_panel(tensor: Tensor, layout: Layout) -> _Panel:
     groups: dict[Dims, list[int]] = defaultdict(list)
     for rank, at in layout.mesh._coordinates.items():
         groups[layout.cell_at(at)].append(rank)
-    shards, spec = tensor.local_shards(), tensor._spec
+    shards, spec = tensor.local_shards(), type_of(tensor)
 
     def cell(ranks: list[int] | None) -> list[str]:
         if ranks is None:
@@ -116,7 +117,7 @@ class Picture:
     """It shows itself as text when printed, and as SVG in a notebook."""
 
     def __init__(self, tensor: Tensor) -> None:
-        spec, layout = tensor._spec, tensor._spec.layout
+        spec, layout = type_of(tensor), type_of(tensor).layout
         if layout is None:
             self._title = f"{spec}, dense"
             self._panels = [_Panel("", [""], [""], [[["every rank"]]])]

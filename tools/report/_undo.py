@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from gradsmith.runtime import Tensor
+from gradsmith.runtime.core.access import alias_of, stamp_of
 
 
 def containers(value: Any, seen: set[int]) -> Iterator[Any]:
@@ -42,7 +43,7 @@ class Undo:
 
     def keep_tensor(self, tensor: Tensor) -> None:
         """All that an in-place op changes, in its target and in the views of that."""
-        stamp, alias = tensor._stamp, tensor._alias
+        stamp, alias = stamp_of(tensor), alias_of(tensor)
         if (id(tensor), "stamp") in self._steps:
             return
         self._steps[id(tensor), "stamp"] = lambda at=stamp[0]: stamp.__setitem__(0, at)  # type: ignore[misc]

@@ -11,7 +11,8 @@ from gradsmith.debug._calls import named
 from gradsmith.runtime import Tensor
 from gradsmith.runtime.base.meta import Dims
 from gradsmith.runtime.comm.events import Event
-from gradsmith.runtime.core.op import PRIMITIVES, Op
+from gradsmith.runtime.core.access import alias_of, data_of, type_of
+from gradsmith.runtime.core.op import Op
 from gradsmith.runtime.layout.mesh import ProcessMesh
 from gradsmith.runtime.layout.moves import route
 from gradsmith.runtime.layout.placements import Layout
@@ -19,6 +20,7 @@ from gradsmith.runtime.layout.spec import NoData, Spec, members
 from gradsmith.runtime.plan.call import plan_call
 from gradsmith.runtime.plan.rows import rule_of
 from gradsmith.runtime.plan.shard_plan import ShardPlan
+from gradsmith.runtime.primitives.table import PRIMITIVES
 
 from ._flops import count_flops
 
@@ -51,18 +53,18 @@ def reads_of(op: Op) -> tuple[bool, ...]:
 def work_of(op: Op, args: Sequence[Any], outputs: Sequence[Spec]) -> Work:
     """For a call that has succeeded, and given `outputs`."""
     inputs = list(named(op.inputs, args))
-    layouts = [layout for _, tensor in inputs if (layout := tensor._spec.layout)]
+    layouts = [layout for _, tensor in inputs if (layout := type_of(tensor).layout)]
     placed = next((spec.layout for spec in outputs if spec.layout), None)
     work = Work(op.name, placed.mesh if placed else None)
     work.senders = tuple(layout.mesh for layout in layouts if layout.mesh != work.mesh)
     if op is PRIMITIVES["reshard"]:
-        _add_reshard(work, args[0]._spec, *args[1:])
+        _add_reshard(work, type_of(args[0]), *args[1:])
     elif op.kernel is None:
         work.runs_formula = op.has_formula
     else:
-        shapes = {spec.shape for spec in (*outputs, *(tensor._spec for _, tensor in inputs))}
+        shapes = {spec.shape for spec in (*outputs, *(type_of(tensor) for _, tensor in inputs))}
         work.only_adds = len(shapes) == 1 and any({*group} == {*op.inputs} for group in op.linear)
-        work.overwritten = tuple(tensor._spec for name, tensor in inputs if name in op.writes)
+        work.overwritten = tuple(type_of(tensor) for name, tensor in inputs if name in op.writes)
         _add_kernel(work, op, args)
     return work
 
@@ -71,19 +73,19 @@ def learn_outcome(
     work: Work, op: Op, args: Sequence[Any], result: Any, events: Sequence[Event]
 ) -> None:
     """Keep what a call gave, if any other of its kind must give just the same."""
-    if not isinstance(result, Tensor) or type(result._data) is not NoData:
+    if not isinstance(result, Tensor) or type(data_of(result)) is not NoData:
         return
     if "scalars" in op.args.values():  # [2] and [2.0] are one kind, but may give other dtypes
         return
-    layout, base = result._spec.layout, result._data.base
+    layout, base = type_of(result).layout, data_of(result).base
     if (layout and layout.is_local) or (work.senders and op is not PRIMITIVES["reshard"]):
         return
     if op.view and op.kernel is not None:
         position = op.inputs.index(op.view[0][0])
-        if base is args[position]._data:
-            work.result, work.viewed = result._spec, position
-    elif base is None and result._alias is None and not op.view:
-        work.result = result._spec
+        if base is data_of(args[position]):
+            work.result, work.viewed = type_of(result), position
+    elif base is None and alias_of(result) is None and not op.view:
+        work.result = type_of(result)
     work.events = events
 
 
@@ -129,8 +131,8 @@ def _add_moves(work: Work, layouts: ShardPlan, args: Sequence[Any]) -> None:
             continue
         moves = route(have, need.layout).moves
         copies[id(tensor), need] = _held(moves)
-        if tensor.is_dist() and tensor._spec is not have:
-            changes.append(f"{name} {tensor._spec} from another mesh")
+        if tensor.is_dist() and type_of(tensor) is not have:
+            changes.append(f"{name} {type_of(tensor)} from another mesh")
             work.scratch += have.local_bytes
         elif any(move.kind for move in moves):
             changes.append(f"{name} {have} to {need.layout}")

@@ -13,6 +13,7 @@ import numpy as np
 from gradsmith.runtime import Tensor, dtypes
 from gradsmith.runtime.base.errors import quiet
 from gradsmith.runtime.comm.seeds import set_rng_state
+from gradsmith.runtime.core.access import alias_of, data_of, type_of
 from gradsmith.runtime.core.tensor import wrap
 from gradsmith.runtime.layout.spec import NoData, members
 from gradsmith.runtime.primitives.writes import write
@@ -76,7 +77,7 @@ def _check_keys(source: Source, kind: str, wanted: Collection[str], held: Collec
 
 def _check_target(source: Source, key: str, tensor: Tensor) -> None:
     entry = source.index.tensors[key]
-    if entry.shape != tensor._spec.shape:
+    if entry.shape != type_of(tensor).shape:
         raise ValueError(
             f"{key!r} has shape {list(entry.shape)} in {source.path}, but {list(tensor.shape)} "
             "in the state; build the model with the sizes that were saved"
@@ -89,7 +90,7 @@ def _check_target(source: Source, key: str, tensor: Tensor) -> None:
             f"{key!r} is {entry.dtype} in {source.path}, but {tensor.dtype} in the state; "
             "load it in its own dtype, and cast it afterwards"
         )
-    data, alias = tensor._data, tensor._alias
+    data, alias = data_of(tensor), alias_of(tensor)
     arrays = [] if type(data) is NoData else data if type(data) is list else [data]
     is_snapshot = alias is not None and alias.is_snapshot
     if is_snapshot or not all(array.flags.writeable for array in arrays):
@@ -113,7 +114,7 @@ def _check_tied(source: Source, tensors: Mapping[str, Tensor]) -> None:
 
 def _fill(source: Source, flat: Flat) -> None:
     for key, tensor in flat.tensors.items():
-        write(tensor, wrap(quiet().run(_data, source, key, tensor), tensor._spec))
+        write(tensor, wrap(quiet().run(_data, source, key, tensor), type_of(tensor)))
     for key, (owner, name) in flat.values.items():
         value = source.index.values[key]
         is_tuple = type(owner[name]) is tuple and type(value) is list
@@ -121,7 +122,7 @@ def _fill(source: Source, flat: Flat) -> None:
 
 
 def _data(source: Source, key: str, tensor: Tensor) -> Any:
-    spec, layout = tensor._spec, tensor._spec.layout
+    spec, layout = type_of(tensor), type_of(tensor).layout
     if layout is None:
         return source.read(key, spec.whole, spec.dtype)
     shards = []

@@ -22,6 +22,7 @@ from gradsmith.runtime import Tensor
 from gradsmith.runtime.base.meta import Array, Block
 from gradsmith.runtime.comm.backend import communicator
 from gradsmith.runtime.comm.seeds import get_rng_state
+from gradsmith.runtime.core.access import type_of
 from gradsmith.runtime.core.state import no_grad
 from gradsmith.runtime.primitives.reshard import in_layout
 
@@ -60,7 +61,7 @@ def save_state_dict(
 
 def _agreed_token(tensors: Mapping[str, Tensor], values: Mapping[str, Any], folder: Path) -> str:
     """A name for this save, once the ranks are known to save the same thing."""
-    own = {key: f"{t._spec} on {t.process_mesh}" for key, t in tensors.items()}
+    own = {key: f"{type_of(t)} on {t.process_mesh}" for key, t in tensors.items()}
     own |= {key: repr(value) for key, value in values.items()}
     told = communicator().gather_objects((token_hex(6), own, str(folder)))
     token, first, first_folder = told[0]
@@ -84,12 +85,12 @@ def _agreed_token(tensors: Mapping[str, Tensor], values: Mapping[str, Any], fold
 
 def _summed(tensor: Tensor) -> Tensor:
     with no_grad():
-        return in_layout(tensor, tensor._spec.without_partial().layout, "save_state_dict")
+        return in_layout(tensor, type_of(tensor).without_partial().layout, "save_state_dict")
 
 
 def _holders(tensor: Tensor) -> dict[Block, list[int]]:
     """Each distinct block, with the ranks that hold it."""
-    spec, layout = tensor._spec, tensor._spec.layout
+    spec, layout = type_of(tensor), type_of(tensor).layout
     if layout is None:
         return {spec.whole: list(range(communicator().world_size))}
     holders = defaultdict(list)
@@ -104,7 +105,7 @@ def _divided(tensors: Mapping[str, Tensor], token: str) -> tuple[dict[str, Entry
     files: _Files = defaultdict(dict)
     written: Counter[int] = Counter()
     for key, tensor in sorted(tensors.items()):
-        entries[key] = Entry(tensor._spec.shape, tensor.dtype, [])
+        entries[key] = Entry(type_of(tensor).shape, tensor.dtype, [])
         held = tensor.local_shards()
         for block, ranks in _holders(tensor).items():
             if 0 not in block.shape:

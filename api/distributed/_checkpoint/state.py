@@ -9,6 +9,7 @@ import numpy as np
 
 from gradsmith.runtime import Tensor
 from gradsmith.runtime.comm.backend import communicator
+from gradsmith.runtime.core.access import data_of, type_of
 from gradsmith.runtime.core.state import current_state
 from gradsmith.runtime.core.tensor import wrap_array
 from gradsmith.runtime.layout.spec import NoData
@@ -78,13 +79,13 @@ def _is_plain(value: Any, depth: int = 0) -> bool:
 
 def _checked(key: str, tensor: Tensor) -> Tensor:
     check_readable(tensor)
-    layout = tensor._spec.layout
+    layout = type_of(tensor).layout
     if layout is not None and layout.is_local:
         raise ValueError(
             f"{key!r} is a local tensor, which has no global value; use dtensor_from_local first"
         )
     is_elsewhere = layout is not None and not layout.mesh._hosted
-    if current_state().dry or (type(tensor._data) is NoData and not is_elsewhere):
+    if current_state().dry or (type(data_of(tensor)) is NoData and not is_elsewhere):
         raise RuntimeError(f"{key!r} has no data; use checkpoints outside a dry run or a trace")
     return tensor
 

@@ -1,0 +1,44 @@
+"""How the API and the tools get at what a tensor is made of. Only the runtime names its fields."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from operator import attrgetter
+from typing import Any
+
+from ..layout.spec import NoData, Spec
+from .alias import BORROWED, Alias
+from .node import Leaf, Node
+from .tensor import Tensor
+
+type_of: Callable[[Tensor], Spec] = attrgetter("_spec")
+data_of: Callable[[Tensor], Any] = attrgetter("_data")
+node_of: Callable[[Tensor], Node | None] = attrgetter("_node")
+leaf_of: Callable[[Tensor], Leaf | None] = attrgetter("_leaf")
+stamp_of: Callable[[Tensor], list[int]] = attrgetter("_stamp")
+alias_of: Callable[[Tensor], Alias | None] = attrgetter("_alias")
+
+
+def set_node(tensor: Tensor, node: Node | None) -> None:
+    tensor._node = node
+
+
+def drop_data(tensor: Tensor) -> None:
+    """Give a stand-in a token of its own, so that it is not taken for the tensor behind it."""
+    tensor._data = NoData()
+
+
+def mark_borrowed(tensor: Tensor) -> None:
+    tensor._alias = BORROWED
+
+
+def share_storage(tensor: Tensor, source: Tensor) -> None:
+    """Fill in a tensor that is being made, as another name for `source`, without its history."""
+    tensor._data, tensor._spec, tensor._stamp = source._data, source._spec, source._stamp
+    tensor._node = tensor._alias = None
+    if source._alias is not None:
+        source._alias.adopt(tensor)
+
+
+def forget_gradient(tensor: Tensor) -> None:
+    tensor._node = tensor._leaf = None
