@@ -43,5 +43,11 @@ def test_the_readme_shows_the_real_entry_and_its_real_code():
     assert set(lines(blocks(PAGES[0], "py")[0])) <= set(lines(code))
 
 
+def test_the_architecture_shows_a_real_record():
+    page = ROOT / "docs/architecture.md"
+    for block, name in zip(blocks(page, "yaml"), ["ops.yaml", "backward.yaml"], strict=True):
+        assert set(block.splitlines()) <= set((ROOT / name).read_text().splitlines())
+
+
 def test_the_readme_lists_every_page():
     assert all(f"docs/{page.name}" in PAGES[0].read_text("utf-8") for page in PAGES[1:])

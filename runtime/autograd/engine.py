@@ -61,7 +61,8 @@ class _Pass:
 
     def start(self, output: Tensor, grad: Tensor | None, what: str) -> None:
         assert output._node is not None
-        seed = seed_of(output, grad, what)
+        is_fit = type(grad) is Tensor and grad._spec is output._spec and not grad._spec.layout
+        seed = grad if is_fit else seed_of(output, grad, what)
         if grad is not None:
             storage = _storage(grad)
             self.given[id(storage)] = storage
@@ -70,6 +71,7 @@ class _Pass:
     def run(self) -> None:
         queue, pending, targets, send = self.queue, self.pending, self.targets, self.send
         routes = None if targets is None else _routes(pending, targets)
+        quietly = quiet().run
         node: Any
         while queue:
             node = heappop(queue)[1]
@@ -87,7 +89,7 @@ class _Pass:
                 continue
             if node.takes_arrays and type(grad) is _ndarray and node.slots.is_plain:
                 try:
-                    grads = quiet().run(node.backward, node.kernels, grad, edges)
+                    grads = quietly(node.backward, node.kernels, grad, edges)
                 except Exception as error:
                     raise explain(error, node.name) from error
             else:
@@ -95,8 +97,8 @@ class _Pass:
             if node.saves_values and not self.retain_graph:
                 node.saved = None
             for index, grad in enumerate(grads):
-                if grad is not None and edges[index] is not None:
-                    send(edges[index], grad, node.name)
+                if grad is not None and (edge := edges[index]) is not None:
+                    send(edge, grad, node.name)
             del grads
 
     def finished(self, node: Node, grad: Any, is_target: bool) -> Any:

@@ -9,6 +9,25 @@ import numpy as np
 
 from .meta import DType
 
+__all__ = [
+    "BOOL",
+    "INTEGER",
+    "FLOAT",
+    "COMPLEX",
+    "DEFAULTS",
+    "bool_",
+    "int64",
+    "float32",
+    "float64",
+    "complex64",
+    "as_dtype",
+    "category",
+    "is_half",
+    "is_inexact",
+    "promote",
+    "promote_number",
+]
+
 BOOL, INTEGER, FLOAT, COMPLEX = range(4)
 _CATEGORIES = {"b": BOOL, "i": INTEGER, "u": INTEGER, "f": FLOAT, "c": COMPLEX}
 _WIDEST = {BOOL: 1, INTEGER: 8, FLOAT: 8, COMPLEX: 16}

@@ -24,12 +24,16 @@ META = -1
 _SAID_BY_THE_RESULT = ("layout", "spec")
 
 
-@dataclass(frozen=True, slots=True, repr=False)
+@dataclass(frozen=True, slots=True, repr=False, init=False)
 class Value:
     """A tensor of a program. It is defined once and never changes."""
 
     id: int
     _type: Spec
+
+    def __init__(self, id: int, _spec: Spec) -> None:
+        object.__setattr__(self, "id", id)
+        object.__setattr__(self, "_type", _spec)
 
     @property
     def shape(self) -> Shape:
