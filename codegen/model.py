@@ -127,6 +127,27 @@ class Formula(NamedTuple):
     is_invoke: bool = False
 
 
+class Parameter(NamedTuple):
+    """One of a Python function."""
+
+    name: str
+    type: str | Argument  # as written, or else the op's argument of that name
+    default: Constant | None = None
+    is_variadic: bool = False
+    is_keyword_only: bool = False
+
+
+class PythonFunction(NamedTuple):
+    """A function of an entry's `python` key, or the in-place form that follows from one."""
+
+    name: str
+    position: Position
+    parameters: tuple[Parameter, ...]
+    returns: str | tuple[Output, ...]  # a type, or the outputs of the op that it ends in
+    description: str
+    body: Formula  # its last assignment has no targets, and is the result
+
+
 class Role(Enum):
     """What a name in a backward entry stands for."""
 
@@ -180,6 +201,7 @@ class Entry(NamedTuple):
     view: tuple[tuple[str, str], ...] = ()
     methods: tuple[str, ...] = ()  # further names as a Tensor method
     operator: str | None = None  # the name inside the underscores: `add`, `lt`, `neg`
+    python: tuple[PythonFunction, ...] = ()  # left out in `Registry.builtins`
     gradient: Gradient | None = None
     missing_backward: str | None = None  # a `backward` that leads nowhere, where that is allowed
     # The entry as JSON data, as it was written. Packages carry it in `registry.json`.

@@ -50,6 +50,34 @@ def check_formula(draft: Draft, script: Script, reads: Sequence[Reads], report: 
         _check_targets(draft, script, {name for read in reads for name in read.names}, report)
 
 
+def check_body(
+    draft: Draft, script: Script, parameters: Sequence[Word], reads: Sequence[Reads], report: Report
+) -> None:
+    """A Python function's. `draft` has the parameters whose kind is known. Names may be reused."""
+    given = {arg.name: arg for arg in draft.args or ()}
+    later = {name.text for statement in script.statements for name in statement.targets}
+    known = [name.text for name in parameters]
+    # Paddle's functions take a `name` that does nothing.
+    unused = {name.text: name for name in parameters if name.text != "name"}
+    lost: list[Word] = []
+    is_sound = True
+    for statement, read in zip(script.statements, reads, strict=True):
+        for name, node in read.names.items():
+            unused.pop(name, None)
+            if name not in known:
+                is_sound = False
+                _report_unknown(draft, script.word(node), known, later, report)
+        _check_uses(script, statement, read, given, report)
+        for target in statement.targets:
+            known.append(target.text)
+            given.pop(target.text, None)
+            lost += [unused.pop(target.text)] if target.text in unused else []
+            if len(statement.targets) == 1:  # or it may be a spare result of a call
+                unused[target.text] = target
+    for word in (*lost, *unused.values()) if is_sound else ():
+        report.warning(word.position, f"'{word.text}' is never used")
+
+
 def _report_unknown(
     draft: Draft, name: Word, valid: list[str], later: set[str], report: Report
 ) -> None:

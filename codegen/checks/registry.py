@@ -40,6 +40,7 @@ def index_drafts(drafts: Iterable[Draft], report: Report) -> dict[str, Draft]:
 
 def check_registry(drafts: Mapping[str, Draft], registry: Registry, report: Report) -> None:
     _check_generated_names(drafts, report)
+    _check_python_names(drafts, report)
     _check_recursion(drafts, registry, report)
     _check_reached(drafts, registry, report)
 
@@ -60,6 +61,31 @@ def _check_generated_names(drafts: Mapping[str, Draft], report: Report) -> None:
             if owner is not draft.name:
                 message = f"the {kind} '{claim.text}' belongs to '{owner.text}' at {_place(owner)}"
                 report.error(claim.position, message)
+
+
+def _check_python_names(drafts: Mapping[str, Draft], report: Report) -> None:
+    """A function stands in for the op of its name, so only that op's entry may define it."""
+    ops = [draft for draft in drafts.values() if not draft.is_backward]
+    users = [draft for draft in ops if "python" in draft.keys]
+    if not users:
+        return
+    if "python" in drafts:
+        message = f"the name 'python' is reserved, as '{users[0].name.text}' has a 'python' key"
+        report.error(drafts["python"].name.position, f"{message}; choose another")
+    owners = {f"{draft.name.text}_": draft for draft in ops if draft.inplace}
+    owners |= {draft.name.text: draft for draft in ops}
+    defined: dict[str, Word] = {}
+    for draft in users:
+        for name in (definition.name for definition in draft.python):
+            owner, first = owners.get(name.text, draft), defined.setdefault(name.text, name)
+            if name.text.startswith("_"):
+                report.error(name.position, "a function's name cannot start with an underscore")
+            elif owner is not draft:
+                message = f"'{name.text}' would hide the op at {_place(owner.name)}"
+                report.error(name.position, f"{message}; define it in that entry")
+            elif first is not name:
+                message = f"repeated function '{name.text}', first defined at {_place(first)}"
+                report.error(name.position, message)
 
 
 def _check_recursion(drafts: Mapping[str, Draft], registry: Registry, report: Report) -> None:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import ast
 from collections.abc import Mapping
 
-from ..checks.formulas import check_formula
 from ..functions import Purpose
 from ..model import Argument, Assignment, Callee, Formula, Function, Kind
 from ..names import counted
@@ -25,15 +24,20 @@ PYTHON_FUNCTIONS = {
 
 
 class FormulaLinker:
-    def __init__(self, catalog: Catalog, draft: Draft, script: Script) -> None:
+    """`may_write` lets the script call in-place ops."""
+
+    def __init__(
+        self, catalog: Catalog, draft: Draft, script: Script, may_write: bool = False
+    ) -> None:
         self.catalog, self.report = catalog, catalog.report
-        self.draft, self.script = draft, script
+        self.draft, self.script, self.may_write = draft, script, may_write
         self.callees: dict[str, Callee] = {}
         self.ops: dict[str, Draft] = {}
         self.scope = {**(draft.scope or {}), **{arg.name: arg for arg in draft.args or ()}}
         self.passed: dict[ast.Call, dict[str, ast.expr]] = {}
 
-    def link(self) -> Formula:
+    def link(self) -> tuple[Formula, list[Reads]]:
+        """The formula, and what each of its statements reads."""
         assignments, all_reads = [], []
         for statement in self.script.statements:
             free = Reads(statement.value).free
@@ -45,13 +49,11 @@ class FormulaLinker:
             assignments.append(self._assignment(statement, reads))
             for target in statement.targets:
                 self.scope.pop(target.text, None)
-        check_formula(self.draft, self.script, all_reads, self.report)
-        return Formula(
-            tuple(assignments), dict(sorted(self.callees.items())), self.script.is_invoke
-        )
+        callees = dict(sorted(self.callees.items()))
+        return Formula(tuple(assignments), callees, self.script.is_invoke), all_reads
 
     def _assignment(self, statement: Statement, reads: Reads) -> Assignment:
-        if self.script.is_invoke:
+        if not statement.targets:
             targets = tuple(output.name for output in self.draft.outputs or ())
             position = self.script.at(statement.value)
         else:
@@ -86,6 +88,9 @@ class FormulaLinker:
                 )
             return
         found = self.catalog.find_op(name.text)
+        if found is None and self.may_write and name.text.endswith("_"):
+            plain = self.catalog.find_op(name.text[:-1])
+            found = plain if plain and plain[0].inplace and not plain[0].is_backward else None
         if found is None:
             self._link_function(name, call)
             return
@@ -93,7 +98,7 @@ class FormulaLinker:
         if not op.is_callable:
             message = f"'{name.text}' is a backward entry without a kernel, so it is not an op"
             self.report.error(name.position, message)
-        elif name.text.endswith("_") and not op.is_backward:
+        elif name.text.endswith("_") and not (op.is_backward or self.may_write):
             self._refuse_inplace(name)
         else:
             self.ops[name.text] = op
@@ -102,7 +107,12 @@ class FormulaLinker:
                 self._match(name, call, op, free)
 
     def _refuse_inplace(self, name: Word) -> None:
-        self.report.error(name.position, f"a formula cannot call the in-place op '{name.text}'")
+        message = f"a formula cannot call the in-place op '{name.text}'"
+        if self.may_write:
+            message = f"'{name.text[:-1]}' has no in-place form"
+        elif self.script.key == "python":
+            message = f"only a function whose name ends in '_' can call the in-place '{name.text}'"
+        self.report.error(name.position, message)
 
     def _link_function(self, name: Word, call: ast.Call) -> None:
         binder = self.catalog.binder

@@ -6,6 +6,7 @@ import ast
 from collections.abc import Iterable
 
 from ..checks.entries import check_entry, check_links
+from ..checks.formulas import check_formula
 from ..checks.rules import check_rule
 from ..model import Entry, Formula, Gradient, Registry
 from ..names import misplaced
@@ -14,6 +15,7 @@ from ..parse.draft import Draft, texts
 from ..parse.samples import read_samples
 from .catalog import Catalog
 from .formulas import FormulaLinker
+from .python import link_python
 from .steps import bind_steps
 
 
@@ -58,7 +60,10 @@ class Linker:
     def _body(self, draft: Draft) -> Entry | None:
         report = self.report
         check_links(draft, self.drafts, self.catalog.may_be_unreadable, report)
-        formula = FormulaLinker(self.catalog, draft, draft.script).link() if draft.script else None
+        formula = None
+        if draft.script:
+            formula, reads = FormulaLinker(self.catalog, draft, draft.script).link()
+            check_formula(draft, draft.script, reads, report)
         if draft.samples is not None:
             draft.data["samples"] = read_samples(draft, report)
         steps = bind_steps(self.catalog, draft)
@@ -69,6 +74,7 @@ class Linker:
         local_shape = draft.local_shape.text if draft.local_shape else None
         if local_shape and draft.outputs and all(o.name != local_shape for o in draft.outputs):
             local_shape = draft.outputs[0].name
+        has_python = draft.python and not self.catalog.is_builtin
         return Entry(
             name=draft.name.text,
             position=draft.name.position,
@@ -94,6 +100,7 @@ class Linker:
             view=tuple((a.text, b.text) for a, b in draft.view),
             methods=texts(draft.methods),
             operator=draft.operator.text if draft.operator else None,
+            python=link_python(self.catalog, draft) if has_python else (),
             data=draft.data,
         )
 

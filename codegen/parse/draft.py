@@ -11,6 +11,7 @@ from ..model import Argument, Constant, Link, Output, Position
 from .calls import Composite, Dims
 from .formula import Script
 from .nodes import Node, Word
+from .python import Definition
 from .signature import Clause
 
 Words = tuple[Word, ...]
@@ -67,6 +68,7 @@ class Draft:
     view: tuple[tuple[Word, Word], ...] = ()
     methods: Words = ()
     operator: Word | None = None
+    python: tuple[Definition, ...] = ()
     samples: Node | None = None
 
     # For a backward entry that has been laid over its forward.

@@ -13,7 +13,7 @@ from .signature import Outputs, Reported
 from .words import fields, parse_op_name, unknown_key
 
 _NAME_KEYS = ("op", "backward_op")
-_NOT_IN_BACKWARD = ("method", "operator")
+_NOT_IN_BACKWARD = ("method", "operator", "python")
 
 
 def read_entries(node: Node, report: Report) -> Iterator[Draft]:

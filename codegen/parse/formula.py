@@ -27,6 +27,7 @@ _ALLOWED = (
     *(ast.BinOp, ast.UnaryOp, ast.BoolOp, ast.Compare, ast.IfExp, ast.Call, ast.keyword),
     *(ast.Attribute, ast.ListComp, ast.comprehension),
 )
+_Placed = ast.expr | ast.stmt | ast.keyword | ast.arg
 _UNPLACED = (ast.operator, ast.unaryop, ast.boolop, ast.cmpop, ast.expr_context)
 _CALLED = {
     ast.Lambda: "a lambda",
@@ -37,7 +38,7 @@ _CALLED = {
     ast.GeneratorExp: "a generator",
 }
 _STRING = r""""(?:[^"\\\n]|\\.)*+"?|'(?:[^'\\\n]|\\.)*+'?"""
-_STRING_OR_COMMENT = re.compile(_STRING + "|#.*")
+_STRING_OR_COMMENT = re.compile(r'"""[^"]*+"""|' + _STRING + "|#.*")
 _CPP = re.compile(
     rf"{_STRING}|\b(?:\w++::)?DataType::\w+|(?<=\.dtype)\(\)|[{{}}]|\b(?:true|false)\b"
     rf"|{NUMBER_SUFFIX.pattern}|\b[a-z]+(?=\s*[,)=])"
@@ -45,7 +46,7 @@ _CPP = re.compile(
 
 
 class Statement(NamedTuple):
-    targets: tuple[Word, ...]  # empty in an `invoke`, which assigns all the outputs
+    targets: tuple[Word, ...]  # empty for a `return`, and an `invoke`, which assigns all outputs
     value: ast.expr
 
     @property
@@ -69,7 +70,7 @@ class Script:
     """A parsed formula, with what it takes to find a node of it in the file."""
 
     text: Text
-    is_invoke: bool = False
+    key: str = "formula"  # or `invoke`, or `python` for the body of one function
     statements: list[Statement] = field(default_factory=list)
     _lines: list[str] = field(init=False)
     _starts: list[int] = field(init=False)
@@ -78,16 +79,20 @@ class Script:
         self._lines = self.text.value.split("\n")
         self._starts = [0, *accumulate(len(line) + 1 for line in self._lines)]
 
+    @property
+    def is_invoke(self) -> bool:
+        return self.key == "invoke"
+
     def offset(self, line: int, column: int) -> int:
         return self._starts[min(line, len(self._lines)) - 1] + column
 
-    def start(self, node: ast.expr | ast.stmt | ast.keyword) -> int:
+    def start(self, node: _Placed) -> int:
         line, column = self._lines[node.lineno - 1], node.col_offset
         if not line.isascii():  # Python counts columns in bytes
             column = len(line.encode()[:column].decode(errors="ignore"))
         return self.offset(node.lineno, column)
 
-    def at(self, node: ast.expr | ast.stmt | ast.keyword) -> Position:
+    def at(self, node: _Placed) -> Position:
         return self.text.at(self.start(node))
 
     def word(self, node: ast.Name) -> Word:
@@ -97,9 +102,9 @@ class Script:
 def parse_formula(node: Node, report: Report) -> Script:
     script = Script(text_of(node, "assignments, one a line"))
     faults: list[Fault] = []
-    for statement in _parse(script, script.text.value):
+    for statement in parse_code(script, script.text.value):
         try:
-            script.statements.append(_assignment(script, statement))
+            script.statements.append(read_assignment(script, statement))
         except Fault as fault:
             faults.append(fault)
     for found in faults:
@@ -112,11 +117,11 @@ def parse_formula(node: Node, report: Report) -> Script:
 
 
 def parse_invoke(node: Node) -> Script:
-    script = Script(text_of(node, "a call"), is_invoke=True)
+    script = Script(text_of(node, "a call"), key="invoke")
     split(script.text)
-    match _parse(script, _as_python(script.text)):
+    match parse_code(script, _as_python(script.text)):
         case [ast.Expr(value=ast.Call() as call)]:
-            _check_expression(script, call)
+            check_expression(script, call)
         case _:
             raise Fault(node.position, "expected one call, such as scale(out_grad, 2.0)")
     for item in ast.walk(call):
@@ -155,7 +160,7 @@ def _as_written(script: Script, node: ast.Name | ast.keyword, name: str) -> str:
     return python_name(written) if keyword.iskeyword(written) else name
 
 
-def _parse(script: Script, code: str) -> list[ast.stmt]:
+def parse_code(script: Script, code: str) -> list[ast.stmt]:
     text = script.text
     bare = _STRING_OR_COMMENT.sub(lambda match: " " * len(match[0]), code)
     if odd := re.search(r"[^\t\n -~]", bare) or re.search("[\0\r]", code):
@@ -179,20 +184,24 @@ def _syntax_fault(script: Script, bare: str, offset: int, reason: str) -> Fault:
     text = script.text
     start = bare.rfind("\n", 0, offset) + 1
     line = bare[start:].partition("\n")[0]
-    if found := re.search(r"\b(lambda|from|global|class|del|pass|with|as|def|try)\b", line):
+    is_python = script.key == "python"
+    is_folded = text.style != "|" and text.last_line > text.line
+    if is_python and is_folded:
+        return Fault(text.position, "YAML joins these lines into one; write 'python: |'")
+    words = re.finditer(r"\b(lambda|from|global|class|del|pass|with|as|def|try)\b", line)
+    if found := next((w for w in words if not (is_python and w[0] == "def")), None):
         message = f"'{found[0]}' is a Python keyword; a name like that is written '{found[0]}_'"
         return Fault(text.at(start + found.start()), message, f"{found[0]}_")
-    if "indent" in reason:
+    if "indent" in reason and not is_python:
         cause = "a tab indents this line" if line[:1] == "\t" else "this line is indented too far"
         return Fault(
             text.at(start + len(line) - len(line.lstrip())), f"{cause}; align it with spaces"
         )
-    if text.style != "|" and text.last_line > text.line and line.count(" = ") > 1:
+    if is_folded and line.count(" = ") > 1:
         return Fault(text.position, "YAML joins these lines into one; write 'formula: |'")
     reason = re.sub(r" \(detected at line \d+\)| on line \d+", "", reason)
-    return Fault(
-        text.at(offset), f"cannot read this {'call' if script.is_invoke else 'formula'}: {reason}"
-    )
+    noun = {"invoke": "call", "python": "function"}.get(script.key, "formula")
+    return Fault(text.at(offset), f"cannot read this {noun}: {reason}")
 
 
 def _too_deep(at: Position) -> Fault:
@@ -200,13 +209,13 @@ def _too_deep(at: Position) -> Fault:
     return Fault(at, f"{message}; give its parts names")
 
 
-def _assignment(script: Script, statement: ast.stmt) -> Statement:
+def read_assignment(script: Script, statement: ast.stmt) -> Statement:
     if not isinstance(statement, ast.Assign) or len(statement.targets) > 1:
         raise Fault(script.at(statement), "a formula holds only assignments, 'name = expression'")
     target = statement.targets[0]
     names = target.elts if isinstance(target, ast.Tuple) and len(target.elts) > 1 else [target]
     targets = tuple(_target(script, name) for name in names)
-    _check_expression(script, statement.value)
+    check_expression(script, statement.value)
     return Statement(targets, statement.value)
 
 
@@ -217,7 +226,7 @@ def _target(script: Script, node: ast.expr) -> Word:
     return word(script.text, start, start + len(node.id))
 
 
-def _check_expression(script: Script, root: ast.expr) -> None:
+def check_expression(script: Script, root: ast.expr) -> None:
     pending: list[tuple[ast.AST, int]] = [(root, 1)]
     while pending:
         node, depth = pending.pop()

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from ..diagnostics import Report
-from . import calls, formula, signature, words
+from . import calls, formula, python, signature, words
 from .nodes import Node, Text
 
 UNARY_OPERATORS = ("neg", "abs", "invert")
@@ -120,6 +120,11 @@ KEYS: dict[str, Key] = {
         "operator",
         _form(words.parse_function_name, "operator"),
         "The Python operator that calls the op.",
+    ),
+    "python": Key(
+        "python",
+        Form(python.parse_python, "text"),
+        "Python functions for the op: a signature such as name(x, axis=-1), or defs with bodies.",
     ),
     "samples": Key("samples", _form(lambda node: node, "samples"), "Inputs for gradsmith verify."),
     "reference": Key(
