@@ -93,6 +93,7 @@
   description: What is left of x after floor division by y. It has the sign of y.
   args: (Tensor x, Tensor y)
   output: Tensor(out)
+  python: mod
   promote: x, y
   infer_meta:
     func: RealInferMeta
@@ -127,6 +128,10 @@
   description: Each element to the power of the number y.
   args: (Tensor x, Scalar y = 1.0)
   output: Tensor(out)
+  python: |
+    def pow(x, y: Operand):
+        """x to the power of a number or a tensor."""
+        return elementwise_pow(x, y)
   infer_meta:
     func: PowInferMeta
     spmd_rule: {dims: "... -> ..."}
@@ -210,12 +215,12 @@
   description: A copy of x.
   args: (Tensor x)
   output: Tensor(out)
+  python: clone
   infer_meta:
     func: UnchangedInferMeta
     spmd_rule: {dims: "... -> ...", linear: [x]}
   kernel: {func: assign}
   inplace: (x -> out)
-  method: clone
   backward: assign_grad
   reference: assign_reference
   samples:
@@ -288,6 +293,11 @@
   description: The elements of x where condition holds, and those of y elsewhere.
   args: (Tensor condition, Tensor x, Tensor y)
   output: Tensor(out)
+  python: |
+    def where(condition, x=None, y=None) -> Any:
+        """x where the condition holds and y elsewhere. Without them, where it holds."""
+        is_query = x is None and y is None
+        return (*unbind(nonzero(condition), 1),) if is_query else where(condition, x, y)
   promote: x, y
   infer_meta:
     func: WhereInferMeta
@@ -657,6 +667,10 @@
   description: log(x / (1 - x)), after x is limited to the range from eps to 1 - eps.
   args: (Tensor x, float eps = 1e-6)
   output: Tensor(out)
+  python: |
+    def logit(x, eps=None):
+        """log(x / (1 - x)). With eps, x is first limited to [eps, 1 - eps]."""
+        return logit(x, eps or 0.0)
   floating: x
   infer_meta:
     func: RealInferMeta
@@ -827,6 +841,7 @@
   description: The hyperbolic tangent.
   args: (Tensor x)
   output: Tensor(out)
+  python: {nn.functional: tanh}
   floating: x
   infer_meta:
     func: UnchangedInferMeta
@@ -889,6 +904,8 @@
   description: max(x, 0).
   args: (Tensor x)
   output: Tensor(out)
+  python:
+    nn.functional: relu, relu_
   infer_meta:
     func: RealInferMeta
     spmd_rule: {dims: "... -> ..."}
@@ -903,6 +920,7 @@
   description: Each element limited to the range from 0 to 6.
   args: (Tensor x)
   output: Tensor(out)
+  python: {nn.functional: relu6}
   infer_meta:
     func: RealInferMeta
     spmd_rule: {dims: "... -> ..."}
@@ -916,6 +934,8 @@
   description: x where it is positive, and x * negative_slope elsewhere.
   args: (Tensor x, float negative_slope = 0.02)
   output: Tensor(out)
+  python:
+    nn.functional: leaky_relu(x, negative_slope=0.01)
   floating: x
   infer_meta:
     func: RealInferMeta
@@ -950,6 +970,7 @@
   description: x where it is above threshold, and value elsewhere.
   args: (Tensor x, float threshold = 1.0, float value = 0.0)
   output: Tensor(out)
+  python: {nn.functional: thresholded_relu}
   floating: x
   infer_meta:
     func: RealInferMeta
@@ -967,6 +988,7 @@
   description: The logistic function, 1 / (1 + exp(-x)).
   args: (Tensor x)
   output: Tensor(out)
+  python: {nn.functional: sigmoid}
   floating: x
   infer_meta:
     func: RealInferMeta
@@ -982,6 +1004,7 @@
   description: The logarithm of the logistic function.
   args: (Tensor x)
   output: Tensor(out)
+  python: {nn.functional: log_sigmoid}
   floating: x
   infer_meta:
     func: RealInferMeta
@@ -996,6 +1019,7 @@
   description: x * sigmoid(x).
   args: (Tensor x)
   output: Tensor(out)
+  python: {nn.functional: silu}
   floating: x
   infer_meta:
     func: RealInferMeta
@@ -1010,6 +1034,7 @@
   description: x * sigmoid(x), the same as silu.
   args: (Tensor x)
   output: Tensor(out)
+  python: {nn.functional: swish}
   floating: x
   infer_meta:
     func: RealInferMeta
@@ -1024,6 +1049,7 @@
   description: silu(x) * y. Without y, the two halves of the last dim of x take their places.
   args: (Tensor x, Tensor y)
   output: Tensor(out)
+  python: {nn.functional: swiglu}
   optional: y
   promote: x, y
   floating: x, y
@@ -1041,6 +1067,7 @@
   description: x times the normal distribution function of x, or its approximation by tanh.
   args: (Tensor x, bool approximate = false)
   output: Tensor(out)
+  python: {nn.functional: gelu}
   floating: x
   infer_meta:
     func: RealInferMeta
@@ -1057,6 +1084,7 @@
   description: x where it is positive, and alpha * (exp(x) - 1) elsewhere.
   args: (Tensor x, float alpha = 1.0)
   output: Tensor(out)
+  python: {nn.functional: elu}
   floating: x
   infer_meta:
     func: RealInferMeta
@@ -1073,6 +1101,7 @@
   description: x where it is positive, and alpha * (exp(x / alpha) - 1) elsewhere.
   args: (Tensor x, float alpha = 1.0)
   output: Tensor(out)
+  python: {nn.functional: celu}
   floating: x
   infer_meta:
     func: NonzeroFactorInferMeta
@@ -1087,6 +1116,7 @@
   description: scale * elu(x, alpha), with the constants that keep a unit variance.
   args: (Tensor x, float scale = 1.0507009873554805, float alpha = 1.6732632423543772)
   output: Tensor(out)
+  python: {nn.functional: selu}
   floating: x
   infer_meta:
     func: RealInferMeta
@@ -1102,6 +1132,7 @@
   description: log(1 + exp(beta * x)) / beta, and x itself where beta * x is above threshold.
   args: (Tensor x, float beta = 1.0, float threshold = 20.0)
   output: Tensor(out)
+  python: {nn.functional: softplus}
   floating: x
   infer_meta:
     func: NonzeroFactorInferMeta
@@ -1119,6 +1150,11 @@
   description: x * tanh(softplus(x)), where lambda is the threshold of the softplus.
   args: (Tensor x, float lambda)
   output: Tensor(out)
+  python:
+    nn.functional: |
+      def mish(x):
+          """x * tanh(softplus(x))."""
+          return mish(x, 20.0)
   floating: x
   infer_meta:
     func: RealInferMeta
@@ -1135,6 +1171,7 @@
   description: x / (1 + abs(x)).
   args: (Tensor x)
   output: Tensor(out)
+  python: {nn.functional: softsign}
   floating: x
   infer_meta:
     func: RealInferMeta
@@ -1149,6 +1186,7 @@
   description: Each element moved towards zero by threshold, and no further than zero.
   args: (Tensor x, float threshold = 0.5)
   output: Tensor(out)
+  python: {nn.functional: softshrink}
   floating: x
   infer_meta:
     func: RealInferMeta
@@ -1164,6 +1202,7 @@
   description: x where its absolute value is above threshold, and zero elsewhere.
   args: (Tensor x, float threshold = 0.5)
   output: Tensor(out)
+  python: {nn.functional: hardshrink}
   floating: x
   infer_meta:
     func: RealInferMeta
@@ -1180,6 +1219,8 @@
   description: x * slope + offset, limited to the range from 0 to 1.
   args: (Tensor x, float slope = 0.2, float offset = 0.5)
   output: Tensor(out)
+  python:
+    nn.functional: hardsigmoid(x, slope=0.1666667, offset=0.5)
   floating: x
   infer_meta:
     func: RealInferMeta
@@ -1195,6 +1236,7 @@
   description: x * relu6(x + 3) / 6.
   args: (Tensor x)
   output: Tensor(out)
+  python: {nn.functional: hardswish}
   floating: x
   infer_meta:
     func: RealInferMeta
@@ -1209,6 +1251,11 @@
   description: Each element limited to the range from t_min to t_max.
   args: (Tensor x, float t_min = 0, float t_max = 24)
   output: Tensor(out)
+  python:
+    nn.functional: |
+      def hardtanh(x, min: float = -1.0, max: float = 1.0):
+          """x limited to [min, max]."""
+          return hardtanh(x, min, max)
   floating: x
   infer_meta:
     func: ClipInferMeta
@@ -1239,6 +1286,7 @@
   description: x - tanh(x).
   args: (Tensor x)
   output: Tensor(out)
+  python: {nn.functional: tanhshrink}
   floating: x
   infer_meta:
     func: RealInferMeta
@@ -1578,6 +1626,10 @@
   description: The sum over some axes, or over all. Bools and integers add up as int64.
   args: (Tensor x, IntArray axis = {}, DataType dtype = DataType::UNDEFINED, bool keepdim = false)
   output: Tensor(out)
+  python: |
+    def count_nonzero(x, axis=None, keepdim=False):
+        """How many elements are not zero."""
+        return sum(not_equal(x, 0), axis, "int64", keepdim)
   infer_meta:
     func: SumInferMeta
     spmd_rule: {func: ReductionSumInferSpmdDynamic, linear: [x]}
@@ -1641,6 +1693,9 @@
   description: The product over some axes, or over all.
   args: (Tensor x, IntArray axis, bool keepdim, bool reduce_all)
   output: Tensor(out)
+  python: |
+    def prod(x, axis=None, keepdim=False, dtype: DTypeLike = None):
+        return prod(x if dtype is None else cast(x, dtype), axis, keepdim, False)
   infer_meta:
     func: ProdInferMeta
     spmd_rule: ReductionWholeInferSpmd
@@ -1740,6 +1795,10 @@
   args: (Tensor x, Scalar(int64_t) axis, bool keepdims = false, bool flatten = false,
     DataType dtype = DataType::INT64)
   output: Tensor(out)
+  python: |
+    def argmax(x, axis: int | None = None, keepdim: bool = False, dtype="int64"):
+        """The index of the first maximum along an axis, or in the flattened tensor."""
+        return argmax(x, axis or 0, keepdim, axis is None, dtype)
   infer_meta:
     func: ArgMinMaxInferMeta
     spmd_rule: ArgMaxInferSpmdDynamic
@@ -1760,6 +1819,10 @@
   args: (Tensor x, Scalar(int64_t) axis, bool keepdims = false, bool flatten = false,
     DataType dtype = DataType::INT64)
   output: Tensor(out)
+  python: |
+    def argmin(x, axis: int | None = None, keepdim: bool = False, dtype="int64"):
+        """The index of the first minimum along an axis, or in the flattened tensor."""
+        return argmin(x, axis or 0, keepdim, axis is None, dtype)
   infer_meta:
     func: ArgMinMaxInferMeta
     spmd_rule: ArgMaxInferSpmdDynamic
@@ -1793,6 +1856,7 @@
   description: log(sum(exp(x))) over some axes, without overflow.
   args: (Tensor x, int[] axis = {0}, bool keepdim = false, bool reduce_all = false)
   output: Tensor(out)
+  python: logsumexp(x, axis=None, keepdim=False)
   floating: x
   infer_meta:
     func: LogsumexpInferMeta
@@ -1817,6 +1881,11 @@
   args: (Tensor x, float porder = 2, int axis = -1, float epsilon = 1.0e-12, bool keepdim = false,
     bool asvector = false)
   output: Tensor(out)
+  python:
+    nn.functional: |
+      def normalize(x, p: float = 2, axis=1, epsilon=1e-12):
+          """x divided by its p-norm along an axis."""
+          return x / maximum(p_norm(x, p, axis, epsilon, True), epsilon)
   floating: x
   infer_meta:
     func: PNormInferMeta
@@ -1911,6 +1980,7 @@
   description: The dims from start_axis to stop_axis merged into one.
   args: (Tensor x, int start_axis = 1, int stop_axis = 1)
   output: Tensor(out)
+  python: flatten(x, start_axis=0, stop_axis=-1)
   infer_meta:
     func: FlattenInferMeta
     spmd_rule: {func: FlattenInferSpmd, linear: [x]}
@@ -1978,6 +2048,7 @@
   description: x broadcast to a shape, where -1 keeps a dim.
   args: (Tensor x, IntArray shape = {})
   output: Tensor(out)
+  python: broadcast_to(x, shape)
   infer_meta:
     func: ExpandInferMeta
     spmd_rule: {dims: "... -> ...", linear: [x]}
@@ -2037,6 +2108,7 @@
   description: The matrices in x with zeros above a diagonal.
   args: (Tensor x, int diagonal)
   output: Tensor(out)
+  python: tril(x, diagonal=0)
   infer_meta:
     func: TrilInferMeta
     spmd_rule: {dims: "... -> ...", linear: [x]}
@@ -2052,6 +2124,7 @@
   description: The matrices in x with zeros below a diagonal.
   args: (Tensor x, int diagonal)
   output: Tensor(out)
+  python: triu(x, diagonal=0)
   infer_meta:
     func: TriuInferMeta
     spmd_rule: {dims: "... -> ...", linear: [x]}
@@ -2138,6 +2211,10 @@
   description: x cut along an axis into num equal parts.
   args: (Tensor x, int num, Scalar(int) axis)
   output: Tensor[](out)
+  python: |
+    def chunk(x, chunks: int, axis=0):
+        """That many equal pieces."""
+        return split_with_num(x, chunks, axis)
   infer_meta:
     func: SplitWithNumInferMeta
     spmd_rule: {func: SplitWithNumInferSpmdDynamic, linear: [x]}
@@ -2181,6 +2258,10 @@
   args: (Tensor input, int64_t[] axes, IntArray starts, IntArray ends, int64_t[] infer_flags,
     int64_t[] decrease_axis)
   output: Tensor(out)
+  python: |
+    def slice(input, axes, starts, ends):
+        """A view of a range along each of some axes."""
+        return slice(input, axes, starts, ends, (), ())
   infer_meta:
     func: SliceRawInferMeta
     spmd_rule: {func: SliceInferSpmdDynamic, linear: [input]}
@@ -2249,6 +2330,15 @@
   description: The matrix product, broadcast over leading dims. A 1-D operand is a vector.
   args: (Tensor x, Tensor y, bool transpose_x = false, bool transpose_y = false)
   output: Tensor(out)
+  python:
+    top: |
+      def mm(input: Tensor, mat2: Tensor):
+          """The matrix product."""
+          return matmul(input, mat2)
+      def outer(x: Tensor, y: Tensor):
+          """Each element of x times each element of y, as a matrix."""
+          return reshape(x, (x.size, 1)) * reshape(y, (1, y.size))
+    linalg: matmul
   promote: x, y
   infer_meta:
     func: MatmulInferMeta
@@ -2316,6 +2406,10 @@
   description: exp(x), scaled to add up to 1 along an axis.
   args: (Tensor x, int axis)
   output: Tensor(out)
+  python:
+    top, nn.functional: |
+      def softmax(x, axis=-1, dtype: DTypeLike = None):
+          return softmax(x if dtype is None else cast(x, dtype), axis)
   floating: x
   infer_meta:
     func: SoftmaxInferMeta
@@ -2336,6 +2430,10 @@
   description: The logarithm of the softmax, without underflow.
   args: (Tensor x, int axis = -1)
   output: Tensor(out)
+  python:
+    top, nn.functional: |
+      def log_softmax(x, axis=-1, dtype: DTypeLike = None):
+          return log_softmax(x if dtype is None else cast(x, dtype), axis)
   floating: x
   infer_meta:
     func: SoftmaxInferMeta
@@ -2502,6 +2600,12 @@
   description: A tensor of zeros.
   args: (IntArray shape, DataType dtype = DataType::FLOAT32, Place place = CPUPlace())
   output: Tensor(out)
+  python: |
+    def zeros(shape, dtype=None):
+        return zeros(shape, or_float(dtype))
+    def empty(shape, dtype=None):
+        """A tensor whose values are unspecified."""
+        return zeros(shape, or_float(dtype))
   invoke: full(shape, 0, dtype, place)
   reference: zeros_reference
   samples:
@@ -2512,6 +2616,9 @@
   description: A tensor of ones.
   args: (IntArray shape, DataType dtype = DataType::FLOAT32, Place place = CPUPlace())
   output: Tensor(out)
+  python: |
+    def ones(shape, dtype=None):
+        return ones(shape, or_float(dtype))
   invoke: full(shape, 1, dtype, place)
   reference: ones_reference
   samples:
@@ -2522,6 +2629,10 @@
   description: A tensor with the shape and layout of x, filled with one value.
   args: (Tensor x, Scalar value, DataType dtype = DataType::UNDEFINED, Place place = {})
   output: Tensor(out)
+  python: |
+    def full_like(x, fill_value: Scalar | Tensor, dtype=None):
+        """A tensor of one value, with the shape and layout of x."""
+        return full_like(x, fill_value, dtype)
   no_need_buffer: x
   infer_meta:
     func: CreateLikeInferMeta
@@ -2537,6 +2648,10 @@
   description: Zeros with the shape and layout of x.
   args: (Tensor x, DataType dtype = DataType::UNDEFINED, Place place = {})
   output: Tensor(out)
+  python: |
+    def empty_like(x, dtype=None):
+        """A tensor like x whose values are unspecified."""
+        return zeros_like(x, dtype)
   no_need_buffer: x
   invoke: full_like(x, 0, dtype, place)
   reference: zeros_like_reference
@@ -2575,6 +2690,10 @@
   description: A matrix with ones on its diagonal. With num_columns -1 it is square.
   args: (Scalar num_rows, Scalar num_columns, DataType dtype = DataType::FLOAT32, Place place = {})
   output: Tensor(out)
+  python: |
+    def eye(num_rows, num_columns=None, dtype=None):
+        """Ones on the diagonal and zeros elsewhere."""
+        return eye(num_rows, num_rows if num_columns is None else num_columns, or_float(dtype))
   infer_meta:
     func: EyeInferMeta
     param: [num_rows, num_columns, dtype]
@@ -2624,6 +2743,15 @@
   description: Values drawn evenly from [min, max). A seed other than 0 fixes them.
   args: (IntArray shape, DataType dtype, Scalar min, Scalar max, int seed, Place place = {})
   output: Tensor(out)
+  python: |
+    def uniform(shape, dtype=None, min=-1.0, max=1.0, seed=0):
+        return uniform(shape, or_float(dtype), min, max, seed)
+    def rand(shape, dtype=None):
+        """Uniform random numbers in [0, 1)."""
+        return uniform(shape, or_float(dtype), 0.0, 1.0, 0)
+    def randperm(n: int, dtype="int64"):
+        """The integers below n in a random order."""
+        return cast(argsort(uniform([n], "float64", 0.0, 1.0, 0))[1], dtype)
   infer_meta:
     func: UniformRandomInferMeta
     param: [shape, dtype]
@@ -2635,6 +2763,10 @@
   description: Values drawn from a normal distribution. A seed other than 0 fixes them.
   args: (IntArray shape, float mean, float std, int seed, DataType dtype, Place place = {})
   output: Tensor(out)
+  python: |
+    def randn(shape, dtype=None):
+        """Standard normal random numbers."""
+        return gaussian(shape, 0.0, 1.0, 0, or_float(dtype))
   infer_meta:
     func: GaussianInferMeta
     param: [shape, mean, std, seed, dtype]
@@ -2646,6 +2778,11 @@
   description: Integers drawn evenly from [low, high).
   args: (int low, int high, IntArray shape, DataType dtype = DataType::INT64, Place place = {})
   output: Tensor(out)
+  python: |
+    def randint(low=0, high=None, shape=(1,), dtype=None):
+        """Random integers in [low, high), or in [0, low) without high."""
+        low, high = (0, low) if high is None else (low, high)
+        return randint(low, high, shape, "int64" if dtype is None else dtype)
   infer_meta:
     func: RandintInferMeta
     param: [low, high, shape, dtype]
@@ -2699,6 +2836,7 @@
   description: The slices of x at the positions that index holds along axis.
   args: (Tensor x, Tensor index, Scalar axis = 0)
   output: Tensor(out)
+  python: gather(x, index, axis=None)
   infer_meta:
     func: GatherInferMeta
     spmd_rule: {func: gather_rule, linear: [x]}
@@ -2780,6 +2918,10 @@
   description: The coordinates of the elements that are not zero, one row for each.
   args: (Tensor condition)
   output: Tensor(out)
+  python: |
+    def nonzero(x: Tensor, as_tuple: bool = False) -> Any:
+        """The coordinates of the elements that are not zero: as rows, or a vector for each dim."""
+        return (*unbind(nonzero(x), 1),) if as_tuple else nonzero(x)
   infer_meta: {func: NonZeroInferMeta}
   kernel: {func: nonzero}
   reference: nonzero_reference
@@ -2806,6 +2948,10 @@
   description: x with the slices of add_value added at the positions that index holds along axis.
   args: (Tensor x, Tensor index, Tensor add_value, int axis = 0)
   output: Tensor(out)
+  python: |
+    def index_add(x, index, axis, value: Tensor):
+        """x with the slices of value added at those positions of an axis."""
+        return index_add(x, index, value, axis)
   infer_meta:
     func: IndexAddInferMeta
     spmd_rule: {func: index_add_rule, linear: [[x, add_value]]}
@@ -2908,6 +3054,13 @@
   description: x sorted along axis, and where each element came from.
   args: (Tensor x, int axis = -1, bool descending = false, bool stable = false)
   output: Tensor(out), Tensor(indices)
+  python: |
+    def sort(x, axis=-1, descending=False, stable=False):
+        """The sorted values."""
+        return argsort(x, axis, descending, stable)[0]
+    def argsort(x, axis=-1, descending=False, stable=False):
+        """The indices that sort x."""
+        return argsort(x, axis, descending, stable)[1]
   infer_meta: {func: ArgsortInferMeta, spmd_rule: lanes_with_indices_rule}
   kernel: {func: argsort}
   backward: argsort_grad
@@ -2921,6 +3074,7 @@
   description: The k largest or smallest elements along axis, best first, and their positions.
   args: (Tensor x, Scalar(int) k = 1, int axis = -1, bool largest = true, bool sorted = true)
   output: Tensor(out), Tensor(indices)
+  python: topk(x, k, axis=None, largest=True, sorted=True)
   infer_meta: {func: TopKInferMeta, spmd_rule: topk_rule}
   kernel: {func: topk}
   backward: topk_grad
@@ -2967,6 +3121,12 @@
   args: (Tensor x, Scalar axis = -1, bool flatten = false, bool exclusive = false,
     bool reverse = false)
   output: Tensor(out)
+  python: |
+    def cumsum(x, axis: int | None = None, dtype: DTypeLike = None):
+        """Running sums along an axis, or of the flattened tensor."""
+        dtype = dtype_of_totals(x, dtype)
+        x = x if dtype is None else cast(x, dtype)
+        return cumsum(flatten(x, 0, -1), 0) if axis is None else cumsum(x, axis)
   infer_meta:
     func: CumScalarAxisInferMeta
     spmd_rule: {func: CumSumInferSpmdDynamic, linear: [x]}
@@ -2983,6 +3143,12 @@
   description: The running product along dim.
   args: (Tensor x, int dim, bool exclusive = false, bool reverse = false)
   output: Tensor(out)
+  python: |
+    def cumprod(x, dim=None, dtype: DTypeLike = None):
+        """Running products along a dim, or of the flattened tensor."""
+        dtype = dtype_of_totals(x, dtype)
+        x = x if dtype is None else cast(x, dtype)
+        return cumprod(flatten(x, 0, -1), 0) if dim is None else cumprod(x, dim)
   infer_meta:
     func: UnchangedCheckAxisInferMeta
     param: [x, dim]
@@ -3000,6 +3166,11 @@
   args: (Tensor x, int axis = -1, bool flatten = false, bool exclusive = false,
     bool reverse = false)
   output: Tensor(out)
+  python: |
+    def logcumsumexp(x, axis=None, dtype: DTypeLike = None):
+        """A running logsumexp along an axis, or of the flattened tensor."""
+        x = x if dtype is None else cast(x, dtype)
+        return logcumsumexp(flatten(x, 0, -1), 0) if axis is None else logcumsumexp(x, axis)
   floating: x
   infer_meta: {func: CumInferMeta, spmd_rule: CumSumInferSpmdDynamic}
   kernel: {func: logcumsumexp}
@@ -3015,6 +3186,9 @@
   description: The running maximum along axis, and the last position that holds it.
   args: (Tensor x, int axis = -1, DataType dtype = DataType::INT64)
   output: Tensor(out), Tensor(indices)
+  python: |
+    def cummax(x, axis=None, dtype="int64"):
+        return cummax(flatten(x, 0, -1), 0, dtype) if axis is None else cummax(x, axis, dtype)
   infer_meta: {func: CumWithIndicesInferMeta, spmd_rule: lanes_with_indices_rule}
   kernel: {func: cummax}
   backward: cummax_grad
@@ -3028,6 +3202,9 @@
   description: The running minimum along axis, and the last position that holds it.
   args: (Tensor x, int axis = -1, DataType dtype = DataType::INT64)
   output: Tensor(out), Tensor(indices)
+  python: |
+    def cummin(x, axis=None, dtype="int64"):
+        return cummin(flatten(x, 0, -1), 0, dtype) if axis is None else cummin(x, axis, dtype)
   infer_meta: {func: CumWithIndicesInferMeta, spmd_rule: lanes_with_indices_rule}
   kernel: {func: cummin}
   backward: cummin_grad
@@ -3107,6 +3284,7 @@
   description: The product of matrices in its cheapest order; the first and last may be vectors.
   args: (Tensor[] x)
   output: Tensor(out)
+  python: {linalg: multi_dot}
   promote: x
   infer_meta: {func: MultiDotInferMeta, spmd_rule: multi_dot_rule}
   kernel: {func: multi_dot}
@@ -3122,6 +3300,9 @@
   description: The sum of products of the operands that an equation such as "ij,jk->ik" describes.
   args: (Tensor[] x, str equation)
   output: Tensor(out)
+  python: |
+    def einsum(equation, *operands: Tensor):
+        return einsum(operands, equation)
   promote: x
   infer_meta: {func: EinsumInferMeta, spmd_rule: einsum_rule}
   kernel: {func: einsum}
@@ -3151,6 +3332,7 @@
   description: The cross product along axis, which by default is the first dim of size 3.
   args: (Tensor x, Tensor y, int axis = 9)
   output: Tensor(out)
+  python: {linalg: cross}
   promote: x, y
   infer_meta:
     func: CrossInferMeta
@@ -3243,6 +3425,7 @@
   description: The determinant of each matrix.
   args: (Tensor x)
   output: Tensor(out)
+  python: {linalg: det}
   floating: x
   infer_meta:
     func: DetInferMeta
@@ -3257,6 +3440,7 @@
   description: The inverse of each matrix.
   args: (Tensor x)
   output: Tensor(out)
+  python: {linalg: inv}
   floating: x
   infer_meta:
     func: InverseInferMeta
@@ -3271,6 +3455,7 @@
   description: Each matrix to the integer power n; a negative one inverts it first.
   args: (Tensor x, int n)
   output: Tensor(out)
+  python: {linalg: matrix_power}
   infer_meta:
     func: MatrixPowerInferMeta
     spmd_rule: {dims: "...__ -> ...__"}
@@ -3287,6 +3472,7 @@
   description: The solution of x @ out = y, where y holds matrices or vectors.
   args: (Tensor x, Tensor y)
   output: Tensor(out)
+  python: {linalg: solve}
   promote: x, y
   floating: x, y
   infer_meta:
@@ -3304,6 +3490,7 @@
   description: The solution of x @ out = y, reading only one triangle of x.
   args: (Tensor x, Tensor y, bool upper = true, bool transpose = false, bool unitriangular = false)
   output: Tensor(out)
+  python: {linalg: triangular_solve}
   promote: x, y
   floating: x, y
   infer_meta:
@@ -3321,6 +3508,7 @@
   description: The triangular factor of each positive definite matrix, read from the same triangle.
   args: (Tensor x, bool upper = false)
   output: Tensor(out)
+  python: {linalg: cholesky}
   floating: x
   infer_meta:
     func: CholeskyInferMeta
@@ -3530,6 +3718,7 @@
   description: Images in which groups of channels have become square cells of pixels.
   args: (Tensor x, int upscale_factor = 1, str data_format = "NCHW")
   output: Tensor(out)
+  python: {nn.functional: pixel_shuffle}
   infer_meta:
     func: PixelShuffleInferMeta
     spmd_rule: {func: pixel_shuffle_rule, linear: [x]}
@@ -3544,6 +3733,7 @@
   description: Images in which square cells of pixels have become groups of channels.
   args: (Tensor x, int downscale_factor = 1, str data_format = "NCHW")
   output: Tensor(out)
+  python: {nn.functional: pixel_unshuffle}
   infer_meta:
     func: PixelUnshuffleInferMeta
     spmd_rule: {func: pixel_unshuffle_rule, linear: [x]}

@@ -10,22 +10,6 @@ from typing import Any
 
 from gradsmith.runtime.base.methods import add_method
 
-
-def homes(names_by_module: dict[str, str]) -> dict[str, str]:
-    return {name: module for module, names in names_by_module.items() for name in names.split()}
-
-
-FUNCTIONS_AND_METHODS = homes(
-    {
-        "_functions.arithmetic": """argmax argmin argsort bincount clip clip_ count_nonzero cummax
-            cummin cumprod cumsum log_softmax logcumsumexp logsumexp mm mod norm outer pow prod
-            logit logit_ softmax sort std topk var""",
-        "_functions.creation": "full_like multinomial",
-        "_functions.shaping": """broadcast_to chunk flatten flatten_ index_add index_add_
-            masked_fill masked_fill_ moveaxis nonzero put_along_axis repeat_interleave slice split
-            gather swapaxes t tril tril_ triu triu_ where""",
-    }
-)
 _METHODS = {
     "__contains__": "_methods.contains",
     "__copy__": "_methods.shallow_copy",
@@ -55,13 +39,17 @@ _METHODS = {
     "set_value": "_methods.set_value",
     "uniform_": "_methods.uniform_",
     "zero_": "_methods.zero_",
-} | {name: f"{module}.{name}" for name, module in FUNCTIONS_AND_METHODS.items()}
+}
+# The top-level functions that are written by hand and serve as methods too.
+_FUNCTIONS = """clip clip_ masked_fill masked_fill_ moveaxis multinomial norm put_along_axis
+    repeat_interleave split std swapaxes t var"""
+_METHODS |= {name: name for name in _FUNCTIONS.split()}
 _PROPERTIES = {"T": "_methods.reverse_dims", "mT": "_methods.swap_last_dims"}
 
 
 def load(path: str) -> Any:
-    module, _, name = path.rpartition(".")
-    return getattr(import_module(f"gradsmith.{module}"), name)
+    module, _, name = f"gradsmith.{path}".rpartition(".")
+    return getattr(import_module(module), name)
 
 
 def _property(path: str) -> property:

@@ -53,7 +53,7 @@ def dim(x: Tensor) -> int:
     return x.ndim
 
 
-def reshape(x: Tensor, shape: Any, *more: int) -> Tensor:
+def reshape(x: Tensor, shape: Any, *more: int, name: str | None = None) -> Tensor:
     """A view in another shape, given as a list or as several sizes."""
     return ops.reshape(x, (shape, *more) if more else shape)
 
@@ -89,13 +89,15 @@ def retain_grads(x: Tensor) -> None:
     vars(x)["_retained"] = node_of(x)
 
 
-def uniform_(x: Tensor, min: float = -1.0, max: float = 1.0, seed: int = 0) -> Tensor:
+def uniform_(
+    x: Tensor, min: float = -1.0, max: float = 1.0, seed: int = 0, *, name: str | None = None
+) -> Tensor:
     """Overwrite the values with uniform random numbers, unseen by autograd."""
     set_value(x, ops.uniform(x.shape, x.dtype, min, max, seed))
     return x
 
 
-def normal_(x: Tensor, mean: float = 0.0, std: float = 1.0) -> Tensor:
+def normal_(x: Tensor, mean: float = 0.0, std: float = 1.0, *, name: str | None = None) -> Tensor:
     """Overwrite the values with normal random numbers, unseen by autograd."""
     set_value(x, ops.gaussian(x.shape, mean, std, 0, x.dtype))
     return x
@@ -125,7 +127,7 @@ def copy_(x: Tensor, other: Any, blocking: bool = True) -> Tensor:
     return x
 
 
-def zero_(x: Tensor) -> Tensor:
+def zero_(x: Tensor, *, name: str | None = None) -> Tensor:
     return ops.fill_(x, 0)
 
 

@@ -1,44 +1,64 @@
-"""The names at the top of the package.
+"""Finds the names of the top level and of the other namespaces, each when it is first used."""
 
-A name that is not listed here is the op itself. Everything loads on first use.
-"""
-
+import ast
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from importlib import import_module
+from pathlib import Path
+from types import ModuleType
 from typing import Any
 
-import gradsmith.generated as generated
-from gradsmith._method_table import FUNCTIONS_AND_METHODS, homes, load
 from gradsmith.runtime.base.dtypes import as_dtype
 
-_HOMES = FUNCTIONS_AND_METHODS | homes(
-    {
-        "_functions.arithmetic": "add_n einsum",
-        "_functions.creation": """arange assign empty empty_like eye full get_default_dtype
-            get_device is_tensor linspace normal ones rand randint randn randperm
-            set_default_dtype set_device uniform zeros""",
-        "_functions.files": "load save",
-        "_functions.shaping": "clone meshgrid",
-        "_methods": "from_dlpack",
-        "debug": "check_nan_inf profile",
-        "nn._parameter": "ParamAttr create_parameter",
-        "runtime.autograd.engine": "grad",
-        "runtime.comm.seeds": "get_rng_state seed set_rng_state",
-        "runtime.core.state": "enable_grad is_grad_enabled no_grad set_grad_enabled",
-        "runtime.core.tensor": "Tensor to_tensor",
-    }
-)
 _DTYPES = (
     *("bool", "uint8", "int8", "int16", "int32", "int64"),
     *("float16", "bfloat16", "float32", "float64", "complex64", "complex128"),
 )
 
 
-def find(name: str) -> Any:
+def _public(module: ModuleType) -> list[str]:
+    """Its `__all__`, or else the functions that it defines without an underscore."""
+    members = vars(module)
+    own = (n for n, v in members.items() if getattr(v, "__module__", None) == module.__name__)
+    return members.get("__all__") or [name for name in own if not name.startswith("_")]
+
+
+def _find(owner: str, name: str, homes: Iterable[str], more: Iterable[str] = ()) -> Any:
+    modules = map(import_module, homes)
     if name == "__all__":
-        return sorted({*_HOMES, *_DTYPES, *generated.__all__})
-    if name in _HOMES:
-        return load(f"{_HOMES[name]}.{name}")
+        return sorted({*more, *(each for module in modules for each in _public(module))})
+    for module in () if name.startswith("_") else modules:
+        if name in _public(module):
+            return getattr(module, name)
+    raise AttributeError(f"module {owner!r} has no attribute {name!r}")
+
+
+def serve(owner: str, *homes: str) -> tuple[Callable[[str], Any], Callable[[], list[str]]]:
+    """`__getattr__` and `__dir__` for a module that offers the public names of `homes`."""
+
+    def load(name: str) -> Any:
+        value = _find(owner, name, (f"gradsmith.{home}" for home in homes))
+        return vars(sys.modules[owner]).setdefault(name, value)
+
+    return load, lambda: load("__all__")
+
+
+def _imports() -> Iterator[tuple[str, str]]:
+    """Each name that `_static` imports, with its module. To run it would load them all."""
+    for node in ast.parse(Path(__file__).with_name("_static.py").read_bytes()).body:
+        if isinstance(node, ast.ImportFrom):
+            yield from ((alias.name, str(node.module)) for alias in node.names)
+
+
+_IMPORTS = list(_imports())
+_NAMED = {name: module for name, module in _IMPORTS if name != "*"}
+_STARRED = [module for name, module in _IMPORTS if name == "*"]
+
+
+def find(name: str) -> Any:
+    """A name of the top level."""
+    if name in _NAMED:
+        return getattr(import_module(_NAMED[name]), name)
     if name in _DTYPES:
         return as_dtype(name)
-    if name in generated.__all__:
-        return getattr(generated, name)
-    raise AttributeError(f"module 'gradsmith' has no attribute {name!r}")
+    return _find("gradsmith", name, _STARRED, (*_NAMED, *_DTYPES))

@@ -141,11 +141,19 @@ class PythonFunction(NamedTuple):
     """A function of an entry's `python` key, or the in-place form that follows from one."""
 
     name: str
-    position: Position
+    namespaces: tuple[str, ...]  # sorted; the top level is ""
     parameters: tuple[Parameter, ...]
     returns: str | tuple[Output, ...]  # a type, or the outputs of the op that it ends in
     description: str
     body: Formula  # its last assignment has no targets, and is the result
+
+
+class PythonAlias(NamedTuple):
+    """An op's own function, or its in-place form, under a name in some namespaces."""
+
+    name: str
+    namespaces: tuple[str, ...]
+    target: str
 
 
 class Role(Enum):
@@ -201,7 +209,7 @@ class Entry(NamedTuple):
     view: tuple[tuple[str, str], ...] = ()
     methods: tuple[str, ...] = ()  # further names as a Tensor method
     operator: str | None = None  # the name inside the underscores: `add`, `lt`, `neg`
-    python: tuple[PythonFunction, ...] = ()  # left out in `Registry.builtins`
+    python: tuple[PythonFunction | PythonAlias, ...] = ()  # left out in `Registry.builtins`
     gradient: Gradient | None = None
     missing_backward: str | None = None  # a `backward` that leads nowhere, where that is allowed
     # The entry as JSON data, as it was written. Packages carry it in `registry.json`.

@@ -10,6 +10,11 @@ _KEYWORDS = frozenset(keyword.kwlist)
 _MANY = 50
 
 
+def python_module(namespace: str) -> str:
+    """The module of a generated package that has the Python functions of a namespace."""
+    return f"python_{namespace.replace('.', '_')}" if namespace else "python"
+
+
 def python_name(name: str) -> str:
     """The spelling of an argument or output: `lambda` becomes `lambda_`."""
     return name + "_" if name in _KEYWORDS else name

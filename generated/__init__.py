@@ -110,7 +110,8 @@ _package = _Package(
             general_ternary_grad_infer_meta elementwise_unary_infer_spmd assign_infer_spmd
             cast_infer_spmd full_like_infer_spmd pow_infer_spmd scale_infer_spmd triu_infer_spmd
             elementwise_binary_infer_spmd lanes_rule lanes_with_indices_rule trailing_axes
-            inverse_permutation last_two_swapped accumulator is_complex is_infinite
+            inverse_permutation last_two_swapped accumulator or_float dtype_of_totals is_complex
+            is_infinite
             """,
         "gradsmith.oplib.compare": """
             equal not_equal less_than less_equal greater_than greater_equal isfinite isinf isnan
@@ -325,39 +326,36 @@ _package = _Package(
 _package.add_methods(
     """
     abs abs_ acos acos_ acosh acosh_ adam_update_ add add_ addmm addmm_ affine all allclose
-    amax amin any arange argmax argmin argsort asin asin_ asinh asinh_ assign assign_ atan
-    atan_ atan2 atanh atanh_ batch_norm bce_loss bce_loss_ bernoulli bincount bitwise_and
-    bitwise_and_ bitwise_not bitwise_not_ bitwise_or bitwise_or_ bitwise_xor bitwise_xor_
-    bmm cast cast_ ceil ceil_ celu cholesky clip clip_ conj conv2d conv2d_transpose
-    conv2d_weight copysign copysign_ cos cos_ cosh cosh_ cross cross_entropy_with_softmax
-    cross_entropy_with_softmax_ cummax cummin cumprod cumprod_ cumsum cumsum_ det diag
-    diag_embed diagonal dist divide divide_ dot dropout elementwise_pow elu elu_ embedding
-    equal equal_ equal_all erf erf_ exp exp_ expand expand_as expm1 expm1_ fill fill_
-    flatten flatten_ flip floor floor_ floor_divide floor_divide_ fmax fmin fold
-    frobenius_norm full_like gather gather_nd gelu greater_equal greater_equal_ greater_than
-    greater_than_ group_norm hardshrink hardsigmoid hardswish hardtanh hardtanh_ huber_loss
-    imag index_add index_add_ index_put index_put_ index_sample index_select instance_norm
+    amax amin any arange asin asin_ asinh asinh_ assign assign_ atan atan_ atan2 atanh
+    atanh_ batch_norm bce_loss bce_loss_ bernoulli bincount bitwise_and bitwise_and_
+    bitwise_not bitwise_not_ bitwise_or bitwise_or_ bitwise_xor bitwise_xor_ bmm cast cast_
+    ceil ceil_ celu cholesky clip clip_ conj conv2d conv2d_transpose conv2d_weight copysign
+    copysign_ cos cos_ cosh cosh_ cross cross_entropy_with_softmax
+    cross_entropy_with_softmax_ cumprod_ cumsum_ det diag diag_embed diagonal dist divide
+    divide_ dot dropout elementwise_pow elu elu_ embedding equal equal_ equal_all erf erf_
+    exp exp_ expand expand_as expm1 expm1_ fill fill_ flip floor floor_ floor_divide
+    floor_divide_ fmax fmin fold frobenius_norm gather_nd gelu greater_equal greater_equal_
+    greater_than greater_than_ group_norm hardshrink hardsigmoid hardswish hardtanh
+    hardtanh_ huber_loss imag index_put index_put_ index_sample index_select instance_norm
     inverse isclose isfinite isinf isnan kldiv_loss kron kthvalue label_mask label_smooth
     layer_norm leaky_relu leaky_relu_ lerp lerp_ less_equal less_equal_ less_than less_than_
-    linear_scan linspace log log_ log10 log10_ log1p log1p_ log2 log2_ log_softmax
-    logcumsumexp logical_and logical_and_ logical_not logical_not_ logical_or logical_or_
-    logical_xor logical_xor_ logit logit_ logsigmoid logsumexp masked_select matmul
-    matrix_power max maximum mean mean_all min minimum mish momentum_update_ multiply
-    multiply_ mv neg neg_ nll_loss nonzero not_equal not_equal_ numel one_hot ones_like
-    p_norm pad pad3d pixel_shuffle pixel_unshuffle pool2d positions pow pow_ prelu prod
-    put_along_axis put_along_axis_ real reciprocal reciprocal_ reduce_as relu relu_ relu6
-    remainder remainder_ repeat_interleave reshape reshape_ rms_norm roll round round_ rsqrt
-    rsqrt_ scale scale_ scatter scatter_ scatter_nd_add searchsorted selu
+    linear_scan linspace log log_ log10 log10_ log1p log1p_ log2 log2_ logical_and
+    logical_and_ logical_not logical_not_ logical_or logical_or_ logical_xor logical_xor_
+    logsigmoid masked_select matmul matrix_power max maximum mean mean_all min minimum mish
+    momentum_update_ multiply multiply_ mv neg neg_ nll_loss not_equal not_equal_ numel
+    one_hot ones_like p_norm pad pad3d pixel_shuffle pixel_unshuffle pool2d positions pow_
+    prelu put_along_axis put_along_axis_ real reciprocal reciprocal_ reduce_as relu relu_
+    relu6 remainder remainder_ repeat_interleave reshape reshape_ rms_norm roll round round_
+    rsqrt rsqrt_ scale scale_ scatter scatter_ scatter_nd_add searchsorted selu
     set_value_with_tensor set_value_with_tensor_ sgd_update_ shape sigmoid sigmoid_
     sigmoid_cross_entropy_with_logits sigmoid_cross_entropy_with_logits_ sign silu sin sin_
-    sinh sinh_ slice softmax softmax_ softplus softshrink softsign solve split
-    split_with_num sqrt sqrt_ square squared_l2_norm squeeze squeeze_ stanh strided_slice
-    subtract subtract_ sum sum_outer swiglu swish take_along_axis tan tan_ tanh tanh_
-    tanh_shrink thresholded_relu thresholded_relu_ tile topk trace transpose transpose_
-    triangular_solve tril tril_ triu triu_ trunc trunc_ unbind unfold unsqueeze unsqueeze_
-    unstack where where_ zero_unless zeros_like
+    sinh sinh_ softmax_ softplus softshrink softsign solve split split_with_num sqrt sqrt_
+    square squared_l2_norm squeeze squeeze_ stanh strided_slice subtract subtract_ sum
+    sum_outer swiglu swish take_along_axis tan tan_ tanh tanh_ tanh_shrink thresholded_relu
+    thresholded_relu_ tile trace transpose transpose_ triangular_solve trunc trunc_ unbind
+    unfold unsqueeze unsqueeze_ unstack where_ zero_unless zeros_like
     """,
-    aliases={"clone": "assign", "astype": "cast", "conjugate": "conj"},
+    aliases={"astype": "cast", "conjugate": "conj"},
     operators={
         "abs": "abs",
         "add": "add",
@@ -380,6 +378,12 @@ _package.add_methods(
         "mod": "remainder",
         "sub": "subtract",
     },
+    python="""
+        argmax argmin argsort broadcast_to chunk clone count_nonzero cummax cummin cumprod
+        cumsum empty_like flatten flatten_ full_like gather index_add index_add_ log_softmax
+        logcumsumexp logit logit_ logsumexp mm mod nonzero outer pow prod slice softmax sort
+        topk tril tril_ triu triu_ where
+        """,
 )
 __getattr__ = _package.load
 

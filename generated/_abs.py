@@ -15,7 +15,7 @@ OP = rt.Op(
 
 
 @OP.defines
-def abs(x: Tensor) -> Tensor:
+def abs(x: Tensor, *, name: str | None = None) -> Tensor:
     """The absolute value."""
     if not isinstance(x, Tensor):
         [x] = OP.tensors(x)
@@ -39,7 +39,7 @@ def abs(x: Tensor) -> Tensor:
     return out
 
 
-def abs_(x: Tensor) -> Tensor:
+def abs_(x: Tensor, *, name: str | None = None) -> Tensor:
     """`abs`, in place. The result is written into `x`."""
     return rt.run_in_place(OP, x)
 

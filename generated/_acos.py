@@ -16,7 +16,7 @@ OP = rt.Op(
 
 
 @OP.defines
-def acos(x: Tensor) -> Tensor:
+def acos(x: Tensor, *, name: str | None = None) -> Tensor:
     """The inverse cosine."""
     if not isinstance(x, Tensor):
         [x] = OP.tensors(x)
@@ -40,7 +40,7 @@ def acos(x: Tensor) -> Tensor:
     return out
 
 
-def acos_(x: Tensor) -> Tensor:
+def acos_(x: Tensor, *, name: str | None = None) -> Tensor:
     """`acos`, in place. The result is written into `x`."""
     return rt.run_in_place(OP, x)
 

@@ -15,7 +15,7 @@ OP = rt.Op(
 
 
 @OP.defines
-def acosh(x: Tensor) -> Tensor:
+def acosh(x: Tensor, *, name: str | None = None) -> Tensor:
     """The inverse hyperbolic cosine."""
     if not isinstance(x, Tensor):
         [x] = OP.tensors(x)
@@ -39,7 +39,7 @@ def acosh(x: Tensor) -> Tensor:
     return out
 
 
-def acosh_(x: Tensor) -> Tensor:
+def acosh_(x: Tensor, *, name: str | None = None) -> Tensor:
     """`acosh`, in place. The result is written into `x`."""
     return rt.run_in_place(OP, x)
 

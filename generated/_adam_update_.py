@@ -37,6 +37,8 @@ def _adam_update_(
     beta1: float = 0.9,
     beta2: float = 0.999,
     epsilon: float = 1e-08,
+    *,
+    name: str | None = None
 ) -> tuple[Tensor, Tensor, Tensor, Tensor | None]:
     (
         param,
@@ -184,6 +186,8 @@ def adam_update_(
     beta1: float = 0.9,
     beta2: float = 0.999,
     epsilon: float = 1e-08,
+    *,
+    name: str | None = None
 ) -> tuple[Tensor, Tensor, Tensor, Tensor | None]:
     """Adam's step after `steps` earlier ones; AdamW with decay, AMSGrad with moment2_max. The result is written into `param` and `moment1` and `moment2` and `moment2_max`."""
     return rt.run_in_place(

@@ -16,7 +16,7 @@ OP = rt.Op(
 
 
 @OP.defines
-def add(x: rt.Operand, y: rt.Operand) -> Tensor:
+def add(x: rt.Operand, y: rt.Operand, *, name: str | None = None) -> Tensor:
     """The sum of x and y."""
     if not isinstance(x, Tensor) or not isinstance(y, Tensor):
         x, y = OP.tensors(x, y)
@@ -40,7 +40,7 @@ def add(x: rt.Operand, y: rt.Operand) -> Tensor:
     return out
 
 
-def add_(x: rt.Operand, y: rt.Operand) -> Tensor:
+def add_(x: rt.Operand, y: rt.Operand, *, name: str | None = None) -> Tensor:
     """`add`, in place. The result is written into `x`."""
     return rt.run_in_place(OP, x, y)
 

@@ -17,7 +17,7 @@ OP = rt.Op(
 
 
 @OP.defines
-def add_n(inputs: Sequence[Tensor]) -> Tensor:
+def add_n(inputs: Sequence[Tensor], *, name: str | None = None) -> Tensor:
     """The sum of a list of tensors of one shape."""
     [inputs] = OP.tensors(inputs)
     state = current_state()

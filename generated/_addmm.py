@@ -29,7 +29,13 @@ def _addmm_formula(input: Any, x: Any, y: Any, beta: Any, alpha: Any) -> Any:
 
 @OP.defines
 def addmm(
-    input: rt.Operand, x: rt.Operand, y: rt.Operand, beta: float = 1.0, alpha: float = 1.0
+    input: rt.Operand,
+    x: rt.Operand,
+    y: rt.Operand,
+    beta: float = 1.0,
+    alpha: float = 1.0,
+    *,
+    name: str | None = None
 ) -> Tensor:
     """beta * input + alpha * (x @ y), for matrices x and y."""
     if not isinstance(input, Tensor) or not isinstance(x, Tensor) or not isinstance(y, Tensor):
@@ -63,7 +69,13 @@ def addmm(
 
 
 def addmm_(
-    input: rt.Operand, x: rt.Operand, y: rt.Operand, beta: float = 1.0, alpha: float = 1.0
+    input: rt.Operand,
+    x: rt.Operand,
+    y: rt.Operand,
+    beta: float = 1.0,
+    alpha: float = 1.0,
+    *,
+    name: str | None = None
 ) -> Tensor:
     """`addmm`, in place. The result is written into `input`."""
     return rt.run_in_place(OP, input, x, y, beta, alpha)

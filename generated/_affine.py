@@ -15,7 +15,9 @@ OP = rt.Op(
 
 
 @OP.defines
-def affine(x: rt.Operand, weight: rt.Operand, bias: rt.Operand) -> Tensor:
+def affine(
+    x: rt.Operand, weight: rt.Operand, bias: rt.Operand, *, name: str | None = None
+) -> Tensor:
     """x @ weight + bias, without an array for the product alone."""
     if not isinstance(x, Tensor) or not isinstance(weight, Tensor) or not isinstance(bias, Tensor):
         x, weight, bias = OP.tensors(x, weight, bias)

@@ -12,7 +12,7 @@ OP = rt.Op(
 
 
 @OP.defines
-def all(x: Tensor, axis: rt.Ints = (), keepdim: bool = False) -> Tensor:
+def all(x: Tensor, axis: rt.Ints = (), keepdim: bool = False, *, name: str | None = None) -> Tensor:
     """Whether every element is nonzero, over some axes or over all."""
     if not isinstance(x, Tensor):
         [x] = OP.tensors(x)

@@ -18,7 +18,9 @@ def _amax_formula(x: Any, axis: Any, keepdim: Any) -> Any:
 
 
 @OP.defines
-def amax(x: Tensor, axis: rt.Ints = (), keepdim: bool = False) -> Tensor:
+def amax(
+    x: Tensor, axis: rt.Ints = (), keepdim: bool = False, *, name: str | None = None
+) -> Tensor:
     """The same as max."""
     if not isinstance(x, Tensor):
         [x] = OP.tensors(x)

@@ -18,7 +18,9 @@ def _amin_formula(x: Any, axis: Any, keepdim: Any) -> Any:
 
 
 @OP.defines
-def amin(x: Tensor, axis: rt.Ints = (), keepdim: bool = False) -> Tensor:
+def amin(
+    x: Tensor, axis: rt.Ints = (), keepdim: bool = False, *, name: str | None = None
+) -> Tensor:
     """The same as min."""
     if not isinstance(x, Tensor):
         [x] = OP.tensors(x)

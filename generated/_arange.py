@@ -14,7 +14,13 @@ OP = rt.Op(
 
 @OP.defines
 def arange(
-    start: Tensor, end: Tensor, step: Tensor, dtype: rt.DTypeLike, place: str | None = "cpu"
+    start: Tensor,
+    end: Tensor,
+    step: Tensor,
+    dtype: rt.DTypeLike,
+    place: str | None = "cpu",
+    *,
+    name: str | None = None
 ) -> Tensor:
     """The numbers from start up to end, which is left out, in equal steps."""
     if not isinstance(start, Tensor) or not isinstance(end, Tensor) or not isinstance(step, Tensor):

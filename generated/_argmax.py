@@ -30,6 +30,8 @@ def argmax(
     keepdims: bool = False,
     flatten: bool = False,
     dtype: rt.DTypeLike = "int64",
+    *,
+    name: str | None = None
 ) -> Tensor:
     """The index of the first largest element, or of the first NaN, along an axis."""
     x, axis, keepdims, flatten, dtype = OP.checked(x, axis, keepdims, flatten, dtype)

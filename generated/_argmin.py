@@ -30,6 +30,8 @@ def argmin(
     keepdims: bool = False,
     flatten: bool = False,
     dtype: rt.DTypeLike = "int64",
+    *,
+    name: str | None = None
 ) -> Tensor:
     """The index of the first smallest element, or of the first NaN, along an axis."""
     x, axis, keepdims, flatten, dtype = OP.checked(x, axis, keepdims, flatten, dtype)

@@ -14,7 +14,12 @@ OP = rt.Op(
 
 @OP.defines
 def argsort(
-    x: Tensor, axis: int = -1, descending: bool = False, stable: bool = False
+    x: Tensor,
+    axis: int = -1,
+    descending: bool = False,
+    stable: bool = False,
+    *,
+    name: str | None = None
 ) -> tuple[Tensor, Tensor]:
     """x sorted along axis, and where each element came from."""
     if not isinstance(x, Tensor):

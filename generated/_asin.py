@@ -16,7 +16,7 @@ OP = rt.Op(
 
 
 @OP.defines
-def asin(x: Tensor) -> Tensor:
+def asin(x: Tensor, *, name: str | None = None) -> Tensor:
     """The inverse sine."""
     if not isinstance(x, Tensor):
         [x] = OP.tensors(x)
@@ -40,7 +40,7 @@ def asin(x: Tensor) -> Tensor:
     return out
 
 
-def asin_(x: Tensor) -> Tensor:
+def asin_(x: Tensor, *, name: str | None = None) -> Tensor:
     """`asin`, in place. The result is written into `x`."""
     return rt.run_in_place(OP, x)
 

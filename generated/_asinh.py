@@ -15,7 +15,7 @@ OP = rt.Op(
 
 
 @OP.defines
-def asinh(x: Tensor) -> Tensor:
+def asinh(x: Tensor, *, name: str | None = None) -> Tensor:
     """The inverse hyperbolic sine."""
     if not isinstance(x, Tensor):
         [x] = OP.tensors(x)
@@ -39,7 +39,7 @@ def asinh(x: Tensor) -> Tensor:
     return out
 
 
-def asinh_(x: Tensor) -> Tensor:
+def asinh_(x: Tensor, *, name: str | None = None) -> Tensor:
     """`asinh`, in place. The result is written into `x`."""
     return rt.run_in_place(OP, x)
 

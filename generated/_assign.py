@@ -15,7 +15,7 @@ OP = rt.Op(
 
 
 @OP.defines
-def assign(x: Tensor) -> Tensor:
+def assign(x: Tensor, *, name: str | None = None) -> Tensor:
     """A copy of x."""
     if not isinstance(x, Tensor):
         [x] = OP.tensors(x)
@@ -38,7 +38,7 @@ def assign(x: Tensor) -> Tensor:
     return out
 
 
-def assign_(x: Tensor) -> Tensor:
+def assign_(x: Tensor, *, name: str | None = None) -> Tensor:
     """`assign`, in place. The result is written into `x`."""
     return rt.run_in_place(OP, x)
 

@@ -16,7 +16,7 @@ OP = rt.Op(
 
 
 @OP.defines
-def atan(x: Tensor) -> Tensor:
+def atan(x: Tensor, *, name: str | None = None) -> Tensor:
     """The inverse tangent."""
     if not isinstance(x, Tensor):
         [x] = OP.tensors(x)
@@ -40,7 +40,7 @@ def atan(x: Tensor) -> Tensor:
     return out
 
 
-def atan_(x: Tensor) -> Tensor:
+def atan_(x: Tensor, *, name: str | None = None) -> Tensor:
     """`atan`, in place. The result is written into `x`."""
     return rt.run_in_place(OP, x)
 

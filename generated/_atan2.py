@@ -15,7 +15,7 @@ OP = rt.Op(
 
 
 @OP.defines
-def atan2(x: rt.Operand, y: rt.Operand) -> Tensor:
+def atan2(x: rt.Operand, y: rt.Operand, *, name: str | None = None) -> Tensor:
     """The angle of the point whose ordinate is x and whose abscissa is y."""
     if not isinstance(x, Tensor) or not isinstance(y, Tensor):
         x, y = OP.tensors(x, y)

@@ -16,7 +16,7 @@ OP = rt.Op(
 
 
 @OP.defines
-def atanh(x: Tensor) -> Tensor:
+def atanh(x: Tensor, *, name: str | None = None) -> Tensor:
     """The inverse hyperbolic tangent."""
     if not isinstance(x, Tensor):
         [x] = OP.tensors(x)
@@ -40,7 +40,7 @@ def atanh(x: Tensor) -> Tensor:
     return out
 
 
-def atanh_(x: Tensor) -> Tensor:
+def atanh_(x: Tensor, *, name: str | None = None) -> Tensor:
     """`atanh`, in place. The result is written into `x`."""
     return rt.run_in_place(OP, x)
 

@@ -74,6 +74,8 @@ def batch_norm(
     data_format: str,
     use_global_stats: bool,
     trainable_statistics: bool,
+    *,
+    name: str | None = None,
 ) -> tuple[Tensor, Tensor, Tensor, Tensor, Tensor, Tensor | None]:
     """x normalized over the whole batch for each channel, and the new running statistics."""
     (

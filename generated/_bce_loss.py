@@ -17,7 +17,7 @@ accumulator = OP.bind("accumulator")
 
 
 @OP.defines
-def bce_loss(input: rt.Operand, label: rt.Operand) -> Tensor:
+def bce_loss(input: rt.Operand, label: rt.Operand, *, name: str | None = None) -> Tensor:
     """The binary cross entropy of probabilities, with logarithms no lower than -100."""
     if not isinstance(input, Tensor) or not isinstance(label, Tensor):
         input, label = OP.tensors(input, label)
@@ -41,7 +41,7 @@ def bce_loss(input: rt.Operand, label: rt.Operand) -> Tensor:
     return out
 
 
-def bce_loss_(input: rt.Operand, label: rt.Operand) -> Tensor:
+def bce_loss_(input: rt.Operand, label: rt.Operand, *, name: str | None = None) -> Tensor:
     """`bce_loss`, in place. The result is written into `input`."""
     return rt.run_in_place(OP, input, label)
 

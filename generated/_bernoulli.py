@@ -12,7 +12,7 @@ OP = rt.Op(
 
 
 @OP.defines
-def bernoulli(x: Tensor) -> Tensor:
+def bernoulli(x: Tensor, *, name: str | None = None) -> Tensor:
     """Ones with the probabilities in x, and zeros otherwise."""
     if not isinstance(x, Tensor):
         [x] = OP.tensors(x)

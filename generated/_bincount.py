@@ -13,7 +13,9 @@ OP = rt.Op(
 
 
 @OP.defines
-def bincount(x: Tensor, weights: Tensor | None = None, minlength: rt.Scalar = 0) -> Tensor:
+def bincount(
+    x: Tensor, weights: Tensor | None = None, minlength: rt.Scalar = 0, *, name: str | None = None
+) -> Tensor:
     """How often each integer from 0 up occurs in x, or the sum of its weights."""
     x, weights = OP.tensors(x, weights)
     if type(minlength) is not float:

@@ -13,7 +13,7 @@ OP = rt.Op(
 
 
 @OP.defines
-def bitwise_not(x: Tensor) -> Tensor:
+def bitwise_not(x: Tensor, *, name: str | None = None) -> Tensor:
     """The bitwise complement of integers or bools."""
     if not isinstance(x, Tensor):
         [x] = OP.tensors(x)
@@ -33,6 +33,6 @@ def bitwise_not(x: Tensor) -> Tensor:
     return out
 
 
-def bitwise_not_(x: Tensor) -> Tensor:
+def bitwise_not_(x: Tensor, *, name: str | None = None) -> Tensor:
     """`bitwise_not`, in place. The result is written into `x`."""
     return rt.run_in_place(OP, x)

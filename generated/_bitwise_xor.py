@@ -14,7 +14,7 @@ OP = rt.Op(
 
 
 @OP.defines
-def bitwise_xor(x: rt.Operand, y: rt.Operand) -> Tensor:
+def bitwise_xor(x: rt.Operand, y: rt.Operand, *, name: str | None = None) -> Tensor:
     """The bitwise XOR of integers or bools."""
     if not isinstance(x, Tensor) or not isinstance(y, Tensor):
         x, y = OP.tensors(x, y)
@@ -34,6 +34,6 @@ def bitwise_xor(x: rt.Operand, y: rt.Operand) -> Tensor:
     return out
 
 
-def bitwise_xor_(x: rt.Operand, y: rt.Operand) -> Tensor:
+def bitwise_xor_(x: rt.Operand, y: rt.Operand, *, name: str | None = None) -> Tensor:
     """`bitwise_xor`, in place. The result is written into `x`."""
     return rt.run_in_place(OP, x, y)

@@ -15,7 +15,7 @@ OP = rt.Op(
 
 
 @OP.defines
-def bmm(x: rt.Operand, y: rt.Operand) -> Tensor:
+def bmm(x: rt.Operand, y: rt.Operand, *, name: str | None = None) -> Tensor:
     """The products of two equally long stacks of matrices."""
     if not isinstance(x, Tensor) or not isinstance(y, Tensor):
         x, y = OP.tensors(x, y)

@@ -16,7 +16,7 @@ OP = rt.Op(
 
 
 @OP.defines
-def broadcast_tensors(input: Sequence[Tensor]) -> list[Tensor]:
+def broadcast_tensors(input: Sequence[Tensor], *, name: str | None = None) -> list[Tensor]:
     """Each tensor, expanded to the shape that they all broadcast to."""
     [input] = OP.tensors(input)
     state = current_state()

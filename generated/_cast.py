@@ -15,7 +15,7 @@ OP = rt.Op(
 
 
 @OP.defines
-def cast(x: Tensor, dtype: rt.DTypeLike) -> Tensor:
+def cast(x: Tensor, dtype: rt.DTypeLike, *, name: str | None = None) -> Tensor:
     """A copy of x in another dtype."""
     if not isinstance(x, Tensor):
         [x] = OP.tensors(x)
@@ -41,7 +41,7 @@ def cast(x: Tensor, dtype: rt.DTypeLike) -> Tensor:
     return out
 
 
-def cast_(x: Tensor, dtype: rt.DTypeLike) -> Tensor:
+def cast_(x: Tensor, dtype: rt.DTypeLike, *, name: str | None = None) -> Tensor:
     """`cast`, in place. The result is written into `x`."""
     return rt.run_in_place(OP, x, dtype)
 

@@ -14,7 +14,7 @@ OP = rt.Op(
 
 
 @OP.defines
-def ceil(x: Tensor) -> Tensor:
+def ceil(x: Tensor, *, name: str | None = None) -> Tensor:
     """Each element rounded up."""
     if not isinstance(x, Tensor):
         [x] = OP.tensors(x)
@@ -37,7 +37,7 @@ def ceil(x: Tensor) -> Tensor:
     return out
 
 
-def ceil_(x: Tensor) -> Tensor:
+def ceil_(x: Tensor, *, name: str | None = None) -> Tensor:
     """`ceil`, in place. The result is written into `x`."""
     return rt.run_in_place(OP, x)
 

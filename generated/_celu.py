@@ -14,7 +14,7 @@ OP = rt.Op(
 
 
 @OP.defines
-def celu(x: Tensor, alpha: float = 1.0) -> Tensor:
+def celu(x: Tensor, alpha: float = 1.0, *, name: str | None = None) -> Tensor:
     """x where it is positive, and alpha * (exp(x / alpha) - 1) elsewhere."""
     if not isinstance(x, Tensor):
         [x] = OP.tensors(x)

@@ -15,7 +15,7 @@ last_two_swapped = OP.bind("last_two_swapped")
 
 
 @OP.defines
-def cholesky(x: Tensor, upper: bool = False) -> Tensor:
+def cholesky(x: Tensor, upper: bool = False, *, name: str | None = None) -> Tensor:
     """The triangular factor of each positive definite matrix, read from the same triangle."""
     if not isinstance(x, Tensor):
         [x] = OP.tensors(x)

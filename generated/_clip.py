@@ -15,7 +15,7 @@ OP = rt.Op(
 
 
 @OP.defines
-def clip(x: Tensor, min: rt.Scalar, max: rt.Scalar) -> Tensor:
+def clip(x: Tensor, min: rt.Scalar, max: rt.Scalar, *, name: str | None = None) -> Tensor:
     """Each element limited to the range from min to max."""
     if not isinstance(x, Tensor):
         [x] = OP.tensors(x)
@@ -43,7 +43,7 @@ def clip(x: Tensor, min: rt.Scalar, max: rt.Scalar) -> Tensor:
     return out
 
 
-def clip_(x: Tensor, min: rt.Scalar, max: rt.Scalar) -> Tensor:
+def clip_(x: Tensor, min: rt.Scalar, max: rt.Scalar, *, name: str | None = None) -> Tensor:
     """`clip`, in place. The result is written into `x`."""
     return rt.run_in_place(OP, x, min, max)
 

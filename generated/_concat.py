@@ -17,7 +17,7 @@ OP = rt.Op(
 
 
 @OP.defines
-def concat(x: Sequence[Tensor], axis: rt.Scalar = 0) -> Tensor:
+def concat(x: Sequence[Tensor], axis: rt.Scalar = 0, *, name: str | None = None) -> Tensor:
     """The tensors joined along an existing axis."""
     [x] = OP.tensors(x)
     if type(axis) is not float:

@@ -14,7 +14,7 @@ OP = rt.Op(
 
 
 @OP.defines
-def conj(x: Tensor) -> Tensor:
+def conj(x: Tensor, *, name: str | None = None) -> Tensor:
     """The complex conjugate."""
     if not isinstance(x, Tensor):
         [x] = OP.tensors(x)

@@ -27,6 +27,8 @@ def conv2d(
     dilations: rt.Ints = (1, 1),
     groups: int = 1,
     data_format: str = "NCHW",
+    *,
+    name: str | None = None
 ) -> Tensor:
     """The cross-correlation of images with a filter of [out, in / groups, height, width]."""
     input, filter, strides, paddings, padding_algorithm, dilations, groups, data_format = (

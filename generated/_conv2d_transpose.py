@@ -31,6 +31,8 @@ def conv2d_transpose(
     groups: int = 1,
     dilations: rt.Ints = (1, 1),
     data_format: str = "NCHW",
+    *,
+    name: str | None = None
 ) -> Tensor:
     """The transpose of conv2d, with a filter of [in, out / groups, height, width]."""
     (

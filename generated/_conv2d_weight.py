@@ -27,6 +27,8 @@ def conv2d_weight(
     dilations: rt.Ints = (1, 1),
     groups: int = 1,
     data_format: str = "NCHW",
+    *,
+    name: str | None = None
 ) -> Tensor:
     """The gradient of conv2d's filter from that of its result; filter gives only a shape."""
     input, filter, response, strides, paddings, dilations, groups, data_format = OP.checked(

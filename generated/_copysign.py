@@ -17,7 +17,7 @@ OP = rt.Op(
 
 
 @OP.defines
-def copysign(x: rt.Operand, y: rt.Operand) -> Tensor:
+def copysign(x: rt.Operand, y: rt.Operand, *, name: str | None = None) -> Tensor:
     """The magnitude of x with the sign of y."""
     if not isinstance(x, Tensor) or not isinstance(y, Tensor):
         x, y = OP.tensors(x, y)
@@ -45,7 +45,7 @@ def copysign(x: rt.Operand, y: rt.Operand) -> Tensor:
     return out
 
 
-def copysign_(x: rt.Operand, y: rt.Operand) -> Tensor:
+def copysign_(x: rt.Operand, y: rt.Operand, *, name: str | None = None) -> Tensor:
     """`copysign`, in place. The result is written into `x`."""
     return rt.run_in_place(OP, x, y)
 

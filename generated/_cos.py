@@ -16,7 +16,7 @@ OP = rt.Op(
 
 
 @OP.defines
-def cos(x: Tensor) -> Tensor:
+def cos(x: Tensor, *, name: str | None = None) -> Tensor:
     """The cosine."""
     if not isinstance(x, Tensor):
         [x] = OP.tensors(x)
@@ -40,7 +40,7 @@ def cos(x: Tensor) -> Tensor:
     return out
 
 
-def cos_(x: Tensor) -> Tensor:
+def cos_(x: Tensor, *, name: str | None = None) -> Tensor:
     """`cos`, in place. The result is written into `x`."""
     return rt.run_in_place(OP, x)
 

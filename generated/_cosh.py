@@ -16,7 +16,7 @@ OP = rt.Op(
 
 
 @OP.defines
-def cosh(x: Tensor) -> Tensor:
+def cosh(x: Tensor, *, name: str | None = None) -> Tensor:
     """The hyperbolic cosine."""
     if not isinstance(x, Tensor):
         [x] = OP.tensors(x)
@@ -40,7 +40,7 @@ def cosh(x: Tensor) -> Tensor:
     return out
 
 
-def cosh_(x: Tensor) -> Tensor:
+def cosh_(x: Tensor, *, name: str | None = None) -> Tensor:
     """`cosh`, in place. The result is written into `x`."""
     return rt.run_in_place(OP, x)
 

@@ -15,7 +15,7 @@ OP = rt.Op(
 
 
 @OP.defines
-def cross(x: rt.Operand, y: rt.Operand, axis: int = 9) -> Tensor:
+def cross(x: rt.Operand, y: rt.Operand, axis: int = 9, *, name: str | None = None) -> Tensor:
     """The cross product along axis, which by default is the first dim of size 3."""
     if not isinstance(x, Tensor) or not isinstance(y, Tensor):
         x, y = OP.tensors(x, y)

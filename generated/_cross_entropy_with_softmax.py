@@ -56,6 +56,8 @@ def cross_entropy_with_softmax(
     numeric_stable_mode: bool = True,
     ignore_index: int = -100,
     axis: int = -1,
+    *,
+    name: str | None = None
 ) -> tuple[Tensor, Tensor]:
     """The softmax, and its cross entropy against labels, which count as constants."""
     input, label, soft_label, use_softmax, numeric_stable_mode, ignore_index, axis = OP.checked(
@@ -111,6 +113,8 @@ def cross_entropy_with_softmax_(
     numeric_stable_mode: bool = True,
     ignore_index: int = -100,
     axis: int = -1,
+    *,
+    name: str | None = None
 ) -> tuple[Tensor, Tensor]:
     """`cross_entropy_with_softmax`, in place. The result is written into `input`."""
     return rt.run_in_place(

@@ -13,7 +13,9 @@ OP = rt.Op(
 
 
 @OP.defines
-def cummin(x: Tensor, axis: int = -1, dtype: rt.DTypeLike = "int64") -> tuple[Tensor, Tensor]:
+def cummin(
+    x: Tensor, axis: int = -1, dtype: rt.DTypeLike = "int64", *, name: str | None = None
+) -> tuple[Tensor, Tensor]:
     """The running minimum along axis, and the last position that holds it."""
     if not isinstance(x, Tensor):
         [x] = OP.tensors(x)

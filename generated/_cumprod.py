@@ -16,7 +16,9 @@ OP = rt.Op(
 
 
 @OP.defines
-def cumprod(x: Tensor, dim: int, exclusive: bool = False, reverse: bool = False) -> Tensor:
+def cumprod(
+    x: Tensor, dim: int, exclusive: bool = False, reverse: bool = False, *, name: str | None = None
+) -> Tensor:
     """The running product along dim."""
     if not isinstance(x, Tensor):
         [x] = OP.tensors(x)
@@ -45,7 +47,9 @@ def cumprod(x: Tensor, dim: int, exclusive: bool = False, reverse: bool = False)
     return out
 
 
-def cumprod_(x: Tensor, dim: int, exclusive: bool = False, reverse: bool = False) -> Tensor:
+def cumprod_(
+    x: Tensor, dim: int, exclusive: bool = False, reverse: bool = False, *, name: str | None = None
+) -> Tensor:
     """`cumprod`, in place. The result is written into `x`."""
     return rt.run_in_place(OP, x, dim, exclusive, reverse)
 

@@ -21,6 +21,8 @@ def cumsum(
     flatten: bool = False,
     exclusive: bool = False,
     reverse: bool = False,
+    *,
+    name: str | None = None
 ) -> Tensor:
     """The running sum along axis, or along the flattened tensor."""
     x, axis, flatten, exclusive, reverse = OP.checked(x, axis, flatten, exclusive, reverse)
@@ -51,6 +53,8 @@ def cumsum_(
     flatten: bool = False,
     exclusive: bool = False,
     reverse: bool = False,
+    *,
+    name: str | None = None
 ) -> Tensor:
     """`cumsum`, in place. The result is written into `x`."""
     return rt.run_in_place(OP, x, axis, flatten, exclusive, reverse)

@@ -15,7 +15,7 @@ last_two_swapped = OP.bind("last_two_swapped")
 
 
 @OP.defines
-def det(x: Tensor) -> Tensor:
+def det(x: Tensor, *, name: str | None = None) -> Tensor:
     """The determinant of each matrix."""
     if not isinstance(x, Tensor):
         [x] = OP.tensors(x)

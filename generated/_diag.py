@@ -12,7 +12,9 @@ OP = rt.Op(
 
 
 @OP.defines
-def diag(x: Tensor, offset: int = 0, padding_value: float = 0.0) -> Tensor:
+def diag(
+    x: Tensor, offset: int = 0, padding_value: float = 0.0, *, name: str | None = None
+) -> Tensor:
     """A diagonal of a matrix, or the matrix that has a vector on that diagonal."""
     if not isinstance(x, Tensor):
         [x] = OP.tensors(x)

@@ -14,7 +14,9 @@ OP = rt.Op(
 
 
 @OP.defines
-def diag_embed(input: Tensor, offset: int = 0, dim1: int = -2, dim2: int = -1) -> Tensor:
+def diag_embed(
+    input: Tensor, offset: int = 0, dim1: int = -2, dim2: int = -1, *, name: str | None = None
+) -> Tensor:
     """Matrices in dims dim1 and dim2 that have the last dim of input on a diagonal."""
     if not isinstance(input, Tensor):
         [input] = OP.tensors(input)

@@ -14,7 +14,9 @@ OP = rt.Op(
 
 
 @OP.defines
-def diagonal(x: Tensor, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Tensor:
+def diagonal(
+    x: Tensor, offset: int = 0, axis1: int = 0, axis2: int = 1, *, name: str | None = None
+) -> Tensor:
     """A diagonal of the matrices in dims axis1 and axis2, as a new last dim."""
     if not isinstance(x, Tensor):
         [x] = OP.tensors(x)

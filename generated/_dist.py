@@ -24,7 +24,7 @@ def _dist_formula(x: Any, y: Any, p: Any) -> Any:
 
 
 @OP.defines
-def dist(x: rt.Operand, y: rt.Operand, p: float = 2.0) -> Tensor:
+def dist(x: rt.Operand, y: rt.Operand, p: float = 2.0, *, name: str | None = None) -> Tensor:
     """The p-norm of x - y, over all its elements."""
     if not isinstance(x, Tensor) or not isinstance(y, Tensor):
         x, y = OP.tensors(x, y)

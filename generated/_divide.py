@@ -18,7 +18,7 @@ OP = rt.Op(
 
 
 @OP.defines
-def divide(x: rt.Operand, y: rt.Operand) -> Tensor:
+def divide(x: rt.Operand, y: rt.Operand, *, name: str | None = None) -> Tensor:
     """The true quotient of x and y."""
     if not isinstance(x, Tensor) or not isinstance(y, Tensor):
         x, y = OP.tensors(x, y)
@@ -42,7 +42,7 @@ def divide(x: rt.Operand, y: rt.Operand) -> Tensor:
     return out
 
 
-def divide_(x: rt.Operand, y: rt.Operand) -> Tensor:
+def divide_(x: rt.Operand, y: rt.Operand, *, name: str | None = None) -> Tensor:
     """`divide`, in place. The result is written into `x`."""
     return rt.run_in_place(OP, x, y)
 

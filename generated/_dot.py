@@ -15,7 +15,7 @@ OP = rt.Op(
 
 
 @OP.defines
-def dot(x: rt.Operand, y: rt.Operand) -> Tensor:
+def dot(x: rt.Operand, y: rt.Operand, *, name: str | None = None) -> Tensor:
     """The dot product of two vectors, or of the matching rows of two matrices."""
     if not isinstance(x, Tensor) or not isinstance(y, Tensor):
         x, y = OP.tensors(x, y)

@@ -25,6 +25,8 @@ def _dropout(
     mode: str,
     seed: int,
     fix_seed: bool,
+    *,
+    name: str | None = None
 ) -> tuple[Tensor, Tensor]:
     x, seed_tensor, p, is_test, mode, seed, fix_seed = OP.checked(
         x, seed_tensor, p, is_test, mode, seed, fix_seed
@@ -58,6 +60,8 @@ def dropout(
     mode: str,
     seed: int,
     fix_seed: bool,
+    *,
+    name: str | None = None
 ) -> Tensor:
     """x with each element zeroed with probability p, and scaled to keep its expectation."""
     out, _ = _dropout(x, seed_tensor, p, is_test, mode, seed, fix_seed)

@@ -17,7 +17,7 @@ einsum_adjoints = OP.bind("einsum_adjoints")
 
 
 @OP.defines
-def einsum(x: Sequence[Tensor], equation: str) -> Tensor:
+def einsum(x: Sequence[Tensor], equation: str, *, name: str | None = None) -> Tensor:
     """The sum of products of the operands that an equation such as \"ij,jk->ik\" describes."""
     [x] = OP.tensors(x)
     if type(equation) is not str:

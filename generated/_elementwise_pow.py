@@ -14,7 +14,7 @@ OP = rt.Op(
 
 
 @OP.defines
-def elementwise_pow(x: rt.Operand, y: rt.Operand) -> Tensor:
+def elementwise_pow(x: rt.Operand, y: rt.Operand, *, name: str | None = None) -> Tensor:
     """Each element of x to the power of the matching element of y."""
     if not isinstance(x, Tensor) or not isinstance(y, Tensor):
         x, y = OP.tensors(x, y)

@@ -17,7 +17,7 @@ OP = rt.Op(
 
 
 @OP.defines
-def elu(x: Tensor, alpha: float = 1.0) -> Tensor:
+def elu(x: Tensor, alpha: float = 1.0, *, name: str | None = None) -> Tensor:
     """x where it is positive, and alpha * (exp(x) - 1) elsewhere."""
     if not isinstance(x, Tensor):
         [x] = OP.tensors(x)
@@ -44,7 +44,7 @@ def elu(x: Tensor, alpha: float = 1.0) -> Tensor:
     return out
 
 
-def elu_(x: Tensor, alpha: float = 1.0) -> Tensor:
+def elu_(x: Tensor, alpha: float = 1.0, *, name: str | None = None) -> Tensor:
     """`elu`, in place. The result is written into `x`."""
     return rt.run_in_place(OP, x, alpha)
 

@@ -16,7 +16,14 @@ OP = rt.Op(
 
 
 @OP.defines
-def embedding(x: Tensor, weight: Tensor, padding_idx: int = -1, sparse: bool = False) -> Tensor:
+def embedding(
+    x: Tensor,
+    weight: Tensor,
+    padding_idx: int = -1,
+    sparse: bool = False,
+    *,
+    name: str | None = None
+) -> Tensor:
     """The rows of weight that x names, with zeros for padding_idx."""
     if not isinstance(x, Tensor) or not isinstance(weight, Tensor):
         x, weight = OP.tensors(x, weight)

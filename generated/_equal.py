@@ -14,7 +14,7 @@ OP = rt.Op(
 
 
 @OP.defines
-def equal(x: rt.Operand, y: rt.Operand) -> Tensor:
+def equal(x: rt.Operand, y: rt.Operand, *, name: str | None = None) -> Tensor:
     """Whether each element of x is equal to that of y."""
     if not isinstance(x, Tensor) or not isinstance(y, Tensor):
         x, y = OP.tensors(x, y)
@@ -34,6 +34,6 @@ def equal(x: rt.Operand, y: rt.Operand) -> Tensor:
     return out
 
 
-def equal_(x: rt.Operand, y: rt.Operand) -> Tensor:
+def equal_(x: rt.Operand, y: rt.Operand, *, name: str | None = None) -> Tensor:
     """`equal`, in place. The result is written into `x`."""
     return rt.run_in_place(OP, x, y)

@@ -13,7 +13,7 @@ OP = rt.Op(
 
 
 @OP.defines
-def equal_all(x: rt.Operand, y: rt.Operand) -> Tensor:
+def equal_all(x: rt.Operand, y: rt.Operand, *, name: str | None = None) -> Tensor:
     """Whether x and y have the same shape and the same elements."""
     if not isinstance(x, Tensor) or not isinstance(y, Tensor):
         x, y = OP.tensors(x, y)

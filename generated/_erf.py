@@ -16,7 +16,7 @@ OP = rt.Op(
 
 
 @OP.defines
-def erf(x: Tensor) -> Tensor:
+def erf(x: Tensor, *, name: str | None = None) -> Tensor:
     """The error function."""
     if not isinstance(x, Tensor):
         [x] = OP.tensors(x)
@@ -40,7 +40,7 @@ def erf(x: Tensor) -> Tensor:
     return out
 
 
-def erf_(x: Tensor) -> Tensor:
+def erf_(x: Tensor, *, name: str | None = None) -> Tensor:
     """`erf`, in place. The result is written into `x`."""
     return rt.run_in_place(OP, x)
 

@@ -15,7 +15,7 @@ OP = rt.Op(
 
 
 @OP.defines
-def exp(x: Tensor) -> Tensor:
+def exp(x: Tensor, *, name: str | None = None) -> Tensor:
     """The exponential."""
     if not isinstance(x, Tensor):
         [x] = OP.tensors(x)
@@ -39,7 +39,7 @@ def exp(x: Tensor) -> Tensor:
     return out
 
 
-def exp_(x: Tensor) -> Tensor:
+def exp_(x: Tensor, *, name: str | None = None) -> Tensor:
     """`exp`, in place. The result is written into `x`."""
     return rt.run_in_place(OP, x)
 

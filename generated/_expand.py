@@ -15,7 +15,7 @@ OP = rt.Op(
 
 
 @OP.defines
-def expand(x: Tensor, shape: rt.Ints = ()) -> Tensor:
+def expand(x: Tensor, shape: rt.Ints = (), *, name: str | None = None) -> Tensor:
     """x broadcast to a shape, where -1 keeps a dim."""
     if not isinstance(x, Tensor):
         [x] = OP.tensors(x)

@@ -17,7 +17,9 @@ OP = rt.Op(
 
 
 @OP.defines
-def expand_as(x: Tensor, y: Tensor | None = None, target_shape: rt.Ints = ()) -> Tensor:
+def expand_as(
+    x: Tensor, y: Tensor | None = None, target_shape: rt.Ints = (), *, name: str | None = None
+) -> Tensor:
     """x broadcast to the shape of y, or without y to target_shape."""
     x, y = OP.tensors(x, y)
     if type(target_shape) is not tuple or target_shape:

@@ -16,7 +16,7 @@ OP = rt.Op(
 
 
 @OP.defines
-def expm1(x: Tensor) -> Tensor:
+def expm1(x: Tensor, *, name: str | None = None) -> Tensor:
     """exp(x) - 1, accurate near zero."""
     if not isinstance(x, Tensor):
         [x] = OP.tensors(x)
@@ -40,7 +40,7 @@ def expm1(x: Tensor) -> Tensor:
     return out
 
 
-def expm1_(x: Tensor) -> Tensor:
+def expm1_(x: Tensor, *, name: str | None = None) -> Tensor:
     """`expm1`, in place. The result is written into `x`."""
     return rt.run_in_place(OP, x)
 

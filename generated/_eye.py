@@ -18,6 +18,8 @@ def eye(
     num_columns: rt.Scalar,
     dtype: rt.DTypeLike = "float32",
     place: str | None = "cpu",
+    *,
+    name: str | None = None
 ) -> Tensor:
     """A matrix with ones on its diagonal. With num_columns -1 it is square."""
     num_rows, num_columns, dtype, place = OP.checked(num_rows, num_columns, dtype, place)

@@ -16,7 +16,7 @@ OP = rt.Op(
 
 
 @OP.defines
-def fill(x: Tensor, value: rt.Scalar = 0) -> Tensor:
+def fill(x: Tensor, value: rt.Scalar = 0, *, name: str | None = None) -> Tensor:
     """x with every element replaced by one value."""
     if not isinstance(x, Tensor):
         [x] = OP.tensors(x)
@@ -41,7 +41,7 @@ def fill(x: Tensor, value: rt.Scalar = 0) -> Tensor:
     return out
 
 
-def fill_(x: Tensor, value: rt.Scalar = 0) -> Tensor:
+def fill_(x: Tensor, value: rt.Scalar = 0, *, name: str | None = None) -> Tensor:
     """`fill`, in place. The result is written into `x`."""
     return rt.run_in_place(OP, x, value)
 

@@ -16,7 +16,9 @@ OP = rt.Op(
 
 
 @OP.defines
-def flatten(x: Tensor, start_axis: int = 1, stop_axis: int = 1) -> Tensor:
+def flatten(
+    x: Tensor, start_axis: int = 1, stop_axis: int = 1, *, name: str | None = None
+) -> Tensor:
     """The dims from start_axis to stop_axis merged into one."""
     if not isinstance(x, Tensor):
         [x] = OP.tensors(x)
@@ -45,7 +47,9 @@ def flatten(x: Tensor, start_axis: int = 1, stop_axis: int = 1) -> Tensor:
     return out
 
 
-def flatten_(x: Tensor, start_axis: int = 1, stop_axis: int = 1) -> Tensor:
+def flatten_(
+    x: Tensor, start_axis: int = 1, stop_axis: int = 1, *, name: str | None = None
+) -> Tensor:
     """`flatten`, in place. The result is written into `x`."""
     return rt.run_in_place(OP, x, start_axis, stop_axis, global_shape="out")
 

@@ -14,7 +14,7 @@ OP = rt.Op(
 
 
 @OP.defines
-def flip(x: Tensor, axis: rt.Ints) -> Tensor:
+def flip(x: Tensor, axis: rt.Ints, *, name: str | None = None) -> Tensor:
     """x with the order of its elements reversed along some axes."""
     if not isinstance(x, Tensor):
         [x] = OP.tensors(x)

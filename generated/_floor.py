@@ -14,7 +14,7 @@ OP = rt.Op(
 
 
 @OP.defines
-def floor(x: Tensor) -> Tensor:
+def floor(x: Tensor, *, name: str | None = None) -> Tensor:
     """Each element rounded down."""
     if not isinstance(x, Tensor):
         [x] = OP.tensors(x)
@@ -37,7 +37,7 @@ def floor(x: Tensor) -> Tensor:
     return out
 
 
-def floor_(x: Tensor) -> Tensor:
+def floor_(x: Tensor, *, name: str | None = None) -> Tensor:
     """`floor`, in place. The result is written into `x`."""
     return rt.run_in_place(OP, x)
 

@@ -14,7 +14,7 @@ OP = rt.Op(
 
 
 @OP.defines
-def floor_divide(x: rt.Operand, y: rt.Operand) -> Tensor:
+def floor_divide(x: rt.Operand, y: rt.Operand, *, name: str | None = None) -> Tensor:
     """The quotient of x and y, rounded down."""
     if not isinstance(x, Tensor) or not isinstance(y, Tensor):
         x, y = OP.tensors(x, y)
@@ -34,6 +34,6 @@ def floor_divide(x: rt.Operand, y: rt.Operand) -> Tensor:
     return out
 
 
-def floor_divide_(x: rt.Operand, y: rt.Operand) -> Tensor:
+def floor_divide_(x: rt.Operand, y: rt.Operand, *, name: str | None = None) -> Tensor:
     """`floor_divide`, in place. The result is written into `x`."""
     return rt.run_in_place(OP, x, y)

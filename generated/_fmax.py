@@ -14,7 +14,7 @@ OP = rt.Op(
 
 
 @OP.defines
-def fmax(x: rt.Operand, y: rt.Operand) -> Tensor:
+def fmax(x: rt.Operand, y: rt.Operand, *, name: str | None = None) -> Tensor:
     """The larger of x and y, passing over a NaN in one of them."""
     if not isinstance(x, Tensor) or not isinstance(y, Tensor):
         x, y = OP.tensors(x, y)

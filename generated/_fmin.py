@@ -14,7 +14,7 @@ OP = rt.Op(
 
 
 @OP.defines
-def fmin(x: rt.Operand, y: rt.Operand) -> Tensor:
+def fmin(x: rt.Operand, y: rt.Operand, *, name: str | None = None) -> Tensor:
     """The smaller of x and y, passing over a NaN in one of them."""
     if not isinstance(x, Tensor) or not isinstance(y, Tensor):
         x, y = OP.tensors(x, y)

@@ -22,6 +22,8 @@ def fold(
     strides: rt.Ints,
     paddings: rt.Ints,
     dilations: rt.Ints,
+    *,
+    name: str | None = None
 ) -> Tensor:
     """The images in which the patches that unfold gives are summed where they came from."""
     x, output_sizes, kernel_sizes, strides, paddings, dilations = OP.checked(

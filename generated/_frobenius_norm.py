@@ -32,7 +32,9 @@ def _frobenius_norm_formula(x: Any, axis: Any, keep_dim: Any, reduce_all: Any) -
 
 
 @OP.defines
-def frobenius_norm(x: Tensor, axis: rt.Ints, keep_dim: bool, reduce_all: bool) -> Tensor:
+def frobenius_norm(
+    x: Tensor, axis: rt.Ints, keep_dim: bool, reduce_all: bool, *, name: str | None = None
+) -> Tensor:
     """The square root of the sum of squares over some axes."""
     if not isinstance(x, Tensor):
         [x] = OP.tensors(x)

@@ -14,7 +14,12 @@ OP = rt.Op(
 
 @OP.defines
 def full(
-    shape: rt.Ints, value: rt.Scalar, dtype: rt.DTypeLike = "float32", place: str | None = "cpu"
+    shape: rt.Ints,
+    value: rt.Scalar,
+    dtype: rt.DTypeLike = "float32",
+    place: str | None = "cpu",
+    *,
+    name: str | None = None
 ) -> Tensor:
     """A tensor filled with one value."""
     shape, value, dtype, place = OP.checked(shape, value, dtype, place)

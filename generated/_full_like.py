@@ -17,7 +17,12 @@ OP = rt.Op(
 
 @OP.defines
 def full_like(
-    x: Tensor, value: rt.Scalar, dtype: rt.DTypeLike = None, place: str | None = "cpu"
+    x: Tensor,
+    value: rt.Scalar,
+    dtype: rt.DTypeLike = None,
+    place: str | None = "cpu",
+    *,
+    name: str | None = None
 ) -> Tensor:
     """A tensor with the shape and layout of x, filled with one value."""
     if not isinstance(x, Tensor):

@@ -14,7 +14,7 @@ OP = rt.Op(
 
 
 @OP.defines
-def gather_nd(x: Tensor, index: Tensor) -> Tensor:
+def gather_nd(x: Tensor, index: Tensor, *, name: str | None = None) -> Tensor:
     """The elements or slices of x at the coordinates in the last dim of index."""
     if not isinstance(x, Tensor) or not isinstance(index, Tensor):
         x, index = OP.tensors(x, index)

@@ -20,6 +20,8 @@ def gaussian(
     seed: int,
     dtype: rt.DTypeLike,
     place: str | None = "cpu",
+    *,
+    name: str | None = None
 ) -> Tensor:
     """Values drawn from a normal distribution. A seed other than 0 fixes them."""
     shape, mean, std, seed, dtype, place = OP.checked(shape, mean, std, seed, dtype, place)

@@ -15,7 +15,7 @@ OP = rt.Op(
 
 
 @OP.defines
-def gelu(x: Tensor, approximate: bool = False) -> Tensor:
+def gelu(x: Tensor, approximate: bool = False, *, name: str | None = None) -> Tensor:
     """x times the normal distribution function of x, or its approximation by tanh."""
     if not isinstance(x, Tensor):
         [x] = OP.tensors(x)

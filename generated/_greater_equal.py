@@ -14,7 +14,7 @@ OP = rt.Op(
 
 
 @OP.defines
-def greater_equal(x: rt.Operand, y: rt.Operand) -> Tensor:
+def greater_equal(x: rt.Operand, y: rt.Operand, *, name: str | None = None) -> Tensor:
     """Whether each element of x is at least that of y."""
     if not isinstance(x, Tensor) or not isinstance(y, Tensor):
         x, y = OP.tensors(x, y)
@@ -34,6 +34,6 @@ def greater_equal(x: rt.Operand, y: rt.Operand) -> Tensor:
     return out
 
 
-def greater_equal_(x: rt.Operand, y: rt.Operand) -> Tensor:
+def greater_equal_(x: rt.Operand, y: rt.Operand, *, name: str | None = None) -> Tensor:
     """`greater_equal`, in place. The result is written into `x`."""
     return rt.run_in_place(OP, x, y)

@@ -28,6 +28,8 @@ def _group_norm(
     epsilon: float = 1e-05,
     groups: int = -1,
     data_format: str = "NCHW",
+    *,
+    name: str | None = None,
 ) -> tuple[Tensor, Tensor, Tensor]:
     x, scale, bias = OP.tensors(x, scale, bias)
     if type(epsilon) is not float or type(groups) is not int or type(data_format) is not str:
@@ -66,6 +68,8 @@ def group_norm(
     epsilon: float = 1e-05,
     groups: int = -1,
     data_format: str = "NCHW",
+    *,
+    name: str | None = None,
 ) -> Tensor:
     """x normalized over each group of channels of each sample."""
     y, _, _ = _group_norm(x, scale, bias, epsilon, groups, data_format)

@@ -15,7 +15,7 @@ OP = rt.Op(
 
 
 @OP.defines
-def hardshrink(x: Tensor, threshold: float = 0.5) -> Tensor:
+def hardshrink(x: Tensor, threshold: float = 0.5, *, name: str | None = None) -> Tensor:
     """x where its absolute value is above threshold, and zero elsewhere."""
     if not isinstance(x, Tensor):
         [x] = OP.tensors(x)

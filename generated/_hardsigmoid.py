@@ -15,7 +15,9 @@ OP = rt.Op(
 
 
 @OP.defines
-def hardsigmoid(x: Tensor, slope: float = 0.2, offset: float = 0.5) -> Tensor:
+def hardsigmoid(
+    x: Tensor, slope: float = 0.2, offset: float = 0.5, *, name: str | None = None
+) -> Tensor:
     """x * slope + offset, limited to the range from 0 to 1."""
     if not isinstance(x, Tensor):
         [x] = OP.tensors(x)

@@ -14,7 +14,7 @@ OP = rt.Op(
 
 
 @OP.defines
-def hardswish(x: Tensor) -> Tensor:
+def hardswish(x: Tensor, *, name: str | None = None) -> Tensor:
     """x * relu6(x + 3) / 6."""
     if not isinstance(x, Tensor):
         [x] = OP.tensors(x)

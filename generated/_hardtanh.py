@@ -16,7 +16,9 @@ OP = rt.Op(
 
 
 @OP.defines
-def hardtanh(x: Tensor, t_min: float = 0.0, t_max: float = 24.0) -> Tensor:
+def hardtanh(
+    x: Tensor, t_min: float = 0.0, t_max: float = 24.0, *, name: str | None = None
+) -> Tensor:
     """Each element limited to the range from t_min to t_max."""
     if not isinstance(x, Tensor):
         [x] = OP.tensors(x)
@@ -44,7 +46,9 @@ def hardtanh(x: Tensor, t_min: float = 0.0, t_max: float = 24.0) -> Tensor:
     return out
 
 
-def hardtanh_(x: Tensor, t_min: float = 0.0, t_max: float = 24.0) -> Tensor:
+def hardtanh_(
+    x: Tensor, t_min: float = 0.0, t_max: float = 24.0, *, name: str | None = None
+) -> Tensor:
     """`hardtanh`, in place. The result is written into `x`."""
     return rt.run_in_place(OP, x, t_min, t_max)
 

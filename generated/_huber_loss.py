@@ -15,7 +15,9 @@ OP = rt.Op(
 
 
 @OP.defines
-def _huber_loss(input: rt.Operand, label: rt.Operand, delta: float) -> tuple[Tensor, Tensor]:
+def _huber_loss(
+    input: rt.Operand, label: rt.Operand, delta: float, *, name: str | None = None
+) -> tuple[Tensor, Tensor]:
     if not isinstance(input, Tensor) or not isinstance(label, Tensor):
         input, label = OP.tensors(input, label)
     if type(delta) is not float:
@@ -41,7 +43,9 @@ def _huber_loss(input: rt.Operand, label: rt.Operand, delta: float) -> tuple[Ten
     return out, residual
 
 
-def huber_loss(input: rt.Operand, label: rt.Operand, delta: float) -> Tensor:
+def huber_loss(
+    input: rt.Operand, label: rt.Operand, delta: float, *, name: str | None = None
+) -> Tensor:
     """Half the squared error up to an error of delta, and linear beyond it."""
     out, _ = _huber_loss(input, label, delta)
     return out

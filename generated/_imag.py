@@ -15,7 +15,7 @@ is_complex = OP.bind("is_complex")
 
 
 @OP.defines
-def imag(x: Tensor) -> Tensor:
+def imag(x: Tensor, *, name: str | None = None) -> Tensor:
     """The imaginary part, which is zero for a real tensor."""
     if not isinstance(x, Tensor):
         [x] = OP.tensors(x)

@@ -18,7 +18,9 @@ OP = rt.Op(
 
 
 @OP.defines
-def index_add(x: Tensor, index: Tensor, add_value: Tensor, axis: int = 0) -> Tensor:
+def index_add(
+    x: Tensor, index: Tensor, add_value: Tensor, axis: int = 0, *, name: str | None = None
+) -> Tensor:
     """x with the slices of add_value added at the positions that index holds along axis."""
     if (
         not isinstance(x, Tensor)
@@ -49,7 +51,9 @@ def index_add(x: Tensor, index: Tensor, add_value: Tensor, axis: int = 0) -> Ten
     return out
 
 
-def index_add_(x: Tensor, index: Tensor, add_value: Tensor, axis: int = 0) -> Tensor:
+def index_add_(
+    x: Tensor, index: Tensor, add_value: Tensor, axis: int = 0, *, name: str | None = None
+) -> Tensor:
     """`index_add`, in place. The result is written into `x`."""
     return rt.run_in_place(OP, x, index, add_value, axis)
 

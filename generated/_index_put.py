@@ -21,7 +21,12 @@ OP = rt.Op(
 
 @OP.defines
 def index_put(
-    x: Tensor, indices: Sequence[Tensor], value: Tensor, accumulate: bool = False
+    x: Tensor,
+    indices: Sequence[Tensor],
+    value: Tensor,
+    accumulate: bool = False,
+    *,
+    name: str | None = None,
 ) -> Tensor:
     """x after x[indices] = value, or += with accumulate; indices are integers or masks."""
     x, indices, value = OP.tensors(x, indices, value)
@@ -49,7 +54,12 @@ def index_put(
 
 
 def index_put_(
-    x: Tensor, indices: Sequence[Tensor], value: Tensor, accumulate: bool = False
+    x: Tensor,
+    indices: Sequence[Tensor],
+    value: Tensor,
+    accumulate: bool = False,
+    *,
+    name: str | None = None,
 ) -> Tensor:
     """`index_put`, in place. The result is written into `x`."""
     return rt.run_in_place(OP, x, indices, value, accumulate)

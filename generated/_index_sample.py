@@ -14,7 +14,7 @@ OP = rt.Op(
 
 
 @OP.defines
-def index_sample(x: Tensor, index: Tensor) -> Tensor:
+def index_sample(x: Tensor, index: Tensor, *, name: str | None = None) -> Tensor:
     """The elements of each row of x that the same row of index names."""
     if not isinstance(x, Tensor) or not isinstance(index, Tensor):
         x, index = OP.tensors(x, index)

@@ -14,7 +14,7 @@ OP = rt.Op(
 
 
 @OP.defines
-def index_select(x: Tensor, index: Tensor, axis: int = 0) -> Tensor:
+def index_select(x: Tensor, index: Tensor, axis: int = 0, *, name: str | None = None) -> Tensor:
     """The slices of x at the positions that index holds along axis."""
     if not isinstance(x, Tensor) or not isinstance(index, Tensor):
         x, index = OP.tensors(x, index)

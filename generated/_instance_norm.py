@@ -19,7 +19,12 @@ channel_shape = OP.bind("channel_shape")
 
 @OP.defines
 def _instance_norm(
-    x: Tensor, scale: Tensor | None = None, bias: Tensor | None = None, epsilon: float = 1e-05
+    x: Tensor,
+    scale: Tensor | None = None,
+    bias: Tensor | None = None,
+    epsilon: float = 1e-05,
+    *,
+    name: str | None = None,
 ) -> tuple[Tensor, Tensor, Tensor]:
     x, scale, bias = OP.tensors(x, scale, bias)
     if type(epsilon) is not float:
@@ -50,7 +55,12 @@ def _instance_norm(
 
 
 def instance_norm(
-    x: Tensor, scale: Tensor | None = None, bias: Tensor | None = None, epsilon: float = 1e-05
+    x: Tensor,
+    scale: Tensor | None = None,
+    bias: Tensor | None = None,
+    epsilon: float = 1e-05,
+    *,
+    name: str | None = None,
 ) -> Tensor:
     """x normalized over each channel of each sample; the channels are dim 1."""
     y, _, _ = _instance_norm(x, scale, bias, epsilon)

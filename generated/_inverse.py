@@ -14,7 +14,7 @@ OP = rt.Op(
 
 
 @OP.defines
-def inverse(x: Tensor) -> Tensor:
+def inverse(x: Tensor, *, name: str | None = None) -> Tensor:
     """The inverse of each matrix."""
     if not isinstance(x, Tensor):
         [x] = OP.tensors(x)

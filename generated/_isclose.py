@@ -20,6 +20,8 @@ def isclose(
     rtol: rt.Scalar = 1e-05,
     atol: rt.Scalar = 1e-08,
     equal_nan: bool = False,
+    *,
+    name: str | None = None
 ) -> Tensor:
     """Whether abs(x - y) <= atol + rtol * abs(y), element by element."""
     if not isinstance(x, Tensor) or not isinstance(y, Tensor):

@@ -12,7 +12,7 @@ OP = rt.Op(
 
 
 @OP.defines
-def isfinite(x: Tensor) -> Tensor:
+def isfinite(x: Tensor, *, name: str | None = None) -> Tensor:
     """Whether each element is neither infinite nor NaN."""
     if not isinstance(x, Tensor):
         [x] = OP.tensors(x)

@@ -12,7 +12,7 @@ OP = rt.Op(
 
 
 @OP.defines
-def isinf(x: Tensor) -> Tensor:
+def isinf(x: Tensor, *, name: str | None = None) -> Tensor:
     """Whether each element is infinite."""
     if not isinstance(x, Tensor):
         [x] = OP.tensors(x)

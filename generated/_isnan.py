@@ -12,7 +12,7 @@ OP = rt.Op(
 
 
 @OP.defines
-def isnan(x: Tensor) -> Tensor:
+def isnan(x: Tensor, *, name: str | None = None) -> Tensor:
     """Whether each element is NaN."""
     if not isinstance(x, Tensor):
         [x] = OP.tensors(x)

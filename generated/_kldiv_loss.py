@@ -15,7 +15,12 @@ OP = rt.Op(
 
 @OP.defines
 def kldiv_loss(
-    x: rt.Operand, label: rt.Operand, reduction: str = "mean", log_target: bool = False
+    x: rt.Operand,
+    label: rt.Operand,
+    reduction: str = "mean",
+    log_target: bool = False,
+    *,
+    name: str | None = None
 ) -> Tensor:
     """label * (log(label) - x), reduced by \"none\", \"sum\", \"mean\" or \"batchmean\"."""
     if not isinstance(x, Tensor) or not isinstance(label, Tensor):

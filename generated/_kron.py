@@ -16,7 +16,7 @@ kron_blocks = OP.bind("kron_blocks")
 
 
 @OP.defines
-def kron(x: rt.Operand, y: rt.Operand) -> Tensor:
+def kron(x: rt.Operand, y: rt.Operand, *, name: str | None = None) -> Tensor:
     """The Kronecker product, in which each element of x scales a copy of y."""
     if not isinstance(x, Tensor) or not isinstance(y, Tensor):
         x, y = OP.tensors(x, y)

@@ -13,7 +13,9 @@ OP = rt.Op(
 
 
 @OP.defines
-def kthvalue(x: Tensor, k: int = 1, axis: int = -1, keepdim: bool = False) -> tuple[Tensor, Tensor]:
+def kthvalue(
+    x: Tensor, k: int = 1, axis: int = -1, keepdim: bool = False, *, name: str | None = None
+) -> tuple[Tensor, Tensor]:
     """The k-th smallest element along axis, counted from 1, and its position."""
     if not isinstance(x, Tensor):
         [x] = OP.tensors(x)

@@ -13,7 +13,14 @@ OP = rt.Op(
 
 
 @OP.defines
-def label_mask(label: Tensor, input: Tensor, ignore_index: int = -100, axis: int = -1) -> Tensor:
+def label_mask(
+    label: Tensor,
+    input: Tensor,
+    ignore_index: int = -100,
+    axis: int = -1,
+    *,
+    name: str | None = None
+) -> Tensor:
     """A mask in the shape of the input that holds at the class which each label names."""
     if not isinstance(label, Tensor) or not isinstance(input, Tensor):
         label, input = OP.tensors(label, input)

@@ -15,7 +15,13 @@ OP = rt.Op(
 
 
 @OP.defines
-def label_smooth(label: Tensor, prior_dist: Tensor | None = None, epsilon: float = 0.0) -> Tensor:
+def label_smooth(
+    label: Tensor,
+    prior_dist: Tensor | None = None,
+    epsilon: float = 0.0,
+    *,
+    name: str | None = None,
+) -> Tensor:
     """(1 - epsilon) * label + epsilon * prior_dist, which is uniform by default."""
     label, prior_dist = OP.tensors(label, prior_dist)
     if type(epsilon) is not float:

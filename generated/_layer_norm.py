@@ -42,6 +42,8 @@ def _layer_norm(
     bias: Tensor | None = None,
     epsilon: float = 1e-05,
     begin_norm_axis: int = 1,
+    *,
+    name: str | None = None,
 ) -> tuple[Tensor, Tensor, Tensor]:
     x, scale, bias = OP.tensors(x, scale, bias)
     if type(epsilon) is not float or type(begin_norm_axis) is not int:
@@ -84,6 +86,8 @@ def layer_norm(
     bias: Tensor | None = None,
     epsilon: float = 1e-05,
     begin_norm_axis: int = 1,
+    *,
+    name: str | None = None,
 ) -> Tensor:
     """x with mean 0 and variance 1 over its last dims, then scaled and shifted."""
     out, _, _ = _layer_norm(x, scale, bias, epsilon, begin_norm_axis)

@@ -17,7 +17,7 @@ OP = rt.Op(
 
 
 @OP.defines
-def leaky_relu(x: Tensor, negative_slope: float = 0.02) -> Tensor:
+def leaky_relu(x: Tensor, negative_slope: float = 0.02, *, name: str | None = None) -> Tensor:
     """x where it is positive, and x * negative_slope elsewhere."""
     if not isinstance(x, Tensor):
         [x] = OP.tensors(x)
@@ -44,7 +44,7 @@ def leaky_relu(x: Tensor, negative_slope: float = 0.02) -> Tensor:
     return out
 
 
-def leaky_relu_(x: Tensor, negative_slope: float = 0.02) -> Tensor:
+def leaky_relu_(x: Tensor, negative_slope: float = 0.02, *, name: str | None = None) -> Tensor:
     """`leaky_relu`, in place. The result is written into `x`."""
     return rt.run_in_place(OP, x, negative_slope)
 

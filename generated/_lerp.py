@@ -18,7 +18,7 @@ OP = rt.Op(
 
 
 @OP.defines
-def lerp(x: rt.Operand, y: rt.Operand, weight: rt.Operand) -> Tensor:
+def lerp(x: rt.Operand, y: rt.Operand, weight: rt.Operand, *, name: str | None = None) -> Tensor:
     """The point at the fraction weight of the way from x to y."""
     if not isinstance(x, Tensor) or not isinstance(y, Tensor) or not isinstance(weight, Tensor):
         x, y, weight = OP.tensors(x, y, weight)
@@ -46,7 +46,7 @@ def lerp(x: rt.Operand, y: rt.Operand, weight: rt.Operand) -> Tensor:
     return out
 
 
-def lerp_(x: rt.Operand, y: rt.Operand, weight: rt.Operand) -> Tensor:
+def lerp_(x: rt.Operand, y: rt.Operand, weight: rt.Operand, *, name: str | None = None) -> Tensor:
     """`lerp`, in place. The result is written into `x`."""
     return rt.run_in_place(OP, x, y, weight)
 

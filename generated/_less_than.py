@@ -14,7 +14,7 @@ OP = rt.Op(
 
 
 @OP.defines
-def less_than(x: rt.Operand, y: rt.Operand) -> Tensor:
+def less_than(x: rt.Operand, y: rt.Operand, *, name: str | None = None) -> Tensor:
     """Whether each element of x is less than that of y."""
     if not isinstance(x, Tensor) or not isinstance(y, Tensor):
         x, y = OP.tensors(x, y)
@@ -34,6 +34,6 @@ def less_than(x: rt.Operand, y: rt.Operand) -> Tensor:
     return out
 
 
-def less_than_(x: rt.Operand, y: rt.Operand) -> Tensor:
+def less_than_(x: rt.Operand, y: rt.Operand, *, name: str | None = None) -> Tensor:
     """`less_than`, in place. The result is written into `x`."""
     return rt.run_in_place(OP, x, y)

@@ -16,7 +16,12 @@ OP = rt.Op(
 
 @OP.defines
 def linear_scan(
-    factor: rt.Operand, term: rt.Operand, axis: int = -1, reverse: bool = False
+    factor: rt.Operand,
+    term: rt.Operand,
+    axis: int = -1,
+    reverse: bool = False,
+    *,
+    name: str | None = None
 ) -> Tensor:
     """The recurrence out[i + 1] = factor[i] * out[i] + term[i] along axis, from out[0] = 0."""
     if not isinstance(factor, Tensor) or not isinstance(term, Tensor):

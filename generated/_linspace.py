@@ -17,7 +17,13 @@ OP = rt.Op(
 
 @OP.defines
 def linspace(
-    start: Tensor, stop: Tensor, number: Tensor, dtype: rt.DTypeLike, place: str | None
+    start: Tensor,
+    stop: Tensor,
+    number: Tensor,
+    dtype: rt.DTypeLike,
+    place: str | None,
+    *,
+    name: str | None = None
 ) -> Tensor:
     """A number of evenly spaced values from start to stop, both included."""
     if (

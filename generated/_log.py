@@ -16,7 +16,7 @@ OP = rt.Op(
 
 
 @OP.defines
-def log(x: Tensor) -> Tensor:
+def log(x: Tensor, *, name: str | None = None) -> Tensor:
     """The natural logarithm."""
     if not isinstance(x, Tensor):
         [x] = OP.tensors(x)
@@ -40,7 +40,7 @@ def log(x: Tensor) -> Tensor:
     return out
 
 
-def log_(x: Tensor) -> Tensor:
+def log_(x: Tensor, *, name: str | None = None) -> Tensor:
     """`log`, in place. The result is written into `x`."""
     return rt.run_in_place(OP, x)
 

@@ -16,7 +16,7 @@ OP = rt.Op(
 
 
 @OP.defines
-def log10(x: Tensor) -> Tensor:
+def log10(x: Tensor, *, name: str | None = None) -> Tensor:
     """The logarithm to base 10."""
     if not isinstance(x, Tensor):
         [x] = OP.tensors(x)
@@ -40,7 +40,7 @@ def log10(x: Tensor) -> Tensor:
     return out
 
 
-def log10_(x: Tensor) -> Tensor:
+def log10_(x: Tensor, *, name: str | None = None) -> Tensor:
     """`log10`, in place. The result is written into `x`."""
     return rt.run_in_place(OP, x)
 

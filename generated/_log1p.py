@@ -16,7 +16,7 @@ OP = rt.Op(
 
 
 @OP.defines
-def log1p(x: Tensor) -> Tensor:
+def log1p(x: Tensor, *, name: str | None = None) -> Tensor:
     """log(1 + x), accurate near zero."""
     if not isinstance(x, Tensor):
         [x] = OP.tensors(x)
@@ -40,7 +40,7 @@ def log1p(x: Tensor) -> Tensor:
     return out
 
 
-def log1p_(x: Tensor) -> Tensor:
+def log1p_(x: Tensor, *, name: str | None = None) -> Tensor:
     """`log1p`, in place. The result is written into `x`."""
     return rt.run_in_place(OP, x)
 

@@ -26,7 +26,7 @@ def _log_softmax_formula(x: Any, axis: Any) -> Any:
 
 
 @OP.defines
-def log_softmax(x: Tensor, axis: int = -1) -> Tensor:
+def log_softmax(x: Tensor, axis: int = -1, *, name: str | None = None) -> Tensor:
     """The logarithm of the softmax, without underflow."""
     if not isinstance(x, Tensor):
         [x] = OP.tensors(x)

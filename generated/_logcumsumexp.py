@@ -15,7 +15,13 @@ OP = rt.Op(
 
 @OP.defines
 def logcumsumexp(
-    x: Tensor, axis: int = -1, flatten: bool = False, exclusive: bool = False, reverse: bool = False
+    x: Tensor,
+    axis: int = -1,
+    flatten: bool = False,
+    exclusive: bool = False,
+    reverse: bool = False,
+    *,
+    name: str | None = None
 ) -> Tensor:
     """The logarithm of the running sum of exp(x), without overflow."""
     x, axis, flatten, exclusive, reverse = OP.checked(x, axis, flatten, exclusive, reverse)

@@ -13,7 +13,7 @@ OP = rt.Op(
 
 
 @OP.defines
-def logical_not(x: Tensor) -> Tensor:
+def logical_not(x: Tensor, *, name: str | None = None) -> Tensor:
     """Whether each element is zero."""
     if not isinstance(x, Tensor):
         [x] = OP.tensors(x)
@@ -33,6 +33,6 @@ def logical_not(x: Tensor) -> Tensor:
     return out
 
 
-def logical_not_(x: Tensor) -> Tensor:
+def logical_not_(x: Tensor, *, name: str | None = None) -> Tensor:
     """`logical_not`, in place. The result is written into `x`."""
     return rt.run_in_place(OP, x)

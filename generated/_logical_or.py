@@ -14,7 +14,7 @@ OP = rt.Op(
 
 
 @OP.defines
-def logical_or(x: rt.Operand, y: rt.Operand) -> Tensor:
+def logical_or(x: rt.Operand, y: rt.Operand, *, name: str | None = None) -> Tensor:
     """Whether x or y is nonzero."""
     if not isinstance(x, Tensor) or not isinstance(y, Tensor):
         x, y = OP.tensors(x, y)
@@ -34,6 +34,6 @@ def logical_or(x: rt.Operand, y: rt.Operand) -> Tensor:
     return out
 
 
-def logical_or_(x: rt.Operand, y: rt.Operand) -> Tensor:
+def logical_or_(x: rt.Operand, y: rt.Operand, *, name: str | None = None) -> Tensor:
     """`logical_or`, in place. The result is written into `x`."""
     return rt.run_in_place(OP, x, y)

@@ -17,7 +17,7 @@ OP = rt.Op(
 
 
 @OP.defines
-def logit(x: Tensor, eps: float = 1e-06) -> Tensor:
+def logit(x: Tensor, eps: float = 1e-06, *, name: str | None = None) -> Tensor:
     """log(x / (1 - x)), after x is limited to the range from eps to 1 - eps."""
     if not isinstance(x, Tensor):
         [x] = OP.tensors(x)
@@ -44,7 +44,7 @@ def logit(x: Tensor, eps: float = 1e-06) -> Tensor:
     return out
 
 
-def logit_(x: Tensor, eps: float = 1e-06) -> Tensor:
+def logit_(x: Tensor, eps: float = 1e-06, *, name: str | None = None) -> Tensor:
     """`logit`, in place. The result is written into `x`."""
     return rt.run_in_place(OP, x, eps)
 

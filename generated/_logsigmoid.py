@@ -14,7 +14,7 @@ OP = rt.Op(
 
 
 @OP.defines
-def logsigmoid(x: Tensor) -> Tensor:
+def logsigmoid(x: Tensor, *, name: str | None = None) -> Tensor:
     """The logarithm of the logistic function."""
     if not isinstance(x, Tensor):
         [x] = OP.tensors(x)

@@ -31,7 +31,12 @@ def _logsumexp_formula(x: Any, axis: Any, keepdim: Any, reduce_all: Any) -> Any:
 
 @OP.defines
 def logsumexp(
-    x: Tensor, axis: rt.Ints = (0,), keepdim: bool = False, reduce_all: bool = False
+    x: Tensor,
+    axis: rt.Ints = (0,),
+    keepdim: bool = False,
+    reduce_all: bool = False,
+    *,
+    name: str | None = None
 ) -> Tensor:
     """log(sum(exp(x))) over some axes, without overflow."""
     if not isinstance(x, Tensor):

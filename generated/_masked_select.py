@@ -12,7 +12,7 @@ OP = rt.Op(
 
 
 @OP.defines
-def masked_select(x: Tensor, mask: Tensor) -> Tensor:
+def masked_select(x: Tensor, mask: Tensor, *, name: str | None = None) -> Tensor:
     """The elements of x where mask is true, as a vector."""
     if not isinstance(x, Tensor) or not isinstance(mask, Tensor):
         x, mask = OP.tensors(x, mask)

@@ -16,7 +16,12 @@ OP = rt.Op(
 
 @OP.defines
 def matmul(
-    x: rt.Operand, y: rt.Operand, transpose_x: bool = False, transpose_y: bool = False
+    x: rt.Operand,
+    y: rt.Operand,
+    transpose_x: bool = False,
+    transpose_y: bool = False,
+    *,
+    name: str | None = None
 ) -> Tensor:
     """The matrix product, broadcast over leading dims. A 1-D operand is a vector."""
     if not isinstance(x, Tensor) or not isinstance(y, Tensor):

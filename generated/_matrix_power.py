@@ -14,7 +14,7 @@ last_two_swapped = OP.bind("last_two_swapped")
 
 
 @OP.defines
-def matrix_power(x: Tensor, n: int) -> Tensor:
+def matrix_power(x: Tensor, n: int, *, name: str | None = None) -> Tensor:
     """Each matrix to the integer power n; a negative one inverts it first."""
     if not isinstance(x, Tensor):
         [x] = OP.tensors(x)

@@ -15,7 +15,7 @@ accumulator = OP.bind("accumulator")
 
 
 @OP.defines
-def max(x: Tensor, axis: rt.Ints = (), keepdim: bool = False) -> Tensor:
+def max(x: Tensor, axis: rt.Ints = (), keepdim: bool = False, *, name: str | None = None) -> Tensor:
     """The largest element over some axes, or over all. Ties share the gradient."""
     if not isinstance(x, Tensor):
         [x] = OP.tensors(x)

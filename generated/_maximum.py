@@ -14,7 +14,7 @@ OP = rt.Op(
 
 
 @OP.defines
-def maximum(x: rt.Operand, y: rt.Operand) -> Tensor:
+def maximum(x: rt.Operand, y: rt.Operand, *, name: str | None = None) -> Tensor:
     """The larger of x and y, or NaN if either is. Ties share the gradient."""
     if not isinstance(x, Tensor) or not isinstance(y, Tensor):
         x, y = OP.tensors(x, y)

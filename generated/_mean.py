@@ -17,7 +17,9 @@ dropped_axes = OP.bind("dropped_axes")
 
 
 @OP.defines
-def mean(x: Tensor, axis: rt.Ints = (), keepdim: bool = False) -> Tensor:
+def mean(
+    x: Tensor, axis: rt.Ints = (), keepdim: bool = False, *, name: str | None = None
+) -> Tensor:
     """The mean over some axes, or over all."""
     if not isinstance(x, Tensor):
         [x] = OP.tensors(x)

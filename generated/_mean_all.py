@@ -16,7 +16,7 @@ mean_weight = OP.bind("mean_weight")
 
 
 @OP.defines
-def mean_all(x: Tensor) -> Tensor:
+def mean_all(x: Tensor, *, name: str | None = None) -> Tensor:
     """The mean of all elements."""
     if not isinstance(x, Tensor):
         [x] = OP.tensors(x)

@@ -16,7 +16,7 @@ OP = rt.Op(
 
 
 @OP.defines
-def meshgrid(inputs: Sequence[Tensor]) -> list[Tensor]:
+def meshgrid(inputs: Sequence[Tensor], *, name: str | None = None) -> list[Tensor]:
     """For each vector, a grid in which it runs along its own dim."""
     [inputs] = OP.tensors(inputs)
     state = current_state()

@@ -14,7 +14,7 @@ OP = rt.Op(
 
 
 @OP.defines
-def minimum(x: rt.Operand, y: rt.Operand) -> Tensor:
+def minimum(x: rt.Operand, y: rt.Operand, *, name: str | None = None) -> Tensor:
     """The smaller of x and y, or NaN if either is. Ties share the gradient."""
     if not isinstance(x, Tensor) or not isinstance(y, Tensor):
         x, y = OP.tensors(x, y)

@@ -15,7 +15,7 @@ OP = rt.Op(
 
 
 @OP.defines
-def mish(x: Tensor, lambda_: float) -> Tensor:
+def mish(x: Tensor, lambda_: float, *, name: str | None = None) -> Tensor:
     """x * tanh(softplus(x)), where lambda is the threshold of the softplus."""
     if not isinstance(x, Tensor):
         [x] = OP.tensors(x)

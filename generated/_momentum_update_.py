@@ -24,6 +24,8 @@ def _momentum_update_(
     l2: float = 0.0,
     momentum: float = 0.9,
     nesterov: bool = False,
+    *,
+    name: str | None = None
 ) -> tuple[Tensor, Tensor]:
     param, grad, rate, velocity, rate_ratio, l2, momentum, nesterov = OP.checked(
         param, grad, rate, velocity, rate_ratio, l2, momentum, nesterov
@@ -69,6 +71,8 @@ def momentum_update_(
     l2: float = 0.0,
     momentum: float = 0.9,
     nesterov: bool = False,
+    *,
+    name: str | None = None
 ) -> tuple[Tensor, Tensor]:
     """One step of gradient descent along a decaying sum of the gradients. The result is written into `param` and `velocity`."""
     return rt.run_in_place(OP, param, grad, rate, velocity, rate_ratio, l2, momentum, nesterov)

@@ -16,7 +16,7 @@ OP = rt.Op(
 
 
 @OP.defines
-def multi_dot(x: Sequence[Tensor]) -> Tensor:
+def multi_dot(x: Sequence[Tensor], *, name: str | None = None) -> Tensor:
     """The product of matrices in its cheapest order; the first and last may be vectors."""
     [x] = OP.tensors(x)
     state = current_state()

@@ -17,7 +17,7 @@ OP = rt.Op(
 
 
 @OP.defines
-def multiply(x: rt.Operand, y: rt.Operand) -> Tensor:
+def multiply(x: rt.Operand, y: rt.Operand, *, name: str | None = None) -> Tensor:
     """The product of x and y, element by element."""
     if not isinstance(x, Tensor) or not isinstance(y, Tensor):
         x, y = OP.tensors(x, y)
@@ -41,7 +41,7 @@ def multiply(x: rt.Operand, y: rt.Operand) -> Tensor:
     return out
 
 
-def multiply_(x: rt.Operand, y: rt.Operand) -> Tensor:
+def multiply_(x: rt.Operand, y: rt.Operand, *, name: str | None = None) -> Tensor:
     """`multiply`, in place. The result is written into `x`."""
     return rt.run_in_place(OP, x, y)
 

@@ -15,7 +15,7 @@ OP = rt.Op(
 
 
 @OP.defines
-def mv(x: rt.Operand, vec: rt.Operand) -> Tensor:
+def mv(x: rt.Operand, vec: rt.Operand, *, name: str | None = None) -> Tensor:
     """The product of a matrix and a vector."""
     if not isinstance(x, Tensor) or not isinstance(vec, Tensor):
         x, vec = OP.tensors(x, vec)

@@ -15,7 +15,7 @@ OP = rt.Op(
 
 
 @OP.defines
-def neg(x: Tensor) -> Tensor:
+def neg(x: Tensor, *, name: str | None = None) -> Tensor:
     """The negative of each element."""
     if not isinstance(x, Tensor):
         [x] = OP.tensors(x)
@@ -38,7 +38,7 @@ def neg(x: Tensor) -> Tensor:
     return out
 
 
-def neg_(x: Tensor) -> Tensor:
+def neg_(x: Tensor, *, name: str | None = None) -> Tensor:
     """`neg`, in place. The result is written into `x`."""
     return rt.run_in_place(OP, x)
 

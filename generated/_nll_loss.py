@@ -39,6 +39,8 @@ def nll_loss(
     weight: Tensor | None = None,
     ignore_index: int = -100,
     reduction: str = "mean",
+    *,
+    name: str | None = None
 ) -> tuple[Tensor, Tensor]:
     """The weighted -input at each label's class in dim 1, and the sum of those weights."""
     input, label, weight = OP.tensors(input, label, weight)

@@ -11,7 +11,7 @@ OP = rt.Op(
 
 
 @OP.defines
-def nonzero(condition: Tensor) -> Tensor:
+def nonzero(condition: Tensor, *, name: str | None = None) -> Tensor:
     """The coordinates of the elements that are not zero, one row for each."""
     if not isinstance(condition, Tensor):
         [condition] = OP.tensors(condition)

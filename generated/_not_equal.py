@@ -14,7 +14,7 @@ OP = rt.Op(
 
 
 @OP.defines
-def not_equal(x: rt.Operand, y: rt.Operand) -> Tensor:
+def not_equal(x: rt.Operand, y: rt.Operand, *, name: str | None = None) -> Tensor:
     """Whether each element of x is different from that of y."""
     if not isinstance(x, Tensor) or not isinstance(y, Tensor):
         x, y = OP.tensors(x, y)
@@ -34,6 +34,6 @@ def not_equal(x: rt.Operand, y: rt.Operand) -> Tensor:
     return out
 
 
-def not_equal_(x: rt.Operand, y: rt.Operand) -> Tensor:
+def not_equal_(x: rt.Operand, y: rt.Operand, *, name: str | None = None) -> Tensor:
     """`not_equal`, in place. The result is written into `x`."""
     return rt.run_in_place(OP, x, y)

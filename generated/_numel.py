@@ -12,7 +12,7 @@ OP = rt.Op(
 
 
 @OP.defines
-def numel(x: Tensor) -> Tensor:
+def numel(x: Tensor, *, name: str | None = None) -> Tensor:
     """The number of elements, as a tensor."""
     if not isinstance(x, Tensor):
         [x] = OP.tensors(x)

@@ -12,7 +12,7 @@ OP = rt.Op(
 
 
 @OP.defines
-def one_hot(x: Tensor, num_classes: rt.Scalar) -> Tensor:
+def one_hot(x: Tensor, num_classes: rt.Scalar, *, name: str | None = None) -> Tensor:
     """For each index, a float32 row of zeros with a one at that index."""
     if not isinstance(x, Tensor):
         [x] = OP.tensors(x)

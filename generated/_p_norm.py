@@ -57,6 +57,8 @@ def p_norm(
     epsilon: float = 1e-12,
     keepdim: bool = False,
     asvector: bool = False,
+    *,
+    name: str | None = None
 ) -> Tensor:
     """The vector norm of order porder along an axis, or of all elements."""
     x, porder, axis, epsilon, keepdim, asvector = OP.checked(

@@ -13,7 +13,7 @@ OP = rt.Op(
 
 
 @OP.defines
-def pad(x: Tensor, paddings: rt.Ints, pad_value: rt.Scalar) -> Tensor:
+def pad(x: Tensor, paddings: rt.Ints, pad_value: rt.Scalar, *, name: str | None = None) -> Tensor:
     """x with pad_value around it; paddings holds a before and an after for each dim."""
     if not isinstance(x, Tensor):
         [x] = OP.tensors(x)

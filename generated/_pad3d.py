@@ -19,6 +19,8 @@ def pad3d(
     mode: str = "constant",
     pad_value: float = 0.0,
     data_format: str = "NCDHW",
+    *,
+    name: str | None = None
 ) -> Tensor:
     """Volumes padded by \"constant\", \"reflect\", \"replicate\" or \"circular\", width first."""
     x, paddings, mode, pad_value, data_format = OP.checked(

@@ -14,7 +14,9 @@ OP = rt.Op(
 
 
 @OP.defines
-def pixel_shuffle(x: Tensor, upscale_factor: int = 1, data_format: str = "NCHW") -> Tensor:
+def pixel_shuffle(
+    x: Tensor, upscale_factor: int = 1, data_format: str = "NCHW", *, name: str | None = None
+) -> Tensor:
     """Images in which groups of channels have become square cells of pixels."""
     if not isinstance(x, Tensor):
         [x] = OP.tensors(x)

@@ -14,7 +14,9 @@ OP = rt.Op(
 
 
 @OP.defines
-def pixel_unshuffle(x: Tensor, downscale_factor: int = 1, data_format: str = "NCHW") -> Tensor:
+def pixel_unshuffle(
+    x: Tensor, downscale_factor: int = 1, data_format: str = "NCHW", *, name: str | None = None
+) -> Tensor:
     """Images in which square cells of pixels have become groups of channels."""
     if not isinstance(x, Tensor):
         [x] = OP.tensors(x)

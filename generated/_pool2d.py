@@ -27,6 +27,8 @@ def pool2d(
     global_pooling: bool,
     adaptive: bool,
     padding_algorithm: str,
+    *,
+    name: str | None = None
 ) -> Tensor:
     """The \"max\" or \"avg\" of each window; if adaptive, kernel_size is the output's size."""
     (

@@ -13,7 +13,7 @@ OP = rt.Op(
 
 
 @OP.defines
-def positions(x: Tensor, axis: rt.Ints = ()) -> Tensor:
+def positions(x: Tensor, axis: rt.Ints = (), *, name: str | None = None) -> Tensor:
     """Each element's index within some axes of x, or all. The other dims have size 1."""
     if not isinstance(x, Tensor):
         [x] = OP.tensors(x)

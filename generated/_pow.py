@@ -15,7 +15,7 @@ OP = rt.Op(
 
 
 @OP.defines
-def pow(x: Tensor, y: rt.Scalar = 1.0) -> Tensor:
+def pow(x: Tensor, y: rt.Scalar = 1.0, *, name: str | None = None) -> Tensor:
     """Each element to the power of the number y."""
     if not isinstance(x, Tensor):
         [x] = OP.tensors(x)
@@ -42,7 +42,7 @@ def pow(x: Tensor, y: rt.Scalar = 1.0) -> Tensor:
     return out
 
 
-def pow_(x: Tensor, y: rt.Scalar = 1.0) -> Tensor:
+def pow_(x: Tensor, y: rt.Scalar = 1.0, *, name: str | None = None) -> Tensor:
     """`pow`, in place. The result is written into `x`."""
     return rt.run_in_place(OP, x, y)
 

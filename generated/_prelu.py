@@ -17,7 +17,14 @@ slope_shape = OP.bind("slope_shape")
 
 
 @OP.defines
-def prelu(x: Tensor, alpha: Tensor, data_format: str = "NCHW", mode: str = "all") -> Tensor:
+def prelu(
+    x: Tensor,
+    alpha: Tensor,
+    data_format: str = "NCHW",
+    mode: str = "all",
+    *,
+    name: str | None = None
+) -> Tensor:
     """A leaky ReLU with learned slopes, one in all, one per channel or one per element."""
     if not isinstance(x, Tensor) or not isinstance(alpha, Tensor):
         x, alpha = OP.tensors(x, alpha)

@@ -17,7 +17,9 @@ inverse_permutation = OP.bind("inverse_permutation")
 
 
 @OP.defines
-def prod(x: Tensor, axis: rt.Ints, keepdim: bool, reduce_all: bool) -> Tensor:
+def prod(
+    x: Tensor, axis: rt.Ints, keepdim: bool, reduce_all: bool, *, name: str | None = None
+) -> Tensor:
     """The product over some axes, or over all."""
     if not isinstance(x, Tensor):
         [x] = OP.tensors(x)

@@ -25,6 +25,8 @@ def put_along_axis(
     axis: int,
     reduce: str = "assign",
     include_self: bool = True,
+    *,
+    name: str | None = None
 ) -> Tensor:
     """arr with values put along axis, by \"assign\", \"add\", \"mul\", \"mean\", \"amax\" or \"amin\"."""
     if (
@@ -67,6 +69,8 @@ def put_along_axis_(
     axis: int,
     reduce: str = "assign",
     include_self: bool = True,
+    *,
+    name: str | None = None
 ) -> Tensor:
     """`put_along_axis`, in place. The result is written into `arr`."""
     return rt.run_in_place(OP, arr, indices, values, axis, reduce, include_self)

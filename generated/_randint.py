@@ -14,7 +14,13 @@ OP = rt.Op(
 
 @OP.defines
 def randint(
-    low: int, high: int, shape: rt.Ints, dtype: rt.DTypeLike = "int64", place: str | None = "cpu"
+    low: int,
+    high: int,
+    shape: rt.Ints,
+    dtype: rt.DTypeLike = "int64",
+    place: str | None = "cpu",
+    *,
+    name: str | None = None
 ) -> Tensor:
     """Integers drawn evenly from [low, high)."""
     low, high, shape, dtype, place = OP.checked(low, high, shape, dtype, place)

@@ -14,7 +14,7 @@ OP = rt.Op(
 
 
 @OP.defines
-def real(x: Tensor) -> Tensor:
+def real(x: Tensor, *, name: str | None = None) -> Tensor:
     """The real part."""
     if not isinstance(x, Tensor):
         [x] = OP.tensors(x)

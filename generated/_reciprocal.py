@@ -15,7 +15,7 @@ OP = rt.Op(
 
 
 @OP.defines
-def reciprocal(x: Tensor) -> Tensor:
+def reciprocal(x: Tensor, *, name: str | None = None) -> Tensor:
     """One over each element."""
     if not isinstance(x, Tensor):
         [x] = OP.tensors(x)
@@ -39,7 +39,7 @@ def reciprocal(x: Tensor) -> Tensor:
     return out
 
 
-def reciprocal_(x: Tensor) -> Tensor:
+def reciprocal_(x: Tensor, *, name: str | None = None) -> Tensor:
     """`reciprocal`, in place. The result is written into `x`."""
     return rt.run_in_place(OP, x)
 

@@ -15,7 +15,7 @@ OP = rt.Op(
 
 
 @OP.defines
-def reduce_as(x: Tensor, target: Tensor) -> Tensor:
+def reduce_as(x: Tensor, target: Tensor, *, name: str | None = None) -> Tensor:
     """x summed over the dims along which target would be broadcast to it."""
     if not isinstance(x, Tensor) or not isinstance(target, Tensor):
         x, target = OP.tensors(x, target)

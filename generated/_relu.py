@@ -14,7 +14,7 @@ OP = rt.Op(
 
 
 @OP.defines
-def relu(x: Tensor) -> Tensor:
+def relu(x: Tensor, *, name: str | None = None) -> Tensor:
     """max(x, 0)."""
     if not isinstance(x, Tensor):
         [x] = OP.tensors(x)
@@ -38,7 +38,7 @@ def relu(x: Tensor) -> Tensor:
     return out
 
 
-def relu_(x: Tensor) -> Tensor:
+def relu_(x: Tensor, *, name: str | None = None) -> Tensor:
     """`relu`, in place. The result is written into `x`."""
     return rt.run_in_place(OP, x)
 

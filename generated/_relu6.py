@@ -13,7 +13,7 @@ OP = rt.Op(
 
 
 @OP.defines
-def relu6(x: Tensor) -> Tensor:
+def relu6(x: Tensor, *, name: str | None = None) -> Tensor:
     """Each element limited to the range from 0 to 6."""
     if not isinstance(x, Tensor):
         [x] = OP.tensors(x)

@@ -16,7 +16,7 @@ OP = rt.Op(
 
 
 @OP.defines
-def remainder(x: rt.Operand, y: rt.Operand) -> Tensor:
+def remainder(x: rt.Operand, y: rt.Operand, *, name: str | None = None) -> Tensor:
     """What is left of x after floor division by y. It has the sign of y."""
     if not isinstance(x, Tensor) or not isinstance(y, Tensor):
         x, y = OP.tensors(x, y)
@@ -40,7 +40,7 @@ def remainder(x: rt.Operand, y: rt.Operand) -> Tensor:
     return out
 
 
-def remainder_(x: rt.Operand, y: rt.Operand) -> Tensor:
+def remainder_(x: rt.Operand, y: rt.Operand, *, name: str | None = None) -> Tensor:
     """`remainder`, in place. The result is written into `x`."""
     return rt.run_in_place(OP, x, y)
 

@@ -14,7 +14,7 @@ OP = rt.Op(
 
 
 @OP.defines
-def repeat_interleave(x: Tensor, repeats: int, axis: int) -> Tensor:
+def repeat_interleave(x: Tensor, repeats: int, axis: int, *, name: str | None = None) -> Tensor:
     """x with each element along axis repeated in place."""
     if not isinstance(x, Tensor):
         [x] = OP.tensors(x)

@@ -17,7 +17,7 @@ OP = rt.Op(
 
 
 @OP.defines
-def reshape(x: Tensor, shape: rt.Ints) -> Tensor:
+def reshape(x: Tensor, shape: rt.Ints, *, name: str | None = None) -> Tensor:
     """The same elements in another shape, where one -1 is inferred and 0 copies a dim."""
     if not isinstance(x, Tensor):
         [x] = OP.tensors(x)
@@ -44,7 +44,7 @@ def reshape(x: Tensor, shape: rt.Ints) -> Tensor:
     return out
 
 
-def reshape_(x: Tensor, shape: rt.Ints) -> Tensor:
+def reshape_(x: Tensor, shape: rt.Ints, *, name: str | None = None) -> Tensor:
     """`reshape`, in place. The result is written into `x`."""
     return rt.run_in_place(OP, x, shape, global_shape="out")
 

@@ -28,7 +28,9 @@ def _rms_norm_formula(x: Any, scale: Any, epsilon: Any) -> Any:
 
 
 @OP.defines
-def rms_norm(x: Tensor, scale: Tensor | None = None, epsilon: float = 1e-06) -> Tensor:
+def rms_norm(
+    x: Tensor, scale: Tensor | None = None, epsilon: float = 1e-06, *, name: str | None = None
+) -> Tensor:
     """x divided by the root mean square of its last dim, then scaled."""
     x, scale = OP.tensors(x, scale)
     if type(epsilon) is not float:

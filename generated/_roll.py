@@ -14,7 +14,7 @@ OP = rt.Op(
 
 
 @OP.defines
-def roll(x: Tensor, shifts: rt.Ints = (), axis: rt.Ints = ()) -> Tensor:
+def roll(x: Tensor, shifts: rt.Ints = (), axis: rt.Ints = (), *, name: str | None = None) -> Tensor:
     """x shifted round each axis; without an axis, round the flattened tensor."""
     if not isinstance(x, Tensor):
         [x] = OP.tensors(x)

@@ -15,7 +15,7 @@ OP = rt.Op(
 
 
 @OP.defines
-def round(x: Tensor, decimals: int = 0) -> Tensor:
+def round(x: Tensor, decimals: int = 0, *, name: str | None = None) -> Tensor:
     """Each element rounded to a number of decimals, with halves going to the even digit."""
     if not isinstance(x, Tensor):
         [x] = OP.tensors(x)
@@ -40,7 +40,7 @@ def round(x: Tensor, decimals: int = 0) -> Tensor:
     return out
 
 
-def round_(x: Tensor, decimals: int = 0) -> Tensor:
+def round_(x: Tensor, decimals: int = 0, *, name: str | None = None) -> Tensor:
     """`round`, in place. The result is written into `x`."""
     return rt.run_in_place(OP, x, decimals)
 

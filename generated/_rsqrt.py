@@ -15,7 +15,7 @@ OP = rt.Op(
 
 
 @OP.defines
-def rsqrt(x: Tensor) -> Tensor:
+def rsqrt(x: Tensor, *, name: str | None = None) -> Tensor:
     """One over the square root."""
     if not isinstance(x, Tensor):
         [x] = OP.tensors(x)
@@ -39,7 +39,7 @@ def rsqrt(x: Tensor) -> Tensor:
     return out
 
 
-def rsqrt_(x: Tensor) -> Tensor:
+def rsqrt_(x: Tensor, *, name: str | None = None) -> Tensor:
     """`rsqrt`, in place. The result is written into `x`."""
     return rt.run_in_place(OP, x)
 

@@ -16,7 +16,12 @@ OP = rt.Op(
 
 @OP.defines
 def scale(
-    x: Tensor, scale: rt.Scalar = 1.0, bias: rt.Scalar = 0.0, bias_after_scale: bool = True
+    x: Tensor,
+    scale: rt.Scalar = 1.0,
+    bias: rt.Scalar = 0.0,
+    bias_after_scale: bool = True,
+    *,
+    name: str | None = None
 ) -> Tensor:
     """x * scale + bias, or (x + bias) * scale, in the dtype of x."""
     if not isinstance(x, Tensor):
@@ -46,7 +51,12 @@ def scale(
 
 
 def scale_(
-    x: Tensor, scale: rt.Scalar = 1.0, bias: rt.Scalar = 0.0, bias_after_scale: bool = True
+    x: Tensor,
+    scale: rt.Scalar = 1.0,
+    bias: rt.Scalar = 0.0,
+    bias_after_scale: bool = True,
+    *,
+    name: str | None = None
 ) -> Tensor:
     """`scale`, in place. The result is written into `x`."""
     return rt.run_in_place(OP, x, scale, bias, bias_after_scale)

@@ -18,7 +18,9 @@ OP = rt.Op(
 
 
 @OP.defines
-def scatter(x: Tensor, index: Tensor, updates: Tensor, overwrite: bool = True) -> Tensor:
+def scatter(
+    x: Tensor, index: Tensor, updates: Tensor, overwrite: bool = True, *, name: str | None = None
+) -> Tensor:
     """x with the rows that index names replaced by updates, or by their sum."""
     if (
         not isinstance(x, Tensor)
@@ -49,7 +51,9 @@ def scatter(x: Tensor, index: Tensor, updates: Tensor, overwrite: bool = True) -
     return out
 
 
-def scatter_(x: Tensor, index: Tensor, updates: Tensor, overwrite: bool = True) -> Tensor:
+def scatter_(
+    x: Tensor, index: Tensor, updates: Tensor, overwrite: bool = True, *, name: str | None = None
+) -> Tensor:
     """`scatter`, in place. The result is written into `x`."""
     return rt.run_in_place(OP, x, index, updates, overwrite)
 

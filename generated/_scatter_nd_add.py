@@ -16,7 +16,7 @@ OP = rt.Op(
 
 
 @OP.defines
-def scatter_nd_add(x: Tensor, index: Tensor, updates: Tensor) -> Tensor:
+def scatter_nd_add(x: Tensor, index: Tensor, updates: Tensor, *, name: str | None = None) -> Tensor:
     """x with updates added at the coordinates in the last dim of index."""
     if (
         not isinstance(x, Tensor)

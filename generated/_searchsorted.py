@@ -14,7 +14,12 @@ OP = rt.Op(
 
 @OP.defines
 def searchsorted(
-    sorted_sequence: rt.Operand, values: rt.Operand, out_int32: bool = False, right: bool = False
+    sorted_sequence: rt.Operand,
+    values: rt.Operand,
+    out_int32: bool = False,
+    right: bool = False,
+    *,
+    name: str | None = None
 ) -> Tensor:
     """Where each value would be inserted to keep the last dim of sorted_sequence sorted."""
     if not isinstance(sorted_sequence, Tensor) or not isinstance(values, Tensor):

@@ -15,7 +15,13 @@ OP = rt.Op(
 
 
 @OP.defines
-def selu(x: Tensor, scale: float = 1.0507009873554805, alpha: float = 1.6732632423543772) -> Tensor:
+def selu(
+    x: Tensor,
+    scale: float = 1.0507009873554805,
+    alpha: float = 1.6732632423543772,
+    *,
+    name: str | None = None
+) -> Tensor:
     """scale * elu(x, alpha), with the constants that keep a unit variance."""
     if not isinstance(x, Tensor):
         [x] = OP.tensors(x)

@@ -28,6 +28,8 @@ def set_value_with_tensor(
     axes: rt.Ints,
     decrease_axes: rt.Ints,
     none_axes: rt.Ints,
+    *,
+    name: str | None = None
 ) -> Tensor:
     """x with values broadcast into a slice of it."""
     x, values, starts, ends, steps, axes, decrease_axes, none_axes = OP.checked(
@@ -69,6 +71,8 @@ def set_value_with_tensor_(
     axes: rt.Ints,
     decrease_axes: rt.Ints,
     none_axes: rt.Ints,
+    *,
+    name: str | None = None
 ) -> Tensor:
     """`set_value_with_tensor`, in place. The result is written into `x`."""
     return rt.run_in_place(OP, x, values, starts, ends, steps, axes, decrease_axes, none_axes)

@@ -16,7 +16,13 @@ OP = rt.Op(
 
 @OP.defines
 def _sgd_update_(
-    param: Tensor, grad: Tensor, rate: Tensor, rate_ratio: float = 1.0, l2: float = 0.0
+    param: Tensor,
+    grad: Tensor,
+    rate: Tensor,
+    rate_ratio: float = 1.0,
+    l2: float = 0.0,
+    *,
+    name: str | None = None
 ) -> Tensor:
     if (
         not isinstance(param, Tensor)
@@ -44,7 +50,13 @@ def _sgd_update_(
 
 
 def sgd_update_(
-    param: Tensor, grad: Tensor, rate: Tensor, rate_ratio: float = 1.0, l2: float = 0.0
+    param: Tensor,
+    grad: Tensor,
+    rate: Tensor,
+    rate_ratio: float = 1.0,
+    l2: float = 0.0,
+    *,
+    name: str | None = None
 ) -> Tensor:
     """One step of gradient descent at rate * rate_ratio, with l2 * param added to grad. The result is written into `param`."""
     return rt.run_in_place(OP, param, grad, rate, rate_ratio, l2)

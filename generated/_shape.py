@@ -12,7 +12,7 @@ OP = rt.Op(
 
 
 @OP.defines
-def shape(input: Tensor) -> Tensor:
+def shape(input: Tensor, *, name: str | None = None) -> Tensor:
     """The shape, as an int32 tensor."""
     if not isinstance(input, Tensor):
         [input] = OP.tensors(input)

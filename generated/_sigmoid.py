@@ -15,7 +15,7 @@ OP = rt.Op(
 
 
 @OP.defines
-def sigmoid(x: Tensor) -> Tensor:
+def sigmoid(x: Tensor, *, name: str | None = None) -> Tensor:
     """The logistic function, 1 / (1 + exp(-x))."""
     if not isinstance(x, Tensor):
         [x] = OP.tensors(x)
@@ -39,7 +39,7 @@ def sigmoid(x: Tensor) -> Tensor:
     return out
 
 
-def sigmoid_(x: Tensor) -> Tensor:
+def sigmoid_(x: Tensor, *, name: str | None = None) -> Tensor:
     """`sigmoid`, in place. The result is written into `x`."""
     return rt.run_in_place(OP, x)
 

@@ -42,6 +42,8 @@ def sigmoid_cross_entropy_with_logits(
     pos_weight: rt.Operand | None = None,
     normalize: bool = False,
     ignore_index: int = -100,
+    *,
+    name: str | None = None,
 ) -> Tensor:
     """(1 - label) * x + pos_weight * softplus(-x), or 0 where label is ignore_index."""
     x, label, pos_weight = OP.tensors(x, label, pos_weight)
@@ -81,6 +83,8 @@ def sigmoid_cross_entropy_with_logits_(
     pos_weight: rt.Operand | None = None,
     normalize: bool = False,
     ignore_index: int = -100,
+    *,
+    name: str | None = None,
 ) -> Tensor:
     """`sigmoid_cross_entropy_with_logits`, in place. The result is written into `x`."""
     return rt.run_in_place(OP, x, label, pos_weight, normalize, ignore_index)

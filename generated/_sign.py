@@ -14,7 +14,7 @@ is_complex = OP.bind("is_complex")
 
 
 @OP.defines
-def sign(x: Tensor) -> Tensor:
+def sign(x: Tensor, *, name: str | None = None) -> Tensor:
     """Each element divided by its absolute value, and 0 for 0."""
     if not isinstance(x, Tensor):
         [x] = OP.tensors(x)

@@ -14,7 +14,7 @@ OP = rt.Op(
 
 
 @OP.defines
-def silu(x: Tensor) -> Tensor:
+def silu(x: Tensor, *, name: str | None = None) -> Tensor:
     """x * sigmoid(x)."""
     if not isinstance(x, Tensor):
         [x] = OP.tensors(x)

@@ -16,7 +16,7 @@ OP = rt.Op(
 
 
 @OP.defines
-def sin(x: Tensor) -> Tensor:
+def sin(x: Tensor, *, name: str | None = None) -> Tensor:
     """The sine."""
     if not isinstance(x, Tensor):
         [x] = OP.tensors(x)
@@ -40,7 +40,7 @@ def sin(x: Tensor) -> Tensor:
     return out
 
 
-def sin_(x: Tensor) -> Tensor:
+def sin_(x: Tensor, *, name: str | None = None) -> Tensor:
     """`sin`, in place. The result is written into `x`."""
     return rt.run_in_place(OP, x)
 

@@ -16,7 +16,7 @@ OP = rt.Op(
 
 
 @OP.defines
-def sinh(x: Tensor) -> Tensor:
+def sinh(x: Tensor, *, name: str | None = None) -> Tensor:
     """The hyperbolic sine."""
     if not isinstance(x, Tensor):
         [x] = OP.tensors(x)
@@ -40,7 +40,7 @@ def sinh(x: Tensor) -> Tensor:
     return out
 
 
-def sinh_(x: Tensor) -> Tensor:
+def sinh_(x: Tensor, *, name: str | None = None) -> Tensor:
     """`sinh`, in place. The result is written into `x`."""
     return rt.run_in_place(OP, x)
 

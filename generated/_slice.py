@@ -24,6 +24,8 @@ def slice(
     ends: rt.Ints,
     infer_flags: rt.Ints,
     decrease_axis: rt.Ints,
+    *,
+    name: str | None = None
 ) -> Tensor:
     """A range along each of some axes. The dims in decrease_axis are dropped."""
     input, axes, starts, ends, infer_flags, decrease_axis = OP.checked(

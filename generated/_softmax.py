@@ -27,7 +27,7 @@ def _softmax_formula(x: Any, axis: Any) -> Any:
 
 
 @OP.defines
-def softmax(x: Tensor, axis: int) -> Tensor:
+def softmax(x: Tensor, axis: int, *, name: str | None = None) -> Tensor:
     """exp(x), scaled to add up to 1 along an axis."""
     if not isinstance(x, Tensor):
         [x] = OP.tensors(x)
@@ -54,7 +54,7 @@ def softmax(x: Tensor, axis: int) -> Tensor:
     return out
 
 
-def softmax_(x: Tensor, axis: int) -> Tensor:
+def softmax_(x: Tensor, axis: int, *, name: str | None = None) -> Tensor:
     """`softmax`, in place. The result is written into `x`."""
     return rt.run_in_place(OP, x, axis)
 

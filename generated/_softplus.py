@@ -15,7 +15,9 @@ OP = rt.Op(
 
 
 @OP.defines
-def softplus(x: Tensor, beta: float = 1.0, threshold: float = 20.0) -> Tensor:
+def softplus(
+    x: Tensor, beta: float = 1.0, threshold: float = 20.0, *, name: str | None = None
+) -> Tensor:
     """log(1 + exp(beta * x)) / beta, and x itself where beta * x is above threshold."""
     if not isinstance(x, Tensor):
         [x] = OP.tensors(x)

@@ -15,7 +15,7 @@ OP = rt.Op(
 
 
 @OP.defines
-def softshrink(x: Tensor, threshold: float = 0.5) -> Tensor:
+def softshrink(x: Tensor, threshold: float = 0.5, *, name: str | None = None) -> Tensor:
     """Each element moved towards zero by threshold, and no further than zero."""
     if not isinstance(x, Tensor):
         [x] = OP.tensors(x)

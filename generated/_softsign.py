@@ -14,7 +14,7 @@ OP = rt.Op(
 
 
 @OP.defines
-def softsign(x: Tensor) -> Tensor:
+def softsign(x: Tensor, *, name: str | None = None) -> Tensor:
     """x / (1 + abs(x))."""
     if not isinstance(x, Tensor):
         [x] = OP.tensors(x)

@@ -18,7 +18,7 @@ last_two_swapped = OP.bind("last_two_swapped")
 
 
 @OP.defines
-def solve(x: rt.Operand, y: rt.Operand) -> Tensor:
+def solve(x: rt.Operand, y: rt.Operand, *, name: str | None = None) -> Tensor:
     """The solution of x @ out = y, where y holds matrices or vectors."""
     if not isinstance(x, Tensor) or not isinstance(y, Tensor):
         x, y = OP.tensors(x, y)

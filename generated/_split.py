@@ -14,7 +14,9 @@ OP = rt.Op(
 
 
 @OP.defines
-def split(x: Tensor, sections: rt.Ints, axis: rt.Scalar) -> list[Tensor]:
+def split(
+    x: Tensor, sections: rt.Ints, axis: rt.Scalar, *, name: str | None = None
+) -> list[Tensor]:
     """x cut along an axis into parts of the given sizes, one of which may be -1."""
     if not isinstance(x, Tensor):
         [x] = OP.tensors(x)

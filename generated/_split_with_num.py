@@ -14,7 +14,9 @@ OP = rt.Op(
 
 
 @OP.defines
-def split_with_num(x: Tensor, num: int, axis: rt.Scalar) -> list[Tensor]:
+def split_with_num(
+    x: Tensor, num: int, axis: rt.Scalar, *, name: str | None = None
+) -> list[Tensor]:
     """x cut along an axis into num equal parts."""
     if not isinstance(x, Tensor):
         [x] = OP.tensors(x)

@@ -15,7 +15,7 @@ OP = rt.Op(
 
 
 @OP.defines
-def sqrt(x: Tensor) -> Tensor:
+def sqrt(x: Tensor, *, name: str | None = None) -> Tensor:
     """The square root."""
     if not isinstance(x, Tensor):
         [x] = OP.tensors(x)
@@ -39,7 +39,7 @@ def sqrt(x: Tensor) -> Tensor:
     return out
 
 
-def sqrt_(x: Tensor) -> Tensor:
+def sqrt_(x: Tensor, *, name: str | None = None) -> Tensor:
     """`sqrt`, in place. The result is written into `x`."""
     return rt.run_in_place(OP, x)
 

@@ -13,7 +13,7 @@ OP = rt.Op(
 
 
 @OP.defines
-def square(x: Tensor) -> Tensor:
+def square(x: Tensor, *, name: str | None = None) -> Tensor:
     """Each element times itself."""
     if not isinstance(x, Tensor):
         [x] = OP.tensors(x)

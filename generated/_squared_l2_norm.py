@@ -14,7 +14,7 @@ OP = rt.Op(
 
 
 @OP.defines
-def squared_l2_norm(x: Tensor) -> Tensor:
+def squared_l2_norm(x: Tensor, *, name: str | None = None) -> Tensor:
     """The sum of the squares of all elements, with the shape [1]."""
     if not isinstance(x, Tensor):
         [x] = OP.tensors(x)

@@ -16,7 +16,7 @@ OP = rt.Op(
 
 
 @OP.defines
-def squeeze(x: Tensor, axis: rt.Ints = ()) -> Tensor:
+def squeeze(x: Tensor, axis: rt.Ints = (), *, name: str | None = None) -> Tensor:
     """x without the dims of size 1 among the given axes, or among all."""
     if not isinstance(x, Tensor):
         [x] = OP.tensors(x)
@@ -44,7 +44,7 @@ def squeeze(x: Tensor, axis: rt.Ints = ()) -> Tensor:
     return out
 
 
-def squeeze_(x: Tensor, axis: rt.Ints = ()) -> Tensor:
+def squeeze_(x: Tensor, axis: rt.Ints = (), *, name: str | None = None) -> Tensor:
     """`squeeze`, in place. The result is written into `x`."""
     return rt.run_in_place(OP, x, axis, global_shape="out")
 

@@ -17,7 +17,7 @@ OP = rt.Op(
 
 
 @OP.defines
-def stack(x: Sequence[Tensor], axis: int = 0) -> Tensor:
+def stack(x: Sequence[Tensor], axis: int = 0, *, name: str | None = None) -> Tensor:
     """Tensors of one shape joined along a new axis."""
     [x] = OP.tensors(x)
     if type(axis) is not int:

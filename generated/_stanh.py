@@ -15,7 +15,9 @@ OP = rt.Op(
 
 
 @OP.defines
-def stanh(x: Tensor, scale_a: float = 0.67, scale_b: float = 1.7159) -> Tensor:
+def stanh(
+    x: Tensor, scale_a: float = 0.67, scale_b: float = 1.7159, *, name: str | None = None
+) -> Tensor:
     """scale_b * tanh(scale_a * x)."""
     if not isinstance(x, Tensor):
         [x] = OP.tensors(x)

@@ -16,7 +16,13 @@ OP = rt.Op(
 
 @OP.defines
 def strided_slice(
-    x: Tensor, axes: rt.Ints, starts: rt.Ints, ends: rt.Ints, strides: rt.Ints
+    x: Tensor,
+    axes: rt.Ints,
+    starts: rt.Ints,
+    ends: rt.Ints,
+    strides: rt.Ints,
+    *,
+    name: str | None = None
 ) -> Tensor:
     """A range with a step along each of some axes, as in a Python slice."""
     x, axes, starts, ends, strides = OP.checked(x, axes, starts, ends, strides)

@@ -16,7 +16,7 @@ OP = rt.Op(
 
 
 @OP.defines
-def subtract(x: rt.Operand, y: rt.Operand) -> Tensor:
+def subtract(x: rt.Operand, y: rt.Operand, *, name: str | None = None) -> Tensor:
     """The difference of x and y."""
     if not isinstance(x, Tensor) or not isinstance(y, Tensor):
         x, y = OP.tensors(x, y)
@@ -40,7 +40,7 @@ def subtract(x: rt.Operand, y: rt.Operand) -> Tensor:
     return out
 
 
-def subtract_(x: rt.Operand, y: rt.Operand) -> Tensor:
+def subtract_(x: rt.Operand, y: rt.Operand, *, name: str | None = None) -> Tensor:
     """`subtract`, in place. The result is written into `x`."""
     return rt.run_in_place(OP, x, y)
 

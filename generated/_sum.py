@@ -15,7 +15,14 @@ dropped_axes = OP.bind("dropped_axes")
 
 
 @OP.defines
-def sum(x: Tensor, axis: rt.Ints = (), dtype: rt.DTypeLike = None, keepdim: bool = False) -> Tensor:
+def sum(
+    x: Tensor,
+    axis: rt.Ints = (),
+    dtype: rt.DTypeLike = None,
+    keepdim: bool = False,
+    *,
+    name: str | None = None
+) -> Tensor:
     """The sum over some axes, or over all. Bools and integers add up as int64."""
     if not isinstance(x, Tensor):
         [x] = OP.tensors(x)

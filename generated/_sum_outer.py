@@ -15,7 +15,7 @@ OP = rt.Op(
 
 
 @OP.defines
-def sum_outer(x: rt.Operand, y: rt.Operand) -> Tensor:
+def sum_outer(x: rt.Operand, y: rt.Operand, *, name: str | None = None) -> Tensor:
     """The sum of the outer products of matching rows of x and y, as one matrix product."""
     if not isinstance(x, Tensor) or not isinstance(y, Tensor):
         x, y = OP.tensors(x, y)

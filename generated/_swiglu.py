@@ -17,7 +17,7 @@ OP = rt.Op(
 
 
 @OP.defines
-def swiglu(x: rt.Operand, y: rt.Operand | None = None) -> Tensor:
+def swiglu(x: rt.Operand, y: rt.Operand | None = None, *, name: str | None = None) -> Tensor:
     """silu(x) * y. Without y, the two halves of the last dim of x take their places."""
     x, y = OP.tensors(x, y)
     state = current_state()

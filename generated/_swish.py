@@ -14,7 +14,7 @@ OP = rt.Op(
 
 
 @OP.defines
-def swish(x: Tensor) -> Tensor:
+def swish(x: Tensor, *, name: str | None = None) -> Tensor:
     """x * sigmoid(x), the same as silu."""
     if not isinstance(x, Tensor):
         [x] = OP.tensors(x)

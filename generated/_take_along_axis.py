@@ -14,7 +14,7 @@ OP = rt.Op(
 
 
 @OP.defines
-def take_along_axis(arr: Tensor, indices: Tensor, axis: int) -> Tensor:
+def take_along_axis(arr: Tensor, indices: Tensor, axis: int, *, name: str | None = None) -> Tensor:
     """The elements of each lane of arr along axis that indices names; other dims broadcast."""
     if not isinstance(arr, Tensor) or not isinstance(indices, Tensor):
         arr, indices = OP.tensors(arr, indices)

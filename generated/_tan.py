@@ -15,7 +15,7 @@ OP = rt.Op(
 
 
 @OP.defines
-def tan(x: Tensor) -> Tensor:
+def tan(x: Tensor, *, name: str | None = None) -> Tensor:
     """The tangent."""
     if not isinstance(x, Tensor):
         [x] = OP.tensors(x)
@@ -39,7 +39,7 @@ def tan(x: Tensor) -> Tensor:
     return out
 
 
-def tan_(x: Tensor) -> Tensor:
+def tan_(x: Tensor, *, name: str | None = None) -> Tensor:
     """`tan`, in place. The result is written into `x`."""
     return rt.run_in_place(OP, x)
 

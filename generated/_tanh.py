@@ -15,7 +15,7 @@ OP = rt.Op(
 
 
 @OP.defines
-def tanh(x: Tensor) -> Tensor:
+def tanh(x: Tensor, *, name: str | None = None) -> Tensor:
     """The hyperbolic tangent."""
     if not isinstance(x, Tensor):
         [x] = OP.tensors(x)
@@ -39,7 +39,7 @@ def tanh(x: Tensor) -> Tensor:
     return out
 
 
-def tanh_(x: Tensor) -> Tensor:
+def tanh_(x: Tensor, *, name: str | None = None) -> Tensor:
     """`tanh`, in place. The result is written into `x`."""
     return rt.run_in_place(OP, x)
 

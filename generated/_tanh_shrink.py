@@ -14,7 +14,7 @@ OP = rt.Op(
 
 
 @OP.defines
-def tanh_shrink(x: Tensor) -> Tensor:
+def tanh_shrink(x: Tensor, *, name: str | None = None) -> Tensor:
     """x - tanh(x)."""
     if not isinstance(x, Tensor):
         [x] = OP.tensors(x)

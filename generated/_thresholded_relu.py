@@ -17,7 +17,9 @@ OP = rt.Op(
 
 
 @OP.defines
-def thresholded_relu(x: Tensor, threshold: float = 1.0, value: float = 0.0) -> Tensor:
+def thresholded_relu(
+    x: Tensor, threshold: float = 1.0, value: float = 0.0, *, name: str | None = None
+) -> Tensor:
     """x where it is above threshold, and value elsewhere."""
     if not isinstance(x, Tensor):
         [x] = OP.tensors(x)
@@ -45,7 +47,9 @@ def thresholded_relu(x: Tensor, threshold: float = 1.0, value: float = 0.0) -> T
     return out
 
 
-def thresholded_relu_(x: Tensor, threshold: float = 1.0, value: float = 0.0) -> Tensor:
+def thresholded_relu_(
+    x: Tensor, threshold: float = 1.0, value: float = 0.0, *, name: str | None = None
+) -> Tensor:
     """`thresholded_relu`, in place. The result is written into `x`."""
     return rt.run_in_place(OP, x, threshold, value)
 

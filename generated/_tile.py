@@ -15,7 +15,7 @@ tile_grad = OP.bind("tile_grad")
 
 
 @OP.defines
-def tile(x: Tensor, repeat_times: rt.Ints = ()) -> Tensor:
+def tile(x: Tensor, repeat_times: rt.Ints = (), *, name: str | None = None) -> Tensor:
     """x repeated along each dim."""
     if not isinstance(x, Tensor):
         [x] = OP.tensors(x)

@@ -14,7 +14,13 @@ OP = rt.Op(
 
 @OP.defines
 def topk(
-    x: Tensor, k: rt.Scalar = 1, axis: int = -1, largest: bool = True, sorted: bool = True
+    x: Tensor,
+    k: rt.Scalar = 1,
+    axis: int = -1,
+    largest: bool = True,
+    sorted: bool = True,
+    *,
+    name: str | None = None
 ) -> tuple[Tensor, Tensor]:
     """The k largest or smallest elements along axis, best first, and their positions."""
     x, k, axis, largest, sorted = OP.checked(x, k, axis, largest, sorted)

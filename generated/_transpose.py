@@ -17,7 +17,7 @@ inverse_permutation = OP.bind("inverse_permutation")
 
 
 @OP.defines
-def transpose(x: Tensor, perm: rt.Ints) -> Tensor:
+def transpose(x: Tensor, perm: rt.Ints, *, name: str | None = None) -> Tensor:
     """x with its dims in the order perm."""
     if not isinstance(x, Tensor):
         [x] = OP.tensors(x)
@@ -44,7 +44,7 @@ def transpose(x: Tensor, perm: rt.Ints) -> Tensor:
     return out
 
 
-def transpose_(x: Tensor, perm: rt.Ints) -> Tensor:
+def transpose_(x: Tensor, perm: rt.Ints, *, name: str | None = None) -> Tensor:
     """`transpose`, in place. The result is written into `x`."""
     return rt.run_in_place(OP, x, perm, global_shape="out")
 

@@ -23,6 +23,8 @@ def triangular_solve(
     upper: bool = True,
     transpose: bool = False,
     unitriangular: bool = False,
+    *,
+    name: str | None = None
 ) -> Tensor:
     """The solution of x @ out = y, reading only one triangle of x."""
     if not isinstance(x, Tensor) or not isinstance(y, Tensor):

@@ -15,7 +15,7 @@ OP = rt.Op(
 
 
 @OP.defines
-def tril(x: Tensor, diagonal: int) -> Tensor:
+def tril(x: Tensor, diagonal: int, *, name: str | None = None) -> Tensor:
     """The matrices in x with zeros above a diagonal."""
     if not isinstance(x, Tensor):
         [x] = OP.tensors(x)
@@ -41,7 +41,7 @@ def tril(x: Tensor, diagonal: int) -> Tensor:
     return out
 
 
-def tril_(x: Tensor, diagonal: int) -> Tensor:
+def tril_(x: Tensor, diagonal: int, *, name: str | None = None) -> Tensor:
     """`tril`, in place. The result is written into `x`."""
     return rt.run_in_place(OP, x, diagonal)
 

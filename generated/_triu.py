@@ -15,7 +15,7 @@ OP = rt.Op(
 
 
 @OP.defines
-def triu(x: Tensor, diagonal: int) -> Tensor:
+def triu(x: Tensor, diagonal: int, *, name: str | None = None) -> Tensor:
     """The matrices in x with zeros below a diagonal."""
     if not isinstance(x, Tensor):
         [x] = OP.tensors(x)
@@ -41,7 +41,7 @@ def triu(x: Tensor, diagonal: int) -> Tensor:
     return out
 
 
-def triu_(x: Tensor, diagonal: int) -> Tensor:
+def triu_(x: Tensor, diagonal: int, *, name: str | None = None) -> Tensor:
     """`triu`, in place. The result is written into `x`."""
     return rt.run_in_place(OP, x, diagonal)
 

@@ -14,7 +14,7 @@ OP = rt.Op(
 
 
 @OP.defines
-def trunc(input: Tensor) -> Tensor:
+def trunc(input: Tensor, *, name: str | None = None) -> Tensor:
     """Each element rounded towards zero."""
     if not isinstance(input, Tensor):
         [input] = OP.tensors(input)
@@ -37,7 +37,7 @@ def trunc(input: Tensor) -> Tensor:
     return out
 
 
-def trunc_(input: Tensor) -> Tensor:
+def trunc_(input: Tensor, *, name: str | None = None) -> Tensor:
     """`trunc`, in place. The result is written into `input`."""
     return rt.run_in_place(OP, input)
 

@@ -14,7 +14,7 @@ OP = rt.Op(
 
 
 @OP.defines
-def unbind(input: Tensor, axis: int = 0) -> list[Tensor]:
+def unbind(input: Tensor, axis: int = 0, *, name: str | None = None) -> list[Tensor]:
     """The slices of the input along an axis, without that axis."""
     if not isinstance(input, Tensor):
         [input] = OP.tensors(input)

@@ -16,7 +16,13 @@ OP = rt.Op(
 
 @OP.defines
 def unfold(
-    x: Tensor, kernel_sizes: rt.Ints, strides: rt.Ints, paddings: rt.Ints, dilations: rt.Ints
+    x: Tensor,
+    kernel_sizes: rt.Ints,
+    strides: rt.Ints,
+    paddings: rt.Ints,
+    dilations: rt.Ints,
+    *,
+    name: str | None = None
 ) -> Tensor:
     """The patches of images as columns; four paddings are top, left, bottom and right."""
     x, kernel_sizes, strides, paddings, dilations = OP.checked(

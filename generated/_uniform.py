@@ -20,6 +20,8 @@ def uniform(
     max: rt.Scalar,
     seed: int,
     place: str | None = "cpu",
+    *,
+    name: str | None = None
 ) -> Tensor:
     """Values drawn evenly from [min, max). A seed other than 0 fixes them."""
     shape, dtype, min, max, seed, place = OP.checked(shape, dtype, min, max, seed, place)

@@ -16,7 +16,7 @@ OP = rt.Op(
 
 
 @OP.defines
-def unsqueeze(x: Tensor, axis: rt.Ints = ()) -> Tensor:
+def unsqueeze(x: Tensor, axis: rt.Ints = (), *, name: str | None = None) -> Tensor:
     """x with a dim of size 1 inserted at each axis in turn."""
     if not isinstance(x, Tensor):
         [x] = OP.tensors(x)
@@ -44,7 +44,7 @@ def unsqueeze(x: Tensor, axis: rt.Ints = ()) -> Tensor:
     return out
 
 
-def unsqueeze_(x: Tensor, axis: rt.Ints = ()) -> Tensor:
+def unsqueeze_(x: Tensor, axis: rt.Ints = (), *, name: str | None = None) -> Tensor:
     """`unsqueeze`, in place. The result is written into `x`."""
     return rt.run_in_place(OP, x, axis, global_shape="out")
 

@@ -14,7 +14,7 @@ OP = rt.Op(
 
 
 @OP.defines
-def unstack(x: Tensor, axis: int = 0, num: int = 0) -> list[Tensor]:
+def unstack(x: Tensor, axis: int = 0, num: int = 0, *, name: str | None = None) -> list[Tensor]:
     """The same as unbind. A num other than 0 must be the size of the axis."""
     if not isinstance(x, Tensor):
         [x] = OP.tensors(x)

@@ -17,7 +17,7 @@ OP = rt.Op(
 
 
 @OP.defines
-def where(condition: Tensor, x: rt.Operand, y: rt.Operand) -> Tensor:
+def where(condition: Tensor, x: rt.Operand, y: rt.Operand, *, name: str | None = None) -> Tensor:
     """The elements of x where condition holds, and those of y elsewhere."""
     if not isinstance(condition, Tensor) or not isinstance(x, Tensor) or not isinstance(y, Tensor):
         condition, x, y = OP.tensors(condition, x, y)
@@ -41,7 +41,7 @@ def where(condition: Tensor, x: rt.Operand, y: rt.Operand) -> Tensor:
     return out
 
 
-def where_(condition: Tensor, x: rt.Operand, y: rt.Operand) -> Tensor:
+def where_(condition: Tensor, x: rt.Operand, y: rt.Operand, *, name: str | None = None) -> Tensor:
     """`where`, in place. The result is written into `x`."""
     return rt.run_in_place(OP, condition, x, y)
 

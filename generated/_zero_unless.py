@@ -14,7 +14,7 @@ OP = rt.Op(
 
 
 @OP.defines
-def zero_unless(x: Tensor, mask: Tensor) -> Tensor:
+def zero_unless(x: Tensor, mask: Tensor, *, name: str | None = None) -> Tensor:
     """The elements of x where mask holds, and zero elsewhere, even in place of NaN."""
     if not isinstance(x, Tensor) or not isinstance(mask, Tensor):
         x, mask = OP.tensors(x, mask)

@@ -18,7 +18,13 @@ def _zeros_formula(shape: Any, dtype: Any, place: Any) -> Any:
 
 
 @OP.defines
-def zeros(shape: rt.Ints, dtype: rt.DTypeLike = "float32", place: str | None = "cpu") -> Tensor:
+def zeros(
+    shape: rt.Ints,
+    dtype: rt.DTypeLike = "float32",
+    place: str | None = "cpu",
+    *,
+    name: str | None = None
+) -> Tensor:
     """A tensor of zeros."""
     shape = OP.attribute("shape", shape)
     if dtype is not None:

@@ -19,7 +19,9 @@ def _zeros_like_formula(x: Any, dtype: Any, place: Any) -> Any:
 
 
 @OP.defines
-def zeros_like(x: Tensor, dtype: rt.DTypeLike = None, place: str | None = "cpu") -> Tensor:
+def zeros_like(
+    x: Tensor, dtype: rt.DTypeLike = None, place: str | None = "cpu", *, name: str | None = None
+) -> Tensor:
     """Zeros with the shape and layout of x."""
     if not isinstance(x, Tensor):
         [x] = OP.tensors(x)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from math import inf
 from typing import Any
 
-from gradsmith.runtime import Dims, DType, Meta, Rule, dtypes
+from gradsmith.runtime import Dims, DType, Meta, Rule, Tensor, dtypes
 
 from . import helper
 from ._axes import broadcast_shapes, normalize_axis
@@ -112,6 +112,19 @@ def last_two_swapped(ndim: int) -> Dims:
 def accumulator(dtype: DType) -> DType:
     """The dtype to compute in: float32 for half precision."""
     return dtypes.float32 if dtypes.is_half(dtype) else dtype
+
+
+@helper
+def or_float(dtype: Any) -> Any:
+    """The default float dtype, where none is asked for."""
+    return dtypes.DEFAULTS[dtypes.FLOAT] if dtype is None else dtype
+
+
+@helper
+def dtype_of_totals(x: Any, dtype: Any) -> Any:
+    """Unless a dtype is asked for, narrow integers are widened, as `sum` widens them."""
+    is_narrow = isinstance(x, Tensor) and x.dtype.kind in "biu" and x.dtype.itemsize < 8
+    return dtypes.int64 if dtype is None and is_narrow else dtype
 
 
 @helper

@@ -31,6 +31,10 @@ def built_in() -> Package:
     return sys.modules[_BUILT_IN]._package
 
 
+def package_of(module: str) -> Package:
+    return sys.modules[module.rpartition(".")[0]]._package
+
+
 class Package:
     """Names come as words in a text. `ops` are the public functions, and `entries` the modules.
 
@@ -54,6 +58,19 @@ class Package:
         function = getattr(import_module(f"{self.name}._{self.modules[name]}"), name)
         setattr(sys.modules[self.name], name, function)
         return function
+
+    def serve(
+        self, module: str, renamed: Mapping[str, str]
+    ) -> tuple[Callable[[str], Any], Callable[[], list[str]]]:
+        """`__getattr__` and `__dir__` for a namespace. What it lists and lacks is an op."""
+        names = vars(sys.modules[module])
+
+        def load(name: str) -> Any:
+            if name not in names["__all__"]:
+                raise AttributeError(f"module {module!r} has no attribute {name!r}")
+            return names.setdefault(name, self.load(renamed.get(name, name)))
+
+        return load, names["__all__"].copy
 
     def op(self, name: str) -> Op:
         """The record of the entry with that name."""
@@ -85,11 +102,11 @@ class Package:
         return {listing["name"]: listing for listing in registry["entries"]}
 
     def add_methods(
-        self, ops: str, aliases: Mapping[str, str], operators: Mapping[str, str]
+        self, ops: str, aliases: Mapping[str, str], operators: Mapping[str, str], python: str = ""
     ) -> None:
-        """Give Tensor these ops. A name that it has already stays as it is."""
-        methods = {op: op for op in ops.split()} | dict(aliases)
-        loaders = dict(self._loaders(methods, operators))
+        """Give Tensor these ops and Python functions. A name that it has already stays as it is."""
+        methods = {op: op for op in f"{ops} {python}".split()} | dict(aliases)
+        loaders = dict(self._loaders(methods, operators, set(python.split())))
         if self.name != _BUILT_IN:
             from .core.tensor import Tensor
 
@@ -100,14 +117,17 @@ class Package:
             add_method(name, load)
 
     def _loaders(
-        self, methods: Mapping[str, str], operators: Mapping[str, str]
+        self, methods: Mapping[str, str], operators: Mapping[str, str], python: set[str]
     ) -> Iterator[tuple[str, Callable[[], Any]]]:
         for name, op in methods.items():
-            yield name, partial(self.load, op)
+            yield name, partial(self._python if op in python else self.load, op)
         for name, op in operators.items():
             forms = ("",) if name in _COMPARISONS + _UNARY else ("", "r", "i")
             for form in forms:
                 yield f"__{form}{name}__", partial(self._operator, name, form, op)
+
+    def _python(self, name: str) -> Any:
+        return getattr(import_module(f"{self.name}.python"), name)
 
     def _operator(self, name: str, form: str, op: str) -> Any:
         record: Any = self.op(op)

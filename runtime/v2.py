@@ -19,6 +19,7 @@ from .dispatch.ops import Ops, missing
 from .dispatch.per_rank import run_on_each_rank
 from .dispatch.steps import convert_all_inputs_to_dist_tensor, local_shape, reshard_and_run
 from .layout.rule import Rule
+from .package import package_of
 from .plan.call import plan_call
 from .plan.formulas import run_formula
 from .plan.inference import gradient_metas

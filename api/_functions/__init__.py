@@ -1,1 +1,1 @@
-"""Functions whose Python signature in Paddle differs from that of the op, or that have no op."""
+"""The top-level functions that need more logic than an entry's `python` key can hold."""

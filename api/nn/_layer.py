@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Self
 
-from gradsmith._functions.creation import get_default_dtype
+from gradsmith._functions.settings import get_default_dtype
 from gradsmith._scopes import name_struct
 from gradsmith.runtime import Tensor, dtypes
 from gradsmith.runtime.core.access import forget_gradient

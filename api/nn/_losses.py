@@ -37,6 +37,8 @@ def cross_entropy(
     axis: int = -1,
     use_softmax: bool = True,
     label_smoothing: float = 0.0,
+    *,
+    name: str | None = None,
 ) -> Tensor:
     """The cross entropy of logits against class numbers, or against soft labels."""
     axis = normalize_axis(axis, input.ndim)
@@ -75,35 +77,51 @@ def nll_loss(
     weight: Tensor | None = None,
     ignore_index: int = -100,
     reduction: str = "mean",
+    *,
+    name: str | None = None,
 ) -> Tensor:
     """The negative log likelihood, from log probabilities with the classes in dim 1."""
     return ops.nll_loss(input, label, weight, ignore_index, reduction)[0]
 
 
-def square_error_cost(input: Tensor, label: Tensor) -> Tensor:
+def square_error_cost(input: Tensor, label: Tensor, *, name: str | None = None) -> Tensor:
     """The squared error of each element."""
     return ops.square(input - label)
 
 
-def mse_loss(input: Tensor, label: Tensor, reduction: str = "mean") -> Tensor:
+def mse_loss(
+    input: Tensor, label: Tensor, reduction: str = "mean", *, name: str | None = None
+) -> Tensor:
     """The squared error."""
     return _reduced(square_error_cost(input, label), reduction)
 
 
-def l1_loss(input: Tensor, label: Tensor, reduction: str = "mean") -> Tensor:
+def l1_loss(
+    input: Tensor, label: Tensor, reduction: str = "mean", *, name: str | None = None
+) -> Tensor:
     """The absolute error."""
     return _reduced(ops.abs(input - label), reduction)
 
 
 def smooth_l1_loss(
-    input: Tensor, label: Tensor, reduction: str = "mean", delta: float = 1.0
+    input: Tensor,
+    label: Tensor,
+    reduction: str = "mean",
+    delta: float = 1.0,
+    *,
+    name: str | None = None,
 ) -> Tensor:
     """The Huber loss."""
     return _reduced(ops.huber_loss(input, label, delta), reduction)
 
 
 def binary_cross_entropy(
-    input: Tensor, label: Tensor, weight: Tensor | None = None, reduction: str = "mean"
+    input: Tensor,
+    label: Tensor,
+    weight: Tensor | None = None,
+    reduction: str = "mean",
+    *,
+    name: str | None = None,
 ) -> Tensor:
     """The cross entropy of probabilities against labels between 0 and 1."""
     loss = ops.bce_loss(input, label)
@@ -116,6 +134,8 @@ def binary_cross_entropy_with_logits(
     weight: Tensor | None = None,
     reduction: str = "mean",
     pos_weight: Tensor | None = None,
+    *,
+    name: str | None = None,
 ) -> Tensor:
     """`binary_cross_entropy` of the sigmoid, without overflow."""
     if pos_weight is None:
@@ -126,7 +146,12 @@ def binary_cross_entropy_with_logits(
 
 
 def kl_div(
-    input: Tensor, label: Tensor, reduction: str = "mean", log_target: bool = False
+    input: Tensor,
+    label: Tensor,
+    reduction: str = "mean",
+    log_target: bool = False,
+    *,
+    name: str | None = None,
 ) -> Tensor:
     """The Kullback-Leibler divergence of log probabilities from the label's probabilities."""
     return ops.kldiv_loss(input, label, reduction, log_target)

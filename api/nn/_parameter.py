@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, cast
 
-from gradsmith._functions.creation import get_default_dtype
+from gradsmith._functions.settings import get_default_dtype
 from gradsmith._methods import deep_copy
 from gradsmith.runtime import Tensor
 from gradsmith.runtime.core.access import share_storage

@@ -1,107 +1,26 @@
-"""What the layers compute, as functions with Paddle's signatures."""
+"""What the layers compute, with Paddle's signatures. The registry's `python` keys add more."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from math import inf
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import gradsmith.generated as ops
-from gradsmith._functions.arithmetic import log_softmax, softmax
+from gradsmith._names import serve
 from gradsmith.oplib._axes import normalize_axes
 from gradsmith.runtime import Tensor
-from gradsmith.runtime.core.arguments import Ints, as_ints
+from gradsmith.runtime.core.access import type_of
+from gradsmith.runtime.core.arguments import Ints, as_ints, show
 
-from ._losses import (
-    binary_cross_entropy,
-    binary_cross_entropy_with_logits,
-    cross_entropy,
-    kl_div,
-    l1_loss,
-    mse_loss,
-    nll_loss,
-    smooth_l1_loss,
-    square_error_cost,
+if TYPE_CHECKING:
+    from gradsmith.generated.python_nn_functional import *  # noqa: F403
+
+    from ._losses import *  # noqa: F403
+
+__getattr__, __dir__ = serve(
+    __name__, "nn.functional", "nn._losses", "generated.python_nn_functional"
 )
-
-# These are ops as they stand, and load on first use.
-_SAME = """celu elu gelu hardshrink hardswish pixel_shuffle pixel_unshuffle relu relu6 relu_ selu
-    sigmoid silu softplus softshrink softsign swish tanh thresholded_relu"""
-_OPS = {name: name for name in _SAME.split()}
-_OPS |= {"log_sigmoid": "logsigmoid", "tanhshrink": "tanh_shrink"}
-
-__all__ = [
-    "adaptive_avg_pool2d",
-    "adaptive_max_pool2d",
-    "avg_pool2d",
-    "batch_norm",
-    "binary_cross_entropy",
-    "binary_cross_entropy_with_logits",
-    "conv2d",
-    "conv2d_transpose",
-    "cross_entropy",
-    "dropout",
-    "embedding",
-    "group_norm",
-    "hardsigmoid",
-    "hardtanh",
-    "kl_div",
-    "l1_loss",
-    "layer_norm",
-    "leaky_relu",
-    "linear",
-    "log_softmax",
-    "max_pool2d",
-    "mish",
-    "mse_loss",
-    "nll_loss",
-    "normalize",
-    "one_hot",
-    "pad",
-    "rms_norm",
-    "scaled_dot_product_attention",
-    "smooth_l1_loss",
-    "softmax",
-    "square_error_cost",
-    "swiglu",
-]
-__all__ += list(_OPS)
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _OPS:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    function = globals()[name] = getattr(ops, _OPS[name])
-    return function
-
-
-def __dir__() -> list[str]:
-    return __all__
-
-
-def leaky_relu(x: Tensor, negative_slope: float = 0.01) -> Tensor:
-    """x, times the slope where it is negative."""
-    return ops.leaky_relu(x, negative_slope)
-
-
-def hardsigmoid(x: Tensor, slope: float = 0.1666667, offset: float = 0.5) -> Tensor:
-    """slope * x + offset, limited to [0, 1]."""
-    return ops.hardsigmoid(x, slope, offset)
-
-
-def hardtanh(x: Tensor, min: float = -1.0, max: float = 1.0) -> Tensor:
-    """x limited to [min, max]."""
-    return ops.hardtanh(x, min, max)
-
-
-def mish(x: Tensor) -> Tensor:
-    """x * tanh(softplus(x))."""
-    return ops.mish(x, 20.0)
-
-
-def swiglu(x: Tensor, y: Tensor | None = None) -> Tensor:
-    """silu(x) * y. Without y, the two are the halves of the last dim."""
-    return ops.swiglu(x, y)
 
 
 def _is_plain_layer(x: Any, weight: Any, bias: Any) -> bool:
@@ -112,7 +31,9 @@ def _is_plain_layer(x: Any, weight: Any, bias: Any) -> bool:
     return weight.ndim == 2 and bias.shape == weight.shape[1:]
 
 
-def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+def linear(
+    x: Tensor, weight: Tensor, bias: Tensor | None = None, *, name: str | None = None
+) -> Tensor:
     """x @ weight + bias, where weight is [in, out]."""
     if _is_plain_layer(x, weight, bias):
         return ops.affine(x, weight, bias)
@@ -121,7 +42,12 @@ def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
 
 
 def embedding(
-    x: Tensor, weight: Tensor, padding_idx: int | None = None, sparse: bool = False
+    x: Tensor,
+    weight: Tensor,
+    padding_idx: int | None = None,
+    sparse: bool = False,
+    *,
+    name: str | None = None,
 ) -> Tensor:
     """The rows of weight that x names, with zeros for padding_idx."""
     if padding_idx is None:
@@ -132,7 +58,7 @@ def embedding(
     return ops.embedding(x, weight, padding_idx % rows)
 
 
-def one_hot(x: Tensor, num_classes: int = -1) -> Tensor:
+def one_hot(x: Tensor, num_classes: int = -1, *, name: str | None = None) -> Tensor:
     """A float32 row for each class number. By default the largest of them sets the width."""
     return ops.one_hot(x, int(x.max()) + 1 if num_classes == -1 else num_classes)
 
@@ -143,6 +69,8 @@ def dropout(
     axis: Ints = None,
     training: bool = True,
     mode: str = "upscale_in_train",
+    *,
+    name: str | None = None,
 ) -> Tensor:
     """Zero each element with probability p; with axis, each slice along those axes."""
     if p == 0 or (not training and mode == "upscale_in_train" and 0 <= p <= 1):
@@ -154,24 +82,26 @@ def dropout(
     return x * dropout(ops.ones(shape, x.dtype), p, None, training, mode)
 
 
-def normalize(x: Tensor, p: float = 2, axis: int = 1, epsilon: float = 1e-12) -> Tensor:
-    """x divided by its p-norm along an axis."""
-    return x / ops.maximum(ops.p_norm(x, p, axis, epsilon, True), epsilon)
-
-
 def layer_norm(
     x: Tensor,
     normalized_shape: Ints,
     weight: Tensor | None = None,
     bias: Tensor | None = None,
     epsilon: float = 1e-5,
+    *,
+    name: str | None = None,
 ) -> Tensor:
     """x with mean 0 and variance 1 over its last dims, then scaled and shifted."""
     return ops.layer_norm(x, weight, bias, epsilon, _first_normalized(x, normalized_shape))
 
 
 def rms_norm(
-    input: Tensor, normalized_shape: Ints, weight: Tensor | None = None, eps: float = 1e-5
+    input: Tensor,
+    normalized_shape: Ints,
+    weight: Tensor | None = None,
+    eps: float = 1e-5,
+    *,
+    name: str | None = None,
 ) -> Tensor:
     """input divided by the root mean square of its last dim, then scaled."""
     if _first_normalized(input, normalized_shape) != input.ndim - 1:
@@ -181,8 +111,8 @@ def rms_norm(
 
 def _first_normalized(x: Tensor, normalized_shape: Ints) -> int:
     shape = as_ints(normalized_shape)
-    if x._spec.shape[-len(shape) :] != shape:
-        raise ValueError(f"the shape of {x._spec} must end in normalized_shape, {list(shape)}")
+    if type_of(x).shape[-len(shape) :] != shape:
+        raise ValueError(f"the shape of {show(x)} must end in normalized_shape, {list(shape)}")
     return x.ndim - len(shape)
 
 
@@ -203,6 +133,8 @@ def batch_norm(
     epsilon: float = 1e-5,
     data_format: str = "NCHW",
     use_global_stats: bool | None = None,
+    *,
+    name: str | None = None,
 ) -> Tensor:
     """x normalized for each channel. Training uses the whole batch and updates the statistics."""
     frozen = not training if use_global_stats is None else use_global_stats
@@ -225,6 +157,8 @@ def group_norm(
     weight: Tensor | None = None,
     bias: Tensor | None = None,
     data_format: str = "NCHW",
+    *,
+    name: str | None = None,
 ) -> Tensor:
     """x normalized over each group of channels of each sample."""
     return ops.group_norm(x, weight, bias, epsilon, num_groups, _image_format(data_format))
@@ -254,6 +188,8 @@ def conv2d(
     dilation: Ints = 1,
     groups: int = 1,
     data_format: str = "NCHW",
+    *,
+    name: str | None = None,
 ) -> Tensor:
     """The cross-correlation of images with filters of shape [out, in / groups, height, width]."""
     out = ops.conv2d(
@@ -273,6 +209,8 @@ def conv2d_transpose(
     groups: int = 1,
     output_size: Ints = None,
     data_format: str = "NCHW",
+    *,
+    name: str | None = None,
 ) -> Tensor:
     """The adjoint of `conv2d`, with filters of shape [in, out / groups, height, width]."""
     pads, algorithm = _padding(padding)
@@ -307,6 +245,7 @@ def max_pool2d(
     *,
     ceil_mode: bool = False,
     data_format: str = "NCHW",
+    name: str | None = None,
 ) -> Tensor:
     """The maximum of each window."""
     return _pool(x, "max", kernel_size, stride, padding, ceil_mode, True, data_format)
@@ -321,6 +260,7 @@ def avg_pool2d(
     exclusive: bool = True,
     *,
     data_format: str = "NCHW",
+    name: str | None = None,
 ) -> Tensor:
     """The mean of each window. If exclusive, padding does not count."""
     return _pool(x, "avg", kernel_size, stride, padding, ceil_mode, exclusive, data_format)
@@ -332,12 +272,14 @@ def _adaptive_pool(x: Tensor, kind: str, size: Ints, order: str) -> Tensor:
     )
 
 
-def adaptive_avg_pool2d(x: Tensor, output_size: Ints, data_format: str = "NCHW") -> Tensor:
+def adaptive_avg_pool2d(
+    x: Tensor, output_size: Ints, data_format: str = "NCHW", *, name: str | None = None
+) -> Tensor:
     """The means of the windows that give an output of that size."""
     return _adaptive_pool(x, "avg", output_size, data_format)
 
 
-def adaptive_max_pool2d(x: Tensor, output_size: Ints) -> Tensor:
+def adaptive_max_pool2d(x: Tensor, output_size: Ints, *, name: str | None = None) -> Tensor:
     """The maxima of the windows that give an output of that size."""
     return _adaptive_pool(x, "max", output_size, "NCHW")
 
@@ -348,6 +290,8 @@ def pad(
     mode: str = "constant",
     value: float = 0.0,
     data_format: str = "NCHW",
+    *,
+    name: str | None = None,
 ) -> Tensor:
     """Pad every dim, first dim first, with a constant; or the spatial dims, last dim first."""
     sizes = as_ints(pad)
@@ -355,7 +299,7 @@ def pad(
         return ops.pad(x, sizes, value)
     if not 3 <= x.ndim <= 5 or len(sizes) != 2 * (x.ndim - 2):
         raise ValueError(
-            f"pad {list(sizes)} must hold two sizes for each (spatial) dim of {x._spec}"
+            f"pad {list(sizes)} must hold two sizes for each (spatial) dim of {show(x)}"
         )
     channels_first = _image_format(data_format) == "NCHW"
     added = range(1 + channels_first, 1 + channels_first + 5 - x.ndim)
@@ -375,11 +319,12 @@ def scaled_dot_product_attention(
     training: bool = True,
     *,
     scale: float | None = None,
+    name: str | None = None,
 ) -> Tensor:
     """Attention over [batch, sequence, heads, head_dim]. A mask is added, or True where allowed."""
     if not query.ndim == key.ndim == value.ndim == 4:
         raise ValueError(
-            f"query {query._spec}, key {key._spec} and value {value._spec} "
+            f"query {show(query)}, key {show(key)} and value {show(value)} "
             "must each be [batch, sequence, heads, head_dim]"
         )
     query = query * (query.shape[-1] ** -0.5 if scale is None else scale)

@@ -7,6 +7,7 @@ from graphlib import CycleError, TopologicalSorter
 
 from ..diagnostics import Report
 from ..model import Registry
+from ..names import python_module
 from ..parse.draft import Draft
 from ..parse.nodes import Word
 
@@ -69,21 +70,27 @@ def _check_python_names(drafts: Mapping[str, Draft], report: Report) -> None:
     users = [draft for draft in ops if "python" in draft.keys]
     if not users:
         return
-    if "python" in drafts:
-        message = f"the name 'python' is reserved, as '{users[0].name.text}' has a 'python' key"
-        report.error(drafts["python"].name.position, f"{message}; choose another")
-    owners = {f"{draft.name.text}_": draft for draft in ops if draft.inplace}
+    spaces = {space for draft in users for d in draft.python for space in d.namespaces}
+    for module in sorted(drafts.keys() & map(python_module, {"", *spaces})):
+        message = f"the name '{module}' is reserved, as '{users[0].name.text}' has a 'python' key"
+        report.error(drafts[module].name.position, f"{message}; choose another")
+    owners = {method.text: draft for draft in ops for method in draft.methods}
+    owners |= {f"{draft.name.text}_": draft for draft in ops if draft.inplace}
     owners |= {draft.name.text: draft for draft in ops}
-    defined: dict[str, Word] = {}
+    defined: dict[tuple[str, str], Word] = {}
     for draft in users:
-        for name in (definition.name for definition in draft.python):
-            owner, first = owners.get(name.text, draft), defined.setdefault(name.text, name)
+        for definition in draft.python:
+            name = definition.name
+            owner = owners.get(name.text, draft)
+            firsts = [
+                defined.setdefault((space, name.text), name) for space in definition.namespaces
+            ]
             if name.text.startswith("_"):
                 report.error(name.position, "a function's name cannot start with an underscore")
             elif owner is not draft:
                 message = f"'{name.text}' would hide the op at {_place(owner.name)}"
                 report.error(name.position, f"{message}; define it in that entry")
-            elif first is not name:
+            elif first := next((first for first in firsts if first is not name), None):
                 message = f"repeated function '{name.text}', first defined at {_place(first)}"
                 report.error(name.position, message)
 

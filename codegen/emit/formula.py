@@ -42,6 +42,8 @@ class Writer:
 
     def statement(self, assignment: Assignment, callees: Mapping[str, Callee]) -> str:
         value = ast.unparse(self._rewrite(assignment.value, callees))
+        if not assignment.targets:
+            return f"return {value}"
         return f"{commas(map(theirs, assignment.targets))} = {value}"
 
     def _rewrite(self, node: Any, callees: Mapping[str, Callee]) -> Any:

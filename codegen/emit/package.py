@@ -13,8 +13,10 @@ from os.path import basename
 from ..functions import RUNTIME
 from ..link.stored import is_source_of, stored_path
 from ..model import Entry, Registry
+from ..names import python_module
 from ..rendering import render
 from .forward import ForwardWriter, function_names
+from .python import Member, namespaces, python_methods, render_namespace
 from .scope import Scope
 from .signature import is_single
 from .text import literal
@@ -29,6 +31,10 @@ def render_entry(entry: Entry, registry: Registry) -> str:
     values = ForwardWriter(entry, registry, scope).values()
     body = render("op.py.jinja", bound=scope.bound, **values)
     return HEADER + scope.close(body)
+
+
+def _namespace(namespace: str, members: dict[str, Member], registry: Registry) -> str:
+    return HEADER + render_namespace(namespace, members, registry)
 
 
 def _listing(registry: Registry) -> str:
@@ -63,6 +69,7 @@ def _homes(entries: list[Entry]) -> dict[str, list[str]]:
 def _index(ops: list[Entry], entries: list[Entry]) -> str:
     exported = {entry.name: function_names(entry) for entry in ops}
     on_tensors = [entry for entry in ops if entry.args and is_single(entry.args[0])]
+    in_python = sorted(chain.from_iterable(map(python_methods, ops)))
     return HEADER + render(
         "package.py.jinja",
         format=RUNTIME.result().format,
@@ -71,7 +78,10 @@ def _index(ops: list[Entry], entries: list[Entry]) -> str:
         public=list(chain.from_iterable(exported.values())),
         entries=[entry.name for entry in entries],
         homes=_homes(entries),
-        methods=[name for entry in on_tensors for name in exported[entry.name]],
+        methods=[
+            name for entry in on_tensors for name in exported[entry.name] if name not in in_python
+        ],
+        python_methods=in_python,
         aliases=literal({name: entry.name for entry in ops for name in entry.methods}),
         operators=literal({entry.operator: entry.name for entry in ops if entry.operator}),
     )
@@ -84,6 +94,10 @@ def package_files(registry: Registry) -> dict[str, Callable[[], str]]:
     ops = [entry for entry in entries if not entry.is_backward]
     return {
         **{f"_{entry.name}.py": partial(render_entry, entry, registry) for entry in entries},
+        **{
+            f"{python_module(namespace)}.py": partial(_namespace, namespace, members, registry)
+            for namespace, members in namespaces(registry).items()
+        },
         "registry.json": partial(_listing, registry),
         "__init__.py": partial(_index, ops, entries),
     }

@@ -17,7 +17,7 @@ MARK = "\x01"  # literals and docstrings escape it, so it stands only before nam
 
 # What the templates assign, beyond names made from the registry's.
 _LOCALS = {"OP", "ops", "state", "plan", "slots", "node", "edges", "self", "grads", "wanted"}
-_LOCALS |= {"base", "mirror"}
+_LOCALS |= {"base", "mirror", "name", "PACKAGE"}
 # Attributes that a class body defines. No expression reads them as plain names.
 _MEMBERS = {"backward", "has_formula", "saves_values", "takes_arrays"}
 _INTERFACE = "gradsmith.runtime.v2"
@@ -25,6 +25,7 @@ _INTERFACE = "gradsmith.runtime.v2"
 _IMPORTS = {
     "Any": ("typing", "Any"),
     "Sequence": ("collections.abc", "Sequence"),
+    "TYPE_CHECKING": ("typing", "TYPE_CHECKING"),
     "Tensor": (_INTERFACE, "Tensor"),
     "current_state": (_INTERFACE, "current_state"),
     "rt": (_INTERFACE, ""),
@@ -58,14 +59,15 @@ def named(function: Function) -> str:
 class Scope:
     """The names of one generated module. `bound` has those that it assigns after its record."""
 
-    def __init__(self) -> None:
+    def __init__(self, binder: str = "OP.bind") -> None:
+        self.binder = binder
         self.bound: dict[str, str] = {}
 
     def function(self, function: Function) -> str:
         """An expression that is a function which a formula calls."""
         if function.module is None:
             return named(function)
-        name, value = function.attribute, f"OP.bind({named(function)})"
+        name, value = function.attribute, f"{self.binder}({named(function)})"
         while (
             name in _LOCALS
             or name in _IMPORTS

@@ -32,6 +32,8 @@ _EXACT = {
     Kind.STR: "str",
     Kind.SCALAR: "float",
 }
+# Paddle's functions take it to label a static graph's variables.
+IGNORED_NAME = f"{theirs('name')}: str | None = None"
 _MOST_TESTED = 3  # attributes. With more, one call reads better than a test for each
 
 
@@ -55,19 +57,25 @@ def is_single(item: Argument | Output) -> bool:
     return item.kind is Kind.TENSOR and not item.optional
 
 
-def parameters(entry: Entry, args: Sequence[Argument], defaults: bool = True) -> str:
+def annotation(entry: Entry, arg: Argument) -> str:
+    is_operand = arg.name in entry.promote and arg.kind is Kind.TENSOR
+    return ("rt.Operand" if is_operand else _ANNOTATIONS[arg.kind]) + " | None" * arg.optional
+
+
+def takes_ignored_name(entry: Entry) -> bool:
+    return not entry.is_backward and all(arg.name != "name" for arg in entry.args)
+
+
+def parameters(entry: Entry, args: Sequence[Argument]) -> str:
     def parameter(index: int, arg: Argument) -> str:
-        is_operand = arg.name in entry.promote and arg.kind is Kind.TENSOR
-        annotation = "rt.Operand" if is_operand else _ANNOTATIONS[arg.kind]
-        text = f"{theirs(arg.name)}: {annotation}{' | None' if arg.optional else ''}"
-        if not defaults:
-            return text
+        text = f"{theirs(arg.name)}: {annotation(entry, arg)}"
         if arg.default is not None:
             return f"{text} = {literal(arg.default.value)}"
         may_be_left_out = all(later.optional or later.default for later in args[index:])
         return f"{text} = None" if arg.optional and may_be_left_out else text
 
-    return commas(parameter(index, arg) for index, arg in enumerate(args))
+    ignored = ["*", IGNORED_NAME] if takes_ignored_name(entry) else []
+    return commas([*(parameter(index, arg) for index, arg in enumerate(args)), *ignored])
 
 
 def returns(outputs: Sequence[Output]) -> str:

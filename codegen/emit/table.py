@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ..model import Argument, Entry, Kind, Registry
+from ..model import Argument, Constant, Entry, Kind, PythonFunction, Registry
 from ..rendering import render
 from .forward import function_names
 from .text import commas
@@ -18,11 +18,33 @@ def _text(text: str) -> str:
 
 def _argument(arg: Argument) -> str:
     name = arg.name + "[]" * (arg.kind is Kind.TENSORS) + "?" * arg.optional
-    if arg.default is None:
+    return _with_default(name, arg.default)
+
+
+def _with_default(name: str, default: Constant | None) -> str:
+    if default is None:
         return name
-    value = arg.default.value
+    value = default.value
     shown = ascii(list(value) if isinstance(value, tuple) else value)
     return f"{name}={shown}".replace("`", "\\x60").replace("|", "\\x7c")
+
+
+def _parameters(function: PythonFunction) -> str:
+    shown: list[str] = []
+    for p in function.parameters:
+        if p.is_keyword_only and not any(text.startswith("*") for text in shown):
+            shown.append("*")
+        shown.append(_with_default("*" * p.is_variadic + p.name, p.default))
+    return f"({commas(shown)})"
+
+
+def _python(entry: Entry) -> str:
+    return "<br>".join(
+        f"`{namespace}{'.' * bool(namespace)}{function.name}"
+        + (f"{_parameters(function)}`" if isinstance(function, PythonFunction) else "`")
+        for function in entry.python
+        for namespace in function.namespaces
+    )
 
 
 def _gradient(entry: Entry) -> str:
@@ -63,6 +85,7 @@ def render_table(registry: Registry) -> str:
                 if not output.intermediate
             ),
             "in_place": len(function_names(entry)) > 1,
+            "python": _python(entry),
             "description": _text(entry.description),
             "gradient": _gradient(entry),
             "rule": _rule(entry),
@@ -70,4 +93,6 @@ def render_table(registry: Registry) -> str:
         for entry in registry.entries.values()
         if not entry.is_backward
     ]
-    return TABLE_HEADER + render("table.md.jinja", rows=rows)
+    return TABLE_HEADER + render(
+        "table.md.jinja", rows=rows, has_python=any(row["python"] for row in rows)
+    )

@@ -7,7 +7,17 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from ..checks.formulas import check_body
-from ..model import Argument, Assignment, Callee, Constant, Formula, Kind, Parameter, PythonFunction
+from ..model import (
+    Argument,
+    Assignment,
+    Callee,
+    Constant,
+    Formula,
+    Kind,
+    Parameter,
+    PythonAlias,
+    PythonFunction,
+)
 from ..parse.draft import Draft
 from ..parse.python import Declared, Definition
 from ..parse.signature import TYPE_NAMES
@@ -32,15 +42,14 @@ _TENSOR_TYPES = {
 }
 
 
-def link_python(catalog: Catalog, draft: Draft) -> tuple[PythonFunction, ...]:
+def link_python(catalog: Catalog, draft: Draft) -> tuple[PythonFunction | PythonAlias, ...]:
     """The functions as written, and the in-place form of the one that has the op's name."""
     if draft.args is None or draft.outputs is None or draft.is_backward or draft.unknown_names:
         return ()
     linked = (_Function(catalog, draft, definition).link() for definition in draft.python)
     functions = [function for function in linked if function]
-    if all(definition.name.text != f"{draft.name.text}_" for definition in draft.python):
-        functions += [twin for function in functions for twin in _twin(draft, function)]
-    return tuple(functions)
+    twins = (twin for f in functions if isinstance(f, PythonFunction) for twin in _twin(draft, f))
+    return (*functions, *twins)
 
 
 class _Function:
@@ -50,8 +59,13 @@ class _Function:
         self.args = {arg.name: arg for arg in draft.args or ()}
         self.may_write = definition.name.text.endswith("_")
 
-    def link(self) -> PythonFunction | None:
+    def link(self) -> PythonFunction | PythonAlias | None:
         definition = self.definition
+        if definition.is_alias:
+            target = self._target()
+            return (
+                PythonAlias(definition.name.text, definition.namespaces, target) if target else None
+            )
         found = [self._parameter(declared) for declared in definition.parameters]
         parameters = tuple(parameter for parameter in found if parameter)
         if len(parameters) < len(found):
@@ -64,7 +78,7 @@ class _Function:
         outputs = (op[0].outputs or ()) if op else ()
         return PythonFunction(
             definition.name.text,
-            definition.name.position,
+            definition.namespaces,
             parameters,
             definition.returns or tuple(out for out in outputs if not out.intermediate) or "Tensor",
             definition.description or self.draft.description,
@@ -110,8 +124,8 @@ class _Function:
         check_body(scope, script, names, reads, self.report)
         return formula
 
-    def _by_name(self) -> Formula | None:
-        """The call of the op that gives each argument the parameter of its name."""
+    def _target(self) -> str | None:
+        """The op, or its in-place form if the function's name asks for that."""
         name, op = self.definition.name, self.draft.name.text
         if op.endswith("_") != self.may_write and not (self.may_write and self.draft.inplace):
             message = f"'{op}' is in-place, so the function's name must end in '_' too"
@@ -119,7 +133,13 @@ class _Function:
                 message = f"a name that ends in '_' is in-place, and '{op}' has no 'inplace'"
             self.report.error(name.position, message)
             return None
-        target = f"{op}_" if self.may_write and not op.endswith("_") else op
+        return f"{op}_" if self.may_write and not op.endswith("_") else op
+
+    def _by_name(self) -> Formula | None:
+        """The call of the op that gives each argument the parameter of its name."""
+        name, op, target = self.definition.name, self.draft.name.text, self._target()
+        if target is None:
+            return None
         given = {declared.name.text: declared for declared in self.definition.parameters}
         call = ast.Call(ast.Name(target), [], [])
         for index, arg in enumerate(self.args.values()):
@@ -175,7 +195,9 @@ def _twin(draft: Draft, function: PythonFunction) -> Iterator[PythonFunction]:
     """There is one if the function ends in its op, and hands it the caller's own targets."""
     name, (*before, last) = draft.name.text, function.body.assignments
     call = last.value
-    if function.name != name or not draft.inplace or name.endswith("_"):
+    written = {space for d in draft.python if d.name.text == f"{name}_" for space in d.namespaces}
+    spaces = tuple(space for space in function.namespaces if space not in written)
+    if function.name != name or not draft.inplace or name.endswith("_") or not spaces:
         return
     if not isinstance(call, ast.Call) or _called(call) != name:
         return
@@ -189,4 +211,7 @@ def _twin(draft: Draft, function: PythonFunction) -> Iterator[PythonFunction]:
     if all(isinstance(target, ast.Name) and target.id in own for target in targets):
         last = last._replace(value=ast.Call(ast.Name(f"{name}_"), call.args, call.keywords))
         body = Formula((*before, last), {**function.body.callees, f"{name}_": Callee(f"{name}_")})
-        yield function._replace(name=f"{name}_", description=f"`{name}`, in place.", body=body)
+        described = f"`{name}`, in place."
+        yield function._replace(
+            name=f"{name}_", namespaces=spaces, description=described, body=body
+        )

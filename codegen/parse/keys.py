@@ -123,8 +123,8 @@ KEYS: dict[str, Key] = {
     ),
     "python": Key(
         "python",
-        Form(python.parse_python, "text"),
-        "Python functions for the op: a signature such as name(x, axis=-1), or defs with bodies.",
+        Form(python.parse_python, "python"),
+        "Python functions for the op: names, signatures or defs, alone or under their namespaces.",
     ),
     "samples": Key("samples", _form(lambda node: node, "samples"), "Inputs for gradsmith verify."),
     "reference": Key(

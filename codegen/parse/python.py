@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import re
 from types import EllipsisType
 from typing import NamedTuple
 
@@ -11,16 +12,17 @@ from ..model import Constant
 from ..names import nearest
 from . import limits
 from .formula import Script, Statement, check_expression, is_none, parse_code, read_assignment
-from .nodes import Node, Word
+from .nodes import Node, Table, Text, Word
 from .signature import Reported
-from .words import text_of, trim, word
+from .words import fields, pieces, text_of, trim, word
 
 _GENERIC = ("Sequence", "list", "tuple")
 _TYPES = (
     *("Tensor", "Operand", "Scalar", "Ints", "DTypeLike", "Any"),
     *("bool", "int", "float", "complex", "str", *_GENERIC),
 )
-_EXAMPLE = "a signature such as name(x, axis=-1), or 'def name(x):' with a body"
+_NAMESPACE = re.compile(r"[a-z][a-z0-9]*(\.[a-z][a-z0-9]*)*")  # it becomes part of a file's name
+_EXAMPLE = "a name, a signature such as name(x, axis=-1), or 'def name(x):' with a body"
 _BODY = "a body is assignments, then one 'return value'; choose with 'a if c else b'"
 
 
@@ -42,28 +44,51 @@ class Definition(NamedTuple):
     script: Script
     returns: str = ""
     description: str = ""
+    namespaces: tuple[str, ...] = ()
+    is_alias: bool = False  # only a name was written
 
 
 def parse_python(node: Node, report: Report) -> tuple[Definition, ...]:
+    if not isinstance(node, Table):
+        return tuple(_definitions(node, ("",), report))
+    groups = fields(node, report).values()
+    return tuple(d for key, value in groups for d in _definitions(value, _namespaces(key), report))
+
+
+def _namespaces(key: Text) -> tuple[str, ...]:
+    found = set()
+    for text, start, end in pieces(text_of(key, "a namespace"), "a namespace"):
+        name = text.value[start:end]
+        if not _NAMESPACE.fullmatch(name):
+            way_out = "write 'top', or small letters, digits and dots, as in nn.functional"
+            raise text.fault(start, f"this is not a namespace; {way_out}")
+        found.add("" if name == "top" else name)
+    return tuple(sorted(found))
+
+
+def _definitions(node: Node, namespaces: tuple[str, ...], report: Report) -> list[Definition]:
     whole = Script(text_of(node, _EXAMPLE), key="python")
     statements = parse_code(whole, whole.text.value)
     if not statements:
         raise Fault(node.position, f"expected {_EXAMPLE}")
-    definitions = []
+    definitions, is_sound = [], True
     for statement in statements:
         try:
-            definitions.append(_definition(Script(whole.text, key="python"), statement))
+            definitions += _read(Script(whole.text, key="python"), statement)
         except Fault as fault:
             report.fault(fault)
-    if len(definitions) < len(statements):
+            is_sound = False
+    if not is_sound:
         raise Reported
-    return tuple(definitions)
+    return [definition._replace(namespaces=namespaces) for definition in definitions]
 
 
-def _definition(script: Script, node: ast.stmt) -> Definition:
+def _read(script: Script, node: ast.stmt) -> list[Definition]:
     match node:
-        case ast.Expr(value=ast.Call(func=ast.Name() as name) as call):
-            return Definition(_name(script, name, name.id), _bare(script, call), script)
+        case ast.Expr(value=ast.Tuple(elts=[_, *_] as items)):
+            return [_short(script, item) for item in items]
+        case ast.Expr(value=item):
+            return [_short(script, item)]
         case ast.FunctionDef(decorator_list=[]) if not getattr(node, "type_params", None):
             start, _ = trim(script.text.value, script.start(node) + len("def"))
             defined = word(script.text, start, start + len(node.name))
@@ -71,7 +96,16 @@ def _definition(script: Script, node: ast.stmt) -> Definition:
             description = ast.get_docstring(node, clean=False)
             _read_body(script, node.body if description is None else node.body[1:])
             description = " ".join((description or "").split())
-            return Definition(defined, parameters, script, returns, description)
+            return [Definition(defined, parameters, script, returns, description)]
+    raise Fault(script.at(node), f"expected {_EXAMPLE}")
+
+
+def _short(script: Script, node: ast.expr) -> Definition:
+    match node:
+        case ast.Name():
+            return Definition(_name(script, node, node.id), (), script, is_alias=True)
+        case ast.Call(func=ast.Name() as name):
+            return Definition(_name(script, name, name.id), _bare(script, node), script)
     raise Fault(script.at(node), f"expected {_EXAMPLE}")
 
 

@@ -27,6 +27,7 @@ _DEFINITIONS: dict[str, Schema] = {
     "params": {"anyOf": [_TEXT_OR_NULL, _array({"type": ["string", "number", "boolean"]})]},
     "groups": {"anyOf": [_TEXT_OR_NULL, _array(_ref("list"))]},
     "operator": {"enum": list(OPERATORS)},
+    "python": {"type": ["string", "object"], "additionalProperties": _ref("text")},
     "samples": {"type": ["array", "object", "null"], "items": {"type": "object"}},
 }
 

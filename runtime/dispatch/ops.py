@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Callable
 from functools import cache, cached_property, partial
 from typing import Any, NoReturn, Self
@@ -13,7 +12,7 @@ from ..base.cache import Cache
 from ..core.alias import BORROWED
 from ..core.op import Op
 from ..core.tensor import data, wrap_array
-from ..package import Package, built_in
+from ..package import Package, built_in, package_of
 from ..plan.call import plan_cache
 from ..plan.kernel_call import keywords_of
 from ..plan.meta_plan import CallPlan
@@ -105,7 +104,7 @@ class GeneratedOp(Op):
     def __init__(self, module: str, signature: str, **fields: Any) -> None:
         name, _, rest = signature.partition("(")
         args, outputs = (_kinds(text.strip()) for text in rest.split(") ->"))
-        package: Package = sys.modules[module.rpartition(".")[0]]._package
+        package = package_of(module)
         for key in ("kernel", "infer_meta", "spmd_rule"):
             if isinstance(fields.get(key), str):
                 fields[key] = package.function(fields[key])

@@ -2,6 +2,7 @@
 
 import copy
 import importlib
+import inspect
 import pickle
 import re
 import subprocess
@@ -58,6 +59,27 @@ def test_every_name_exists_and_is_known_to_type_checkers():
     functions = [name for name in gs.__all__ if not isinstance(getattr(gs, name), np.dtype)]
     assert set(functions) <= set(static)
     assert gs.matmul is gs.ops.matmul and gs.bfloat16.name == "bfloat16"
+
+
+def test_functions_and_their_methods_take_a_name_and_ignore_it():
+    no_ops = "Tensor ParamAttr create_parameter grad seed load save profile check_nan_inf to_tensor"
+    for module in (gs, gs.linalg, gs.nn.functional):
+        for name in set(module.__all__) - set(no_ops.split()):
+            function = getattr(module, name)
+            if callable(function) and not re.match(r"(get|set|is|no|enable|from)_", name):
+                for form in (function, getattr(gs.Tensor, name, function)):
+                    if not isinstance(form, property):
+                        label = inspect.signature(form).parameters["name"]
+                        assert (label.kind, label.default) == (label.KEYWORD_ONLY, None)
+    assert gs.arange(3, name="a").add(1, name="b").topk(1, name="c")[0].item() == 3
+
+
+def test_a_function_that_takes_a_tensor_first_is_its_method():
+    for name in set(gs.__all__) - {"reshape", "shape"}:
+        function = getattr(gs, name)
+        first = next(iter(getattr(function, "__annotations__", {}).values()), None)
+        if inspect.isfunction(function) and first in ("Tensor", gs.Tensor):
+            assert getattr(gs.Tensor, name) is function
 
 
 def test_a_first_op_loads_little():

@@ -15,8 +15,8 @@ FOLDERS = sorted(path.parent for path in Path(__file__).parent.glob("*/registry.
 @pytest.mark.parametrize("folder", FOLDERS, ids=lambda folder: folder.name)
 def test_emitted_code(folder):
     files = render_package(registry_of(folder / "registry.yaml", ["user_functions"]))
-    # The package's own files differ little, so one folder shows them.
-    hidden = ["registry.json", *(() if folder.name == "inplace" else ("__init__.py",))]
+    # The package's own files differ little, so two folders show them.
+    hidden = ["registry.json", *(() if folder.name in ("inplace", "python") else ("__init__.py",))]
     shown = [name for name in files if name not in hidden]
     emitted = {f"{name}.txt": format_code(files[name]) for name in shown}
     if os.environ.get("UPDATE_GOLDEN"):

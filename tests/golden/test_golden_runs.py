@@ -1,6 +1,7 @@
 """The golden registries' code runs: gradients against differences, sharded against dense."""
 
 from functools import cache
+from importlib import import_module
 from pathlib import Path
 
 import numpy as np
@@ -125,3 +126,19 @@ def test_infer_meta_guards_dense_calls_too(package):
     x, y = gs.to_tensor(np.ones((2, 3))), gs.to_tensor(np.ones((1, 3)))
     with pytest.raises(ValueError, match=r"dot_rows\(x=float64\[2, 3\], y=float64\[1, 3\]\): need"):
         package("gradient_kernel").dot_rows(x, y)
+
+
+def test_python_functions_stand_beside_the_ops(package):
+    ops, x = package("python"), gs.to_tensor([1.0, 2.0])
+    top, linalg, functional = (
+        import_module(f"{ops.__name__}.python{end}") for end in ("", "_linalg", "_nn_functional")
+    )
+    assert top.weigh_by(x, x, None, name="label").tolist() == [1, 4]
+    with pytest.raises(TypeError, match="factor"):
+        ops.weigh_by(x, x, None)
+    assert functional.weighed_square is top.weighed_square and dir(functional) == ["weighed_square"]
+    assert (linalg.hadamard, linalg.hadamard_) == (top.weigh_by_as_is, ops.weigh_by_)
+    assert not hasattr(top, "hadamard") and not hasattr(x, "hadamard")
+    assert x.weighed_square("float64").dtype == "float64" and x.weighed_square().tolist() == [0.5, 2]
+    assert x.weighed_by(x, None).tolist() == [1, 4]
+    assert top.weigh_by_(x, x, None) is x and x.tolist() == [1, 4]

@@ -1,0 +1,98 @@
+"""New tensors, constant or random."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+import gradsmith.generated as ops
+from gradsmith.generated.python import rand, randn
+from gradsmith.oplib.common import or_float
+from gradsmith.runtime import Tensor, dtypes
+from gradsmith.runtime.core.access import type_of
+from gradsmith.runtime.core.arguments import DTypeLike, Ints, show
+from gradsmith.runtime.core.state import current_state
+
+
+def full(
+    shape: Ints, fill_value: Any, dtype: DTypeLike = None, *, name: str | None = None
+) -> Tensor:
+    """A tensor of one value. Without a dtype, integers give floats too."""
+    if dtype is None and isinstance(fill_value, (bool, complex)):
+        dtype = "bool" if isinstance(fill_value, bool) else "complex64"
+    return ops.full(shape, fill_value, or_float(dtype))
+
+
+def is_tensor(x: object) -> bool:
+    return isinstance(x, Tensor)
+
+
+def _exact(number: Any) -> Tensor:
+    return number if isinstance(number, Tensor) else Tensor(np.asarray(number))
+
+
+def arange(
+    start: Any = 0,
+    end: Any = None,
+    step: Any = 1,
+    dtype: DTypeLike = None,
+    *,
+    name: str | None = None,
+) -> Tensor:
+    """The numbers from start up to, and without, end. They are int64 if all three are integers."""
+    bounds = [_exact(n) for n in ((0, start, step) if end is None else (start, end, step))]
+    if dtype is None and not any(dtypes.is_inexact(bound.dtype) for bound in bounds):
+        dtype = "int64"
+    return ops.arange(bounds[0], bounds[1], bounds[2], or_float(dtype))
+
+
+def linspace(
+    start: Any, stop: Any, num: Any, dtype: DTypeLike = None, *, name: str | None = None
+) -> Tensor:
+    """num evenly spaced numbers from start to stop."""
+    return ops.linspace(_exact(start), _exact(stop), _exact(num), or_float(dtype), "cpu")
+
+
+def assign(x: Any, output: Tensor | None = None, *, name: str | None = None) -> Tensor:
+    """A copy of a tensor or an array, written into output if there is one."""
+    if output is not None:
+        return output.copy_(x)
+    return ops.assign(x) if isinstance(x, Tensor) else Tensor(x)
+
+
+def normal(
+    mean: Any = 0.0, std: Any = 1.0, shape: Ints = None, *, name: str | None = None
+) -> Tensor:
+    """Normal random numbers. A mean or std that is a tensor sets the shape."""
+    if not (isinstance(mean, Tensor) or isinstance(std, Tensor)):
+        return ops.gaussian(shape, mean, std, 0, or_float(None))
+    like = mean + std
+    return randn(like.shape, like.dtype) * std + mean
+
+
+def _check_weights(weights: Tensor, needed: int) -> None:
+    if current_state().dry:
+        return
+    is_valid = ops.all(ops.isfinite(weights) & (weights >= 0))
+    is_valid = is_valid & ops.all(ops.sum(weights > 0, -1) >= needed)
+    layout = type_of(is_valid).layout
+    if not all(is_valid.local_shards().values() if layout and layout.is_local else [is_valid]):
+        raise ValueError(
+            f"multinomial: each row of {show(weights)} needs finite weights, none negative and "
+            f"at least {needed} above zero"
+        )
+
+
+def multinomial(
+    x: Tensor, num_samples: int = 1, replacement: bool = False, *, name: str | None = None
+) -> Tensor:
+    """Indices into the last dim of x, drawn with probabilities proportional to its values."""
+    weights = ops.cast(x, "float64").detach()
+    _check_weights(weights, 1 if replacement else num_samples)
+    if replacement:
+        bounds = ops.cumsum(weights, -1)
+        points = rand([*x.shape[:-1], num_samples], "float64") * bounds[..., -1:]
+        return ops.searchsorted(bounds, points, False, True)
+    # Each index arrives after an exponential wait whose rate is its weight.
+    return ops.topk(weights / -ops.log(rand(x.shape, "float64")), num_samples)[1]

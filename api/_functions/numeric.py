@@ -1,0 +1,75 @@
+"""Bounds, sums of lists and spreads."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+import gradsmith.generated as ops
+from gradsmith.oplib._axes import normalize_axes
+from gradsmith.runtime import Tensor, dtypes
+from gradsmith.runtime.core.arguments import Ints, as_ints
+
+
+def _limits(x: Tensor, low: Any, high: Any) -> tuple[Any, Any]:
+    widest = np.iinfo(x.dtype) if x.dtype.kind in "iu" else None
+    if low is None:
+        low = -math.inf if widest is None else widest.min
+    if high is None:
+        high = math.inf if widest is None else widest.max
+    return low, high
+
+
+def clip(x: Tensor, min: Any = None, max: Any = None, *, name: str | None = None) -> Tensor:
+    """x limited to [min, max]. A bound is a number, a tensor or None."""
+    if isinstance(min, Tensor) or isinstance(max, Tensor):
+        x = x if min is None else ops.maximum(x, min)
+        return x if max is None else ops.minimum(x, max)
+    is_float = any(isinstance(bound, (float, np.floating)) for bound in (min, max))
+    if is_float and isinstance(x, Tensor) and dtypes.category(x.dtype) == dtypes.INTEGER:
+        x = ops.cast(x, dtypes.DEFAULTS[dtypes.FLOAT])
+    return ops.clip(x, *_limits(x, min, max))
+
+
+def clip_(x: Tensor, min: Any = None, max: Any = None, *, name: str | None = None) -> Tensor:
+    """`clip`, in place."""
+    return ops.clip_(x, *_limits(x, min, max))
+
+
+def add_n(inputs: Any, *, name: str | None = None) -> Tensor:
+    """The sum of a list of tensors of one shape, or a copy of one tensor."""
+    return ops.add_n([inputs] if isinstance(inputs, Tensor) else inputs)
+
+
+def var(
+    x: Tensor,
+    axis: Ints = None,
+    unbiased: bool = True,
+    keepdim: bool = False,
+    *,
+    name: str | None = None,
+) -> Tensor:
+    """The variance over some axes, or all."""
+    if isinstance(x, Tensor) and dtypes.is_half(x.dtype):  # the squares would overflow
+        return ops.cast(var(ops.cast(x, "float32"), axis, unbiased, keepdim), x.dtype)
+    centered = x - ops.mean(x, axis, True)
+    squares = ops.square(ops.abs(centered) if x.dtype.kind == "c" else centered)
+    count = math.prod(x.shape[dim] for dim in normalize_axes(as_ints(axis), x.ndim))
+    spread = ops.mean(squares, axis, keepdim)
+    return spread * (count / (count - 1) if count > 1 else math.nan) if unbiased else spread
+
+
+def std(
+    x: Tensor,
+    axis: Ints = None,
+    unbiased: bool = True,
+    keepdim: bool = False,
+    *,
+    name: str | None = None,
+) -> Tensor:
+    """The standard deviation over some axes, or all."""
+    if isinstance(x, Tensor) and dtypes.is_half(x.dtype):
+        return ops.cast(std(ops.cast(x, "float32"), axis, unbiased, keepdim), x.dtype)
+    return ops.sqrt(var(x, axis, unbiased, keepdim))
