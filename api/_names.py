@@ -38,7 +38,9 @@ def serve(owner: str, *homes: str) -> tuple[Callable[[str], Any], Callable[[], l
 
     def load(name: str) -> Any:
         value = _find(owner, name, (f"gradsmith.{home}" for home in homes))
-        return vars(sys.modules[owner]).setdefault(name, value)
+        if name != "__all__":  # the owner may be a home too, which offers only its own functions
+            setattr(sys.modules[owner], name, value)
+        return value
 
     return load, lambda: load("__all__")
 

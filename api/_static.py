@@ -17,4 +17,4 @@ from gradsmith._functions.moving import *
 from gradsmith._functions.numeric import *
 from gradsmith._functions.settings import *
 from gradsmith._functions.files import *
-from gradsmith.generated.python import *  # type: ignore[assignment]
+from gradsmith.generated.python import *  # type: ignore[assignment, has-type]
