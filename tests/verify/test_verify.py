@@ -289,7 +289,7 @@ def test_a_backward_entry_or_an_in_place_form_stands_for_its_op():
 
 def test_explain_shows_signature_saved_tensors_rows_and_code():
     lines = [" ".join(line.split()) for line in command("explain", "mv").output.splitlines()]
-    assert lines[0] == "mv(x: Operand, vec: Operand) -> Tensor"
+    assert lines[0] == "mv(x: Operand, vec: Operand, *, name: str | None = None) -> Tensor"
     assert "x input values, for vec_grad" in lines
     assert "m | S0 R -> S0 | S0 -> S0 P" in lines
     assert "k | S1 S0 -> P | R -> S1 S0" in lines
