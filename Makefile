@@ -28,13 +28,9 @@ demo: codegen
 test: setup
 	$(BIN)/python -m pytest --quiet --numprocesses auto
 
-# mpiexec.gforker is MPICH's launcher for one machine, and these transports use shared memory only.
-# That launcher ignores a rank that a signal killed, so a shell turns the signal into a status.
 test-mpi: setup
 	for n in 2 3 4; do \
-	    UCX_TLS=self,sm FI_PROVIDER=shm OPENBLAS_NUM_THREADS=1 GRADSMITH_TIMEOUT=120 \
-	    PYTHONIOENCODING=ascii:backslashreplace \
-	    timeout 900 $(BIN)/mpiexec.gforker -n $$n sh -c '"$$@"; exit $$?' sh $(BIN)/python -m pytest \
+	    $(BIN)/python tests/launching.py $$n -m pytest \
 	        --quiet --exitfirst --capture=sys -p no:cacheprovider tests/sharding || exit 1; \
 	done
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+import warnings
 from contextvars import ContextVar
 from types import FrameType
 
@@ -14,14 +15,26 @@ traced_source: ContextVar[str | None] = ContextVar("traced_source", default=None
 """While a program runs: the user's line at which its current op was traced."""
 
 
-def user_source() -> str:
-    """The innermost `file:line` on the stack that is not gradsmith's or generated."""
-    if (source := traced_source.get()) is not None:
-        return source
+def _user_frame() -> tuple[FrameType | None, int]:
+    """The innermost frame that is not gradsmith's or generated, and its distance from here."""
     frame: FrameType | None = sys._getframe(1)
+    depth = 1
     while frame is not None:
         module = frame.f_globals.get("__name__", "")
         if not {module.partition(".")[0], module.rpartition(".")[0]} & LIBRARY_PACKAGES:
-            return f"{frame.f_code.co_filename}:{frame.f_lineno}"
-        frame = frame.f_back
-    return "?"
+            break
+        frame, depth = frame.f_back, depth + 1
+    return frame, depth
+
+
+def user_source() -> str:
+    """The user's `file:line`."""
+    if (source := traced_source.get()) is not None:
+        return source
+    frame = _user_frame()[0]
+    return "?" if frame is None else f"{frame.f_code.co_filename}:{frame.f_lineno}"
+
+
+def warn(message: str, category: type[Warning] = UserWarning) -> None:
+    """Warn at the user's line, however deep in gradsmith the call is."""
+    warnings.warn(message, category, stacklevel=_user_frame()[1])

@@ -15,6 +15,7 @@ launch.guard_start()
 def communicator() -> Communicator:
     """The back end of this process: MPI under a launcher, unless GRADSMITH_BACKEND says."""
     if not launch.wants_mpi():
+        launch.warn_if_cut_off()
         return Simulated()
     try:
         import mpi4py  # noqa: F401 (this does not start MPI yet)

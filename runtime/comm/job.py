@@ -42,11 +42,7 @@ class Job:
         self.mpi = mpi = launch.started_mpi(self.timeout)
         self.rank: int = mpi.COMM_WORLD.rank
         self.size: int = mpi.COMM_WORLD.size
-        if launch.launched_size() not in (None, self.size):
-            raise RuntimeError(
-                f"the launcher started {launch.launched_size()} processes, but MPI sees "
-                f"{self.size}; use the mpiexec of the MPI library that mpi4py loads"
-            )
+        launch.check_size(self.size)
         self._pid, self._parent = os.getpid(), os.getppid()
         launch.end_job_on_exception(self.rank, self._abort)
         self._action = "the start of the job"

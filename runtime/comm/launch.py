@@ -13,12 +13,25 @@ from traceback import format_exception
 from types import TracebackType
 from typing import Any
 
+from ..base.callers import warn
+
 DEFAULT_TIMEOUT = 300.0
 _LONGEST_WATCH = 1e6  # seconds; the watchdog takes no infinity
 
-# Set by the launchers of MPICH and its relatives, of Open MPI, and by Slurm's srun.
+# Set by the launchers of MPICH and its relatives, of Open MPI, and by srun with an MPI plugin.
 _RANKS = ("PMI_RANK", "PMI_ID", "PMIX_RANK", "OMPI_COMM_WORLD_RANK")
 _SIZES = ("OMPI_COMM_WORLD_SIZE", "PMI_SIZE")
+# Launchers that may start processes without MPI: the variable of the rank, and those of the size.
+# Slurm sets SLURM_PROCID and SLURM_NTASKS in a batch script too, which is only one process.
+_OTHER_LAUNCHERS = {
+    "SLURM_PROCID": ("SLURM_STEP_NUM_TASKS", "SLURM_NTASKS"),
+    "PADDLE_TRAINER_ID": ("PADDLE_TRAINERS_NUM",),
+    "RANK": ("WORLD_SIZE",),  # torchrun
+}
+_WAY_OUT = (
+    "start the job with the mpiexec of the MPI library that mpi4py loads, "
+    "or with a plugin of srun that suits it, as in srun --mpi=pmix"
+)
 _BACK_ENDS = {"mpi": True, "simulated": False, "simulation": False, "sim": False}
 
 
@@ -27,8 +40,36 @@ def _first(names: tuple[str, ...]) -> int | None:
     return next((int(value) for value in values if value.isdecimal()), None)
 
 
-def launched_size() -> int | None:
-    return _first(_SIZES)
+def _sign_of_others() -> str | None:
+    """The setting, as NAME=VALUE, by which a launcher other than MPI's tells of more processes."""
+    for rank, sizes in _OTHER_LAUNCHERS.items():
+        name = next((name for name in sizes if name in os.environ), "")
+        if rank in os.environ and (_first((name,)) or 1) > 1:
+            return f"{name}={os.environ[name]}"
+    return None
+
+
+def check_size(size: int) -> None:
+    """An MPI library that does not know its launcher makes each process a job of its own."""
+    launched = _first(_SIZES)
+    if launched not in (None, size):
+        raise RuntimeError(
+            f"the launcher started {launched} processes, but MPI sees {size}; {_WAY_OUT}"
+        )
+    # Other sizes prove nothing: a launcher inside an allocation may start any number of processes.
+    if launched is None and size == 1 and (sign := _sign_of_others()):
+        raise RuntimeError(f"this job has {sign}, but MPI sees 1 process; {_WAY_OUT}")
+
+
+def warn_if_cut_off() -> None:
+    """Only a warning, as the tasks of a sweep are meant to work alone."""
+    if not _setting("GRADSMITH_BACKEND") and (sign := _sign_of_others()):
+        warn(
+            f"this job has {sign}, but no MPI launcher started this process, so it is rank 0 of 1 "
+            f"and simulates every mesh alone; {_WAY_OUT}. If each process is meant to work alone, "
+            "set GRADSMITH_BACKEND=simulated",
+            RuntimeWarning,
+        )
 
 
 def _setting(name: str) -> str:

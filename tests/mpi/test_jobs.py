@@ -80,7 +80,8 @@ def test_only_the_debug_switch_compares_lines(run):
 
 
 def test_an_exception_before_mpi_starts_ends_the_job(run):
-    code = "import os, gradsmith.distributed as d; 1 / int(os.environ['PMI_RANK']); d.get_rank()"
+    rank = "int(os.getenv('PMI_RANK') or os.getenv('PMIX_RANK'))"
+    code = f"import os, gradsmith.distributed as d; 1 / {rank}; d.get_rank()"
     status, output = run(code, prelude="", GRADSMITH_TIMEOUT="inf")
     assert status != 0 and "ZeroDivisionError" in output
 
