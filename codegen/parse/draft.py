@@ -28,6 +28,7 @@ class Draft:
     faulty: set[str] = field(default_factory=set)  # keys whose values could not be read
     has_stray_key: bool = False  # so a key that seems to be missing may just be misplaced
     unknown_names: set[str] = field(default_factory=set)
+    null_names: set[str] = field(default_factory=set)  # its arguments that are spelled as null
     data: dict[str, Any] = field(default_factory=dict)
 
     description: str = ""

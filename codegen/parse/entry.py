@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import re
+from collections.abc import Collection, Iterator
 from typing import Any
 
 from ..diagnostics import Fault, Report
@@ -13,7 +14,14 @@ from .signature import Outputs, Reported
 from .words import fields, parse_op_name, unknown_key
 
 _NAME_KEYS = ("op", "backward_op")
+_NULLS = ("null", "Null", "NULL", "~")
+_NAMES_A_THING = (*_NAME_KEYS, "forward", "func")  # these cannot be left out, so null is a name
+_EMPTY_IS_A_VALUE = ("args", "output", "param")
+_DECLARING = ("args", "output", "forward")
+_NULL_NAME = re.compile(r"\b(null|Null|NULL)\s*[,)=]")
 _NOT_IN_BACKWARD = ("method", "operator", "python")
+
+_Fields = dict[str, tuple[Text, Node]]
 
 
 def read_entries(node: Node, report: Report) -> Iterator[Draft]:
@@ -43,6 +51,10 @@ def _no_name(node: Node) -> Word:
 
 def _read_entry(table: Table, report: Report) -> Draft:
     draft = Draft(_no_name(table), False)
+    declared = (value for key, value in table.pairs if key.value in _DECLARING)
+    draft.null_names = {
+        name for value in declared for name in _NULL_NAME.findall(str(to_data(value)))
+    }
     draft.data = _read_table(draft, table, "", report)
     named = [key for key in _NAME_KEYS if key in draft.keys]
     draft.is_backward = "backward_op" in named if len(named) == 1 else "forward" in draft.keys
@@ -62,10 +74,27 @@ def _read_entry(table: Table, report: Report) -> Draft:
     return draft
 
 
+def _is_null(draft: Draft, name: str, value: Node) -> bool:
+    if not isinstance(value, Text) or value.style or name in _NAMES_A_THING:
+        return False
+    return value.value in _NULLS and value.value not in draft.null_names
+
+
+def _without_nulls(draft: Draft, given: _Fields, valid: Collection[str]) -> _Fields:
+    """A key whose value is YAML's null counts as left out."""
+    kept = {}
+    for name, (key, value) in given.items():
+        if name not in valid or not _is_null(draft, name, value):
+            kept[name] = key, value
+        elif name in _EMPTY_IS_A_VALUE:
+            kept[name] = key, Text.standing_at(value.position)
+    return kept
+
+
 def _read_table(draft: Draft, table: Table, parent: str, report: Report) -> dict[str, Any]:
     """Stores each value in the draft, and returns them all as JSON data."""
     valid, data = CHILDREN[parent], {}
-    given = fields(table, report)
+    given = _without_nulls(draft, fields(table, report), valid)
     for name, (key, value) in given.items():
         if name not in valid:
             guess = _stray_key(draft, key, parent, report)

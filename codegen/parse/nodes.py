@@ -164,7 +164,7 @@ def from_data(data: Any, at: Position) -> Node:
 
     def node(data: Any) -> Node:
         if isinstance(data, str):
-            return Text(source, line, column, data, '"')
+            return Text(source, line, column, data, "" if data == "~" else '"')
         if isinstance(data, dict):
             return Table(at, [(Text(source, line, column, k), node(v)) for k, v in data.items()])
         if isinstance(data, list):

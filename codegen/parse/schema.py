@@ -42,6 +42,8 @@ def _value(path: str) -> Schema:
     forms = [_ref(key.form.schema)] if key.form else [_mapping(path)]
     if path == RULE:
         forms.append(_ref("name"))
+    if path.rpartition(".")[2] not in ("op", "backward_op", "forward", "func"):
+        forms.append({"type": "null"})
     return {"description": key.help, "anyOf": forms}
 
 

@@ -102,6 +102,29 @@ def test_names_that_yaml_reads_as_booleans_stay_names(tmp_path):
     assert entry.data["samples"] == [{"y": [1], "no": None, "null": [2], "off": "no"}]
 
 
+@pytest.mark.parametrize("null", ["null", "NULL", "~"])
+def test_a_null_value_leaves_its_key_out(tmp_path, null):
+    text = "- op: a\n  args: (Tensor x)\n  output: Tensor\n  formula: out = -x\n"
+    keys = "method optional backward description operator python kernel inplace samples reference"
+    nulls = "".join(f"  {key}: {null}\n" for key in keys.split())
+    entry = sound(tmp_path, text + nulls).entries["a"]
+    assert entry.data == sound(tmp_path, text).entries["a"].data
+    assert not entry.methods and not entry.description
+
+
+def test_null_is_a_name_where_it_can_mean_nothing_else(tmp_path):
+    text = """
+    - op: null
+      args: (Tensor x, Tensor null)
+      output: Tensor
+      optional: null
+      method: "Null"
+      formula: out = -x
+    """
+    data = sound(tmp_path, text).entries["null"].data
+    assert (data["optional"], data["method"]) == ("null", "Null")
+
+
 def test_python_keywords_are_respelled_everywhere(tmp_path):
     text = """
     - op: lambda
