@@ -6,7 +6,7 @@ import hashlib
 import json
 import os
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -21,6 +21,7 @@ MANIFEST = "manifest.json"
 _MANIFEST_FORMAT = 1
 _JSON_HEADER = '{"generator": "gradsmith"'
 _FILE_NAME = re.compile(r"\w+\.(py|json)")
+_TEMPORARY = re.compile(r"\.(.+)\.\d+\.tmp")
 _WORTH_A_PROCESS = {True: 12, False: 60}  # files, with and without formatting
 
 Progress = Callable[[int, int], None]
@@ -50,7 +51,7 @@ def _read(path: str | Path) -> str | None:
 
 
 def _is_ours(text: str) -> bool:
-    return text.startswith((HEADER, TABLE_HEADER, _JSON_HEADER))
+    return text.removeprefix("\ufeff").startswith((HEADER, TABLE_HEADER, _JSON_HEADER))
 
 
 def _spare(path: Path, text: str | None) -> None:
@@ -100,6 +101,22 @@ def _stage(temporary: str, final: str, text: str) -> None:
             os.utime(temporary, (later, later))
 
 
+def _sweep(out: Path, names: Collection[str]) -> None:
+    """Remove the temporary files that a killed run has left."""
+    for path in out.glob(".*.tmp"):
+        match = _TEMPORARY.fullmatch(path.name)
+        if match and (match[1] in names or _is_ours(_read(path) or "")):
+            path.unlink(missing_ok=True)
+
+
+def _move(temporary: str, final: str, text: str) -> None:
+    while True:
+        try:
+            return os.replace(temporary, final)
+        except FileNotFoundError:  # another run, at the same time, has swept it away
+            _stage(temporary, final, text)
+
+
 def _replace(out: Path, texts: Mapping[str, str]) -> None:
     """Write every file under a temporary name first, so that a full disk changes nothing."""
     out.mkdir(parents=True, exist_ok=True)
@@ -107,8 +124,8 @@ def _replace(out: Path, texts: Mapping[str, str]) -> None:
     try:
         for (temporary, final), text in zip(staged, texts.values(), strict=True):
             _stage(temporary, final, text)
-        for temporary, final in staged:
-            os.replace(temporary, final)
+        for (temporary, final), text in zip(staged, texts.values(), strict=True):
+            _move(temporary, final, text)
     except BaseException:
         for temporary, _ in staged:
             Path(temporary).unlink(missing_ok=True)
@@ -142,8 +159,7 @@ def write_package(
         recorded = _recorded(out)
         if out.exists() and not check:
             for name in (*sources, MANIFEST):
-                if name not in recorded:
-                    _spare(out / name, _read(out / name))
+                _spare(out / name, _read(out / name))
 
         def finish(name: str) -> _File:
             return _finish(sources[name](), f"{out}/{name}", recorded.get(name), format)
@@ -157,6 +173,7 @@ def write_package(
         dropped = recorded.keys() - {*files, MANIFEST}
         obsolete = [name for name in dropped if _is_ours(_read(out / name) or "")]
         if not check:
+            _sweep(out, {*files, *recorded, MANIFEST})
             _replace(out, changed)
             for name in obsolete:
                 (out / name).unlink()
@@ -168,6 +185,8 @@ def write_table(registry: Registry, path: Path, *, check: bool = False) -> list[
     text = render_table(registry)
     with _reporting(path):
         present = _read(path)
+        if not check:
+            _sweep(path.parent, [path.name])
         if present != text and not check:
             _spare(path, present)
             _replace(path.parent, {path.name: text})

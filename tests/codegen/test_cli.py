@@ -69,6 +69,11 @@ def test_what_a_bound_module_prints_stays_out_of_the_json(run, tmp_path):
         ("check good.yaml --bind src/kernels.py", "an import name such as 'kernels'"),
         ("generate good.yaml", "Missing option '--out'"),
         ("generate good.yaml --out bad.yaml", "is a file"),
+        ("generate good.yaml --out my-ops", "`import my-ops` is not valid"),
+        ("generate good.yaml --out build/class", "`import class` is not valid"),
+        ("generate good.yaml --out random", "hide the module random"),
+        ("generate good.yaml --out numpy", "hide the module numpy"),
+        ("generate good.yaml --out click --bind click.types", "hide the module click.types"),
     ],
 )
 def test_bad_usage_exits_with_2(run, line, words):
@@ -100,3 +105,11 @@ def test_generate_check_fails_only_while_the_package_is_stale(run, tmp_path):
 
 def test_schema_prints_json(run):
     assert "kernel" in json.loads(run("schema").output)["items"]["properties"]
+
+
+def test_a_package_may_hold_a_module_but_not_hide_one(run, tmp_path):
+    (tmp_path / "holder").mkdir()
+    (tmp_path / "holder/own.py").touch()
+    assert "own.py beside it" in run("generate good.yaml --out holder/own").output
+    assert run("generate good.yaml --out holder/random --no-format").exit_code == 0
+    assert run("generate good.yaml --out holder --bind holder.own --no-format").exit_code == 0

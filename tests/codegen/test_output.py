@@ -63,6 +63,39 @@ def test_files_of_others_are_never_deleted_or_overwritten(run, tmp_path):
     assert snapshot(out) == before
 
 
+@pytest.mark.parametrize("name", ["__init__.py", "_a.py", "registry.json", "manifest.json"])
+def test_a_file_that_took_the_place_of_a_generated_one_stays(run, tmp_path, name):
+    run({"a": 1}, format=False)
+    (tmp_path / "out" / name).write_text("mine")
+    before = snapshot(tmp_path / "out")
+    with pytest.raises(OutputError, match=f"{name} was not written by gradsmith"):
+        run({"a": 2}, format=False)
+    assert snapshot(tmp_path / "out") == before
+
+
+def test_the_temporary_files_of_a_killed_run_are_cleared(run, tmp_path):
+    out = tmp_path / "out"
+    run({"a": 1}, format=False)
+    (out / ".notes.py.7.tmp").write_text("mine")
+    before = snapshot(out)
+    (out / "._a.py.7.tmp").touch()
+    (out / "._dropped.py.7.tmp").write_text((out / "_a.py").read_text())
+    assert run({"a": 1}, format=False) == [] and snapshot(out) == before
+
+
+def test_a_run_survives_being_swept_by_another(run, tmp_path, monkeypatch):
+    write, sweeps = output._stage, [lambda: output._sweep(tmp_path / "out", ())]
+
+    def stage(*arguments):
+        write(*arguments)
+        if sweeps:
+            sweeps.pop()()
+
+    monkeypatch.setattr(output, "_stage", stage)
+    run({"a": 1}, format=False)
+    assert not sweeps and run({"a": 1}, format=False, check=True) == []
+
+
 def test_a_manifest_cannot_point_outside_the_folder(run, tmp_path):
     run({"a": 1})
     outside = tmp_path / "_a.py"
@@ -92,10 +125,17 @@ def test_output_is_the_same_in_every_process(tmp_path):
     registry = Path(__file__).parents[1] / "golden/tensor_list/registry.yaml"
     for seed in "12":
         command = [sys.executable, "-c", "from gradsmith.cli import main; main()", "generate"]
-        command += [registry, "--bind", "user_functions", "--out", tmp_path / seed, "--no-format"]
+        command += [
+            registry,
+            "--bind",
+            "user_functions",
+            "--out",
+            tmp_path / f"p{seed}",
+            "--no-format",
+        ]
         environment = os.environ | {"PYTHONHASHSEED": seed}
         subprocess.run(command, check=True, cwd=registry.parents[2], env=environment)
-    first, second = ({n: f[0] for n, f in snapshot(tmp_path / seed).items()} for seed in "12")
+    first, second = ({n: f[0] for n, f in snapshot(tmp_path / f"p{seed}").items()} for seed in "12")
     assert first == second
 
 

@@ -1,5 +1,7 @@
 """`gradsmith generate`."""
 
+import keyword
+import os
 import sys
 from contextlib import closing
 from pathlib import Path
@@ -9,6 +11,24 @@ import click
 from . import common
 
 _LISTED = 10
+_NEEDED = ("gradsmith", "ml_dtypes", "numpy", "scipy")  # by generated code, when it runs
+
+
+def _fault_of_name(out: Path, bind: tuple[str, ...]) -> str | None:
+    """Why a package in that folder could not be imported, or would break another import."""
+    folder = Path(os.path.abspath(out))
+    name = folder.name
+    if not name.isidentifier() or keyword.iskeyword(name):
+        return f"`import {name}` is not valid Python"
+    if folder.with_name(f"{name}.py").exists():
+        return f"the package would hide the module {name}.py beside it"
+    if folder.parent.resolve() not in {Path(entry).resolve() for entry in ("", *sys.path)}:
+        return None  # it may be meant as a part of another package
+    for module in (*sys.stdlib_module_names, *_NEEDED, *bind):
+        holds_it = module.startswith(f"{name}.") and folder.is_dir()
+        if module.partition(".")[0] == name and not holds_it:
+            return f"the package would hide the module {module}"
+    return None
 
 
 @click.command()
@@ -42,6 +62,8 @@ def generate(
     """Write the Python package for the registry that FILES form."""
     from gradsmith.codegen.rendering import COMPILED
 
+    if fault := _fault_of_name(out, bind):
+        raise click.BadParameter(f"{fault}; use a name such as my_ops", param_hint="--out")
     with closing(COMPILED):
         COMPILED.start()  # on another core, while this one loads
         registry = common.load_or_exit(files, bind, allow_missing)
