@@ -11,11 +11,14 @@ from typing import Any
 from gradsmith.runtime.base.methods import add_method
 
 _METHODS = {
+    "__array_function__": "_exchange.array_function",
+    "__array_wrap__": "_exchange.array_wrap",
     "__contains__": "_methods.contains",
     "__copy__": "_methods.shallow_copy",
     "__deepcopy__": "_methods.deep_copy",
-    "__dlpack__": "_methods.dlpack",
-    "__dlpack_device__": "_methods.dlpack_device",
+    "__dlpack__": "_exchange.dlpack",
+    "__dlpack_device__": "_exchange.dlpack_device",
+    "__format__": "runtime.primitives.reading.formatted",
     "__getitem__": "_indexing.getitem",
     "__iter__": "_methods.iterate",
     "__pos__": "_methods.itself",

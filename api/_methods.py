@@ -16,7 +16,7 @@ from gradsmith.runtime.base import buffers
 from gradsmith.runtime.core.access import alias_of, data_of, leaf_of, node_of, type_of
 from gradsmith.runtime.core.modes import about_to_change
 from gradsmith.runtime.core.state import current_state, no_grad
-from gradsmith.runtime.core.tensor import wrap, wrap_array
+from gradsmith.runtime.core.tensor import wrap
 from gradsmith.runtime.layout.mesh import ProcessMesh
 from gradsmith.runtime.layout.placements import checked_layout
 from gradsmith.runtime.layout.spec import Spec
@@ -24,7 +24,6 @@ from gradsmith.runtime.primitives.reshard import in_layout
 from gradsmith.runtime.primitives.writes import write
 
 _PICKLE_FORMAT = 1
-_DLPACK_CPU = (1, 0)
 
 
 def iterate(x: Tensor) -> Iterator[Tensor]:
@@ -129,27 +128,6 @@ def copy_(x: Tensor, other: Any, blocking: bool = True) -> Tensor:
 
 def zero_(x: Tensor, *, name: str | None = None) -> Tensor:
     return ops.fill_(x, 0)
-
-
-def dlpack(x: Tensor, **options: Any) -> Any:
-    """Share a dense tensor's memory. Writes by the consumer are not seen by autograd."""
-    if type(data_of(x)) is not np.ndarray:
-        raise BufferError(f"{type_of(x)} is not one array in memory; export its numpy() instead")
-    return data_of(x.detach()).__dlpack__(**options)
-
-
-def dlpack_device(x: Tensor) -> tuple[int, int]:
-    return _DLPACK_CPU
-
-
-def from_dlpack(source: Any) -> Tensor:
-    """A tensor that shares the memory of an array, of any library, that has `__dlpack__`."""
-    if isinstance(source, Tensor):
-        return source.detach()
-    if not hasattr(source, "__dlpack__"):
-        raise TypeError(f"from_dlpack takes an array with __dlpack__, not {type(source).__name__}")
-    array = np.from_dlpack(source)
-    return wrap_array(array) if array.flags.c_contiguous else Tensor(array)
 
 
 def _marks(x: Tensor) -> dict[str, Any]:

@@ -2,7 +2,7 @@
 
 # ruff: noqa: F401, F403, I001
 # mypy: implicit-reexport
-from gradsmith._methods import from_dlpack
+from gradsmith._exchange import from_dlpack
 from gradsmith.debug import check_nan_inf, profile
 from gradsmith.linalg import norm
 from gradsmith.nn._parameter import ParamAttr, create_parameter

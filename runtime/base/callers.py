@@ -15,14 +15,17 @@ traced_source: ContextVar[str | None] = ContextVar("traced_source", default=None
 """While a program runs: the user's line at which its current op was traced."""
 
 
+def is_users(frame: FrameType) -> bool:
+    """Whether this code is neither gradsmith's nor generated."""
+    module = frame.f_globals.get("__name__", "")
+    return not {module.partition(".")[0], module.rpartition(".")[0]} & LIBRARY_PACKAGES
+
+
 def _user_frame() -> tuple[FrameType | None, int]:
-    """The innermost frame that is not gradsmith's or generated, and its distance from here."""
+    """The innermost frame of the user's, and its distance from here."""
     frame: FrameType | None = sys._getframe(1)
     depth = 1
-    while frame is not None:
-        module = frame.f_globals.get("__name__", "")
-        if not {module.partition(".")[0], module.rpartition(".")[0]} & LIBRARY_PACKAGES:
-            break
+    while frame is not None and not is_users(frame):
         frame, depth = frame.f_back, depth + 1
     return frame, depth
 

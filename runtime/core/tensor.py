@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable
 from math import prod
 from typing import TYPE_CHECKING, Any, ClassVar
@@ -9,6 +10,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import numpy as np
 
 from ..base import dtypes
+from ..base.callers import is_users, warn
 from ..base.errors import quiet
 from ..base.meta import Array, DType
 from ..base.methods import Methods
@@ -152,6 +154,12 @@ class Tensor(Methods):
     def __index__(self) -> int:
         if dtypes.category(self.dtype) != dtypes.INTEGER or prod(self._spec.shape) != 1:
             raise TypeError(f"only a tensor of one integer is an index, and this is {self._spec}")
+        # NumPy asks for this before it asks for an array, and nothing shows that it is NumPy.
+        if self._spec.shape and is_users(sys._getframe(1)):
+            warn(
+                f"this tensor {self._spec} is taken as one integer, so an array that it indexes "
+                "loses a dim; write x.numpy() to keep the dim, or x.item() for the integer"
+            )
         return int(self.item())
 
     def __len__(self) -> int:
@@ -163,9 +171,6 @@ class Tensor(Methods):
         if copy is False:
             raise ValueError("a tensor's values are always copied; leave out copy=False")
         return np.asarray(self.numpy(), dtype)
-
-    def __format__(self, spec: str) -> str:
-        return format(self.item(), spec) if spec else repr(self)
 
     if TYPE_CHECKING:  # the table of methods has these, as they need the floors above
 

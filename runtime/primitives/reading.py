@@ -56,6 +56,19 @@ def local_shards(tensor: Tensor) -> dict[int, Array]:
     return {rank: _read_only(data[layout.cells[cell]]) for rank, cell in cells.items()}
 
 
+def formatted(tensor: Tensor, form: str) -> str:
+    """Without a `form`, a 0-D tensor shows its number only where that needs no other process."""
+    if form:
+        return format(tensor.item(), form)
+    layout = tensor._spec.layout
+    if tensor._spec.shape or type(tensor._data) is NoData or current_state().dry:
+        return repr(tensor)
+    if layout is None or all(placement.is_replicated() for placement in layout.placements):
+        return format(next(iter(local_shards(tensor).values())).item())
+    is_at_hand = not layout.is_local and communicator().world_size == 1
+    return format(tensor.item()) if is_at_hand else repr(tensor)
+
+
 def describe(tensor: Tensor) -> str:
     """Printing never communicates, so a DistTensor shows its layout and not its values."""
     spec, data, layout = tensor._spec, tensor._data, tensor._spec.layout

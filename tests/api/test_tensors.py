@@ -136,16 +136,6 @@ def test_copies_keep_everything_but_the_memory(placements, clone):
     assert x.grad is None and made.grad is not None
 
 
-def test_dlpack_shares_memory_both_ways():
-    array = np.zeros(3)
-    x = gs.from_dlpack(array)
-    x[0] = 1
-    np.from_dlpack(x)[1] = 2
-    assert array.tolist() == x.tolist() == [1, 2, 0]
-    with pytest.raises(BufferError, match="numpy"):
-        np.from_dlpack(leaf(A, mesh([0, 1]), [S0]))
-
-
 def test_retained_and_cleared_gradients():
     x = leaf([1, 2])
     y = x * 3
