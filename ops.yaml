@@ -1067,7 +1067,6 @@
   description: x times the normal distribution function of x, or its approximation by tanh.
   args: (Tensor x, bool approximate = false)
   output: Tensor(out)
-  python: {nn.functional: gelu}
   floating: x
   infer_meta:
     func: RealInferMeta

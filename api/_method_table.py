@@ -30,24 +30,33 @@ _METHODS = {
     "backward": "runtime.autograd.engine.backward",
     "clear_grad": "_methods.clear_grad",
     "clear_gradient": "_methods.clear_grad",
+    "contiguous": "_methods.contiguous",
     "copy_": "_methods.copy_",
     "cpu": "_methods.itself",
     "detach": "runtime.primitives.aliasing.detach",
     "dim": "_methods.dim",
+    "element_size": "_methods.element_size",
+    "gradient": "_methods.gradient",
     "local_shards": "runtime.primitives.reading.local_shards",
+    "ndimension": "_methods.dim",
     "normal_": "_methods.normal_",
     "numpy": "runtime.primitives.reading.global_value",
     "reshape": "_methods.reshape",
     "retain_grads": "_methods.retain_grads",
     "set_value": "_methods.set_value",
+    "to": "_methods.to",
     "uniform_": "_methods.uniform_",
     "zero_": "_methods.zero_",
 }
 # The top-level functions that are written by hand and serve as methods too.
-_FUNCTIONS = """clip clip_ masked_fill masked_fill_ moveaxis multinomial norm put_along_axis
+_FUNCTIONS = """clip clip_ cumsum_ masked_fill masked_fill_ moveaxis multinomial norm put_along_axis
     repeat_interleave split std swapaxes t var"""
 _METHODS |= {name: name for name in _FUNCTIONS.split()}
-_PROPERTIES = {"T": "_methods.reverse_dims", "mT": "_methods.swap_last_dims"}
+_PROPERTIES = {
+    "T": "_methods.reverse_dims",
+    "mT": "_methods.swap_last_dims",
+    "place": "_methods.place",
+}
 
 
 def load(path: str) -> Any:

@@ -13,6 +13,7 @@ import gradsmith.generated as ops
 from gradsmith.runtime import Tensor
 from gradsmith.runtime.autograd.given import fitted
 from gradsmith.runtime.base import buffers
+from gradsmith.runtime.base.dtypes import as_dtype
 from gradsmith.runtime.core.access import alias_of, data_of, leaf_of, node_of, type_of
 from gradsmith.runtime.core.modes import about_to_change
 from gradsmith.runtime.core.state import current_state, no_grad
@@ -50,6 +51,34 @@ def swap_last_dims(x: Tensor) -> Tensor:
 
 def dim(x: Tensor) -> int:
     return x.ndim
+
+
+def element_size(x: Tensor) -> int:
+    return x.dtype.itemsize
+
+
+def place(x: Tensor) -> str:
+    return "cpu"
+
+
+def contiguous(x: Tensor) -> Tensor:
+    """x, or a copy if it is a view whose elements are not side by side."""
+    array = data_of(x)
+    return ops.assign(x) if type(array) is np.ndarray and not array.flags.c_contiguous else x
+
+
+def to(x: Tensor, device: Any = None, dtype: Any = None, blocking: bool | None = None) -> Tensor:
+    """x on "cpu", in a dtype. The first argument may be that dtype, or a tensor that has it."""
+    if dtype is None and not (isinstance(device, str) and device == "cpu"):
+        device, dtype = None, device.dtype if isinstance(device, Tensor) else device
+    if device is not None and device != "cpu":
+        raise ValueError(f"gradsmith runs on 'cpu' only, not on {device!r}")
+    return x if dtype is None or as_dtype(dtype) == x.dtype else ops.cast(x, dtype)
+
+
+def gradient(x: Tensor) -> Any:
+    """`.grad` as an array, or None."""
+    return None if x.grad is None else x.grad.numpy()
 
 
 def reshape(x: Tensor, shape: Any, *more: int, name: str | None = None) -> Tensor:

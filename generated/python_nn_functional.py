@@ -10,7 +10,7 @@ from .python import log_softmax, softmax
 
 # fmt: off
 __all__ = [
-    "celu", "elu", "gelu", "hardshrink", "hardsigmoid", "hardswish", "hardtanh", "hardtanh_",
+    "celu", "elu", "hardshrink", "hardsigmoid", "hardswish", "hardtanh", "hardtanh_",
     "leaky_relu", "leaky_relu_", "log_sigmoid", "log_softmax", "mish", "normalize",
     "pixel_shuffle", "pixel_unshuffle", "relu", "relu6", "relu_", "selu", "sigmoid", "silu",
     "softmax", "softplus", "softshrink", "softsign", "swiglu", "swish", "tanh", "tanhshrink",
@@ -18,7 +18,7 @@ __all__ = [
 ]
 if TYPE_CHECKING:
     from . import (
-        celu, elu, gelu, hardshrink, hardswish, logsigmoid as log_sigmoid, pixel_shuffle,
+        celu, elu, hardshrink, hardswish, logsigmoid as log_sigmoid, pixel_shuffle,
         pixel_unshuffle, relu, relu6, relu_, selu, sigmoid, silu, softplus, softshrink,
         softsign, swiglu, swish, tanh, tanh_shrink as tanhshrink, thresholded_relu,
     )

@@ -10,6 +10,7 @@ import gradsmith.generated as ops
 from gradsmith.generated.python import rand, randn
 from gradsmith.oplib.common import or_float
 from gradsmith.runtime import Tensor, dtypes
+from gradsmith.runtime.base.callers import warn
 from gradsmith.runtime.core.access import type_of
 from gradsmith.runtime.core.arguments import DTypeLike, Ints, show
 from gradsmith.runtime.core.state import current_state
@@ -26,6 +27,11 @@ def full(
 
 def is_tensor(x: object) -> bool:
     return isinstance(x, Tensor)
+
+
+def rank(input: Tensor) -> Tensor:
+    """The number of dims, as an int32 tensor."""
+    return Tensor(input.ndim, "int32")
 
 
 def _exact(number: Any) -> Tensor:
@@ -57,6 +63,13 @@ def linspace(
 def assign(x: Any, output: Tensor | None = None, *, name: str | None = None) -> Tensor:
     """A copy of a tensor or an array, written into output if there is one."""
     if output is not None:
+        source = x if isinstance(x, Tensor) else np.asarray(x)
+        is_cut = dtypes.category(source.dtype) > dtypes.category(output.dtype)
+        if is_cut or tuple(source.shape) != output.shape:
+            warn(
+                f"assign: the output keeps its dtype and shape, {show(output)}, where Paddle's "
+                f"would take those of {show(source)}; to convert and broadcast, call copy_"
+            )
         return output.copy_(x)
     return ops.assign(x) if isinstance(x, Tensor) else Tensor(x)
 

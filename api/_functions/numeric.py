@@ -10,6 +10,7 @@ import numpy as np
 import gradsmith.generated as ops
 from gradsmith.oplib._axes import normalize_axes
 from gradsmith.runtime import Tensor, dtypes
+from gradsmith.runtime.base.callers import warn
 from gradsmith.runtime.core.arguments import Ints, as_ints
 
 
@@ -36,6 +37,33 @@ def clip(x: Tensor, min: Any = None, max: Any = None, *, name: str | None = None
 def clip_(x: Tensor, min: Any = None, max: Any = None, *, name: str | None = None) -> Tensor:
     """`clip`, in place."""
     return ops.clip_(x, *_limits(x, min, max))
+
+
+class _Default(int):
+    """Tells a default from the same number that a caller gave."""
+
+
+_LAST = _Default(-1)
+
+
+def cumsum_(
+    x: Tensor,
+    axis: int | None = _LAST,
+    flatten: bool = False,
+    exclusive: bool = False,
+    reverse: bool = False,
+    *,
+    name: str | None = None,
+) -> Tensor:
+    """Running sums in place: along the last axis, or with `axis=None` of the flattened tensor."""
+    if axis is _LAST and not flatten and x.ndim > 1:
+        warn(
+            "cumsum_ without an axis runs along the last one, but cumsum and Paddle's cumsum_ "
+            "flatten; pass axis=-1 or axis=None"
+        )
+    if axis is None:
+        return ops.cumsum_(ops.flatten_(x, 0, -1), 0, False, exclusive, reverse)
+    return ops.cumsum_(x, int(axis) if axis is _LAST else axis, flatten, exclusive, reverse)
 
 
 def add_n(inputs: Any, *, name: str | None = None) -> Tensor:

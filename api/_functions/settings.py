@@ -24,6 +24,11 @@ def get_device() -> str:
     return "cpu"
 
 
+def CPUPlace() -> str:
+    """The one place there is."""
+    return "cpu"
+
+
 def set_device(device: str) -> str:
     """Only "cpu" exists."""
     if device != "cpu":

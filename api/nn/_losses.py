@@ -81,6 +81,8 @@ def nll_loss(
     name: str | None = None,
 ) -> Tensor:
     """The negative log likelihood, from log probabilities with the classes in dim 1."""
+    if input.ndim == 2 and label.ndim == 2 and label.shape[1] == 1:
+        label = ops.squeeze(label, 1)
     return ops.nll_loss(input, label, weight, ignore_index, reduction)[0]
 
 

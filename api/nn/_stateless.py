@@ -11,6 +11,7 @@ from gradsmith.runtime.core.arguments import Ints
 
 from . import functional as F
 from ._layer import Layer
+from ._orders import paddles_order
 
 
 class _Applies(Layer):
@@ -64,20 +65,28 @@ class Flatten(Layer):
 
 
 class Dropout(Layer):
-    """Zeroes elements at random while training."""
+    """Zeroes elements at random while training.
 
+    A bool after `p` selects Paddle's order of arguments: p, inplace, axis, mode.
+    """
+
+    inplace = False  # older pickles lack it
+
+    @paddles_order(2, bool, "inplace axis mode name")
     def __init__(
         self,
         p: float = 0.5,
         axis: Ints = None,
         mode: str = "upscale_in_train",
         name: str | None = None,
+        *,
+        inplace: bool = False,
     ) -> None:
         super().__init__(name)
-        self.p, self.axis, self.mode = p, axis, mode
+        self.p, self.axis, self.mode, self.inplace = p, axis, mode, inplace
 
     def forward(self, input: Tensor) -> Tensor:
-        return F.dropout(input, self.p, self.axis, self.training, self.mode)
+        return F.dropout(input, self.p, self.axis, self.training, self.mode, inplace=self.inplace)
 
 
 class ReLU(_Applies):

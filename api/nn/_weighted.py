@@ -123,9 +123,18 @@ class GroupNorm(_Norm):
         )
 
 
+def _option(index: int) -> Any:
+    def change(layer: Any, value: Any) -> None:
+        layer._options = (*layer._options[:index], value, *layer._options[index + 1 :])
+
+    return property(lambda layer: layer._options[index], change)
+
+
 class _BatchNorm(_Norm):
     _mean: Tensor
     _variance: Tensor
+    # Paddle's scripts set these, above all to freeze the statistics.
+    _momentum, _epsilon, _data_format, _use_global_stats = map(_option, range(4))
 
     def __init__(
         self,
@@ -138,8 +147,8 @@ class _BatchNorm(_Norm):
         use_global_stats: bool | None = None,
         name: str | None = None,
     ) -> None:
-        super().__init__(num_features, epsilon, weight_attr, bias_attr, name)
         self._options = momentum, epsilon, data_format, use_global_stats
+        super().__init__(num_features, epsilon, weight_attr, bias_attr, name)
         self.register_buffer("_mean", ops.zeros([num_features], self._dtype))
         self.register_buffer("_variance", ops.ones([num_features], self._dtype))
 

@@ -10,8 +10,11 @@ import gradsmith.generated as ops
 from gradsmith._names import serve
 from gradsmith.oplib._axes import normalize_axes
 from gradsmith.runtime import Tensor
+from gradsmith.runtime.base.callers import warn
 from gradsmith.runtime.core.access import type_of
 from gradsmith.runtime.core.arguments import Ints, as_ints, show
+
+from ._orders import paddles_order
 
 if TYPE_CHECKING:
     from gradsmith.generated.python_nn_functional import *  # noqa: F403
@@ -50,6 +53,11 @@ def embedding(
     name: str | None = None,
 ) -> Tensor:
     """The rows of weight that x names, with zeros for padding_idx."""
+    if sparse and not isinstance(sparse, bool):
+        problem = f"embedding: sparse is {show(sparse)}; Paddle has max_norm here, which we lack"
+        if not isinstance(sparse, int) or sparse != 1:
+            raise TypeError(f"{problem}. Call normalize on the rows instead")
+        warn(problem)
     if padding_idx is None:
         return ops.embedding(x, weight)
     rows = weight.shape[0]
@@ -58,11 +66,18 @@ def embedding(
     return ops.embedding(x, weight, padding_idx % rows)
 
 
+def gelu(x: Tensor, approximate: bool | str = False, *, name: str | None = None) -> Tensor:
+    """x times the normal distribution function of x. `approximate` may be "tanh" or "none"."""
+    flag: Any = approximate == "tanh" if approximate in ("tanh", "none") else approximate
+    return ops.gelu(x, flag)
+
+
 def one_hot(x: Tensor, num_classes: int = -1, *, name: str | None = None) -> Tensor:
     """A float32 row for each class number. By default the largest of them sets the width."""
     return ops.one_hot(x, int(x.max()) + 1 if num_classes == -1 else num_classes)
 
 
+@paddles_order(4, bool, "inplace mode name")
 def dropout(
     x: Tensor,
     p: float = 0.5,
@@ -70,11 +85,16 @@ def dropout(
     training: bool = True,
     mode: str = "upscale_in_train",
     *,
+    inplace: bool = False,
     name: str | None = None,
 ) -> Tensor:
     """Zero each element with probability p; with axis, each slice along those axes."""
     if p == 0 or (not training and mode == "upscale_in_train" and 0 <= p <= 1):
         return x
+    if inplace:
+        return x.copy_(dropout(x, p, axis, training, mode))
+    if isinstance(axis, bool):
+        warn(f"dropout: axis={axis} is taken as the axis {int(axis)}; pass training by keyword")
     if axis is None:
         return ops.dropout(x, None, p, not training, mode, 0, False)
     dims = normalize_axes(as_ints(axis), x.ndim)
@@ -242,12 +262,15 @@ def max_pool2d(
     kernel_size: Ints,
     stride: Ints = None,
     padding: Ints | str = 0,
-    *,
+    return_mask: bool = False,
     ceil_mode: bool = False,
     data_format: str = "NCHW",
+    *,
     name: str | None = None,
 ) -> Tensor:
     """The maximum of each window."""
+    if return_mask:
+        raise ValueError("max_pool2d cannot return the positions; leave return_mask False")
     return _pool(x, "max", kernel_size, stride, padding, ceil_mode, True, data_format)
 
 
@@ -267,6 +290,9 @@ def avg_pool2d(
 
 
 def _adaptive_pool(x: Tensor, kind: str, size: Ints, order: str) -> Tensor:
+    if isinstance(size, (list, tuple)) and len(size) == 2:
+        whole = x.shape[2:] if order == "NCHW" else x.shape[1:3]
+        size = [own if new is None else new for new, own in zip(size, whole, strict=False)]
     return ops.pool2d(
         x, _pair(size), (1, 1), (0, 0), False, True, order, kind, False, True, "EXPLICIT"
     )
@@ -275,7 +301,7 @@ def _adaptive_pool(x: Tensor, kind: str, size: Ints, order: str) -> Tensor:
 def adaptive_avg_pool2d(
     x: Tensor, output_size: Ints, data_format: str = "NCHW", *, name: str | None = None
 ) -> Tensor:
-    """The means of the windows that give an output of that size."""
+    """The means of the windows that give an output of that size, where None keeps a dim."""
     return _adaptive_pool(x, "avg", output_size, data_format)
 
 
@@ -293,11 +319,19 @@ def pad(
     *,
     name: str | None = None,
 ) -> Tensor:
-    """Pad every dim, first dim first, with a constant; or the spatial dims, last dim first."""
+    """Pad every dim, first dim first, with a constant; or the spatial dims, last dim first.
+
+    With a constant, any other number of sizes pads the last dims, last dim first.
+    """
     sizes = as_ints(pad)
+    pairs, is_odd = divmod(len(sizes), 2)
+    is_spatial = 3 <= x.ndim <= 5 and pairs == x.ndim - 2
+    if mode == "constant" and 0 < pairs < x.ndim and not (is_odd or is_spatial):
+        last = [size for at in range(pairs)[::-1] for size in sizes[2 * at : 2 * at + 2]]
+        sizes = (*(0, 0) * (x.ndim - pairs), *last)
     if mode == "constant" and len(sizes) == 2 * x.ndim:
         return ops.pad(x, sizes, value)
-    if not 3 <= x.ndim <= 5 or len(sizes) != 2 * (x.ndim - 2):
+    if is_odd or not is_spatial:
         raise ValueError(
             f"pad {list(sizes)} must hold two sizes for each (spatial) dim of {show(x)}"
         )

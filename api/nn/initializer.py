@@ -30,10 +30,14 @@ _NEWTON_STEPS = 24
 
 
 class Initializer:
-    """Subclass it and override `values`. Calling one fills a parameter in place."""
+    """Subclass it and override `values`, or `__call__`. Calling one fills a parameter in place."""
 
     def values(self, shape: Dims, dtype: DTypeLike) -> Tensor:
-        raise NotImplementedError(f"{type(self).__name__} must define values(shape, dtype)")
+        if type(self).__call__ is Initializer.__call__:
+            raise NotImplementedError(f"{type(self).__name__} must define values(shape, dtype)")
+        filled = ops.zeros(shape, dtype)
+        self(filled)
+        return filled
 
     def __call__(self, param: Tensor, block: object = None) -> None:
         param.set_value(self.values(tuple(param.shape), param.dtype))
