@@ -29,10 +29,14 @@ __all__ = [
 class LRScheduler:
     """Subclass it and define `get_lr` from `base_lr` and `last_epoch`."""
 
-    def __init__(self, learning_rate: float = 0.1, last_epoch: int = -1) -> None:
+    verbose = False  # older pickles lack it
+
+    def __init__(
+        self, learning_rate: float = 0.1, last_epoch: int = -1, verbose: bool = False
+    ) -> None:
         if not learning_rate >= 0:
             raise ValueError(f"learning_rate must not be negative, and is {learning_rate}")
-        self.base_lr = float(learning_rate)
+        self.base_lr, self.verbose = float(learning_rate), verbose
         # Tensors, so that loading a checkpoint into `state_dict()` restores the schedule.
         self._state = {"last_epoch": Tensor(last_epoch), "last_lr": Tensor(self.base_lr, "float64")}
         self.step()
@@ -40,6 +44,11 @@ class LRScheduler:
     @property
     def last_epoch(self) -> int:
         return self._state["last_epoch"].item()
+
+    @last_epoch.setter
+    def last_epoch(self, epoch: int) -> None:
+        about_to_change(self)
+        self._store("last_epoch", epoch)
 
     @property
     def last_lr(self) -> float:
@@ -56,6 +65,8 @@ class LRScheduler:
         about_to_change(self)
         self._store("last_epoch", self.last_epoch + 1 if epoch is None else epoch)
         self._store("last_lr", self.get_lr())
+        if self.verbose:
+            print(f"{type(self).__name__}: the rate of epoch {self.last_epoch} is {self.last_lr}")
 
     def _store(self, name: str, value: float) -> None:
         # This is bookkeeping on the host, and no op for modes to see.

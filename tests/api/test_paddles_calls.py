@@ -110,6 +110,17 @@ def test_an_initializer_may_define_only_its_call():
     assert nn.Linear(1, 2, Twos()).weight.tolist() == [[2, 2]]
 
 
+def test_a_schedule_can_be_moved_and_can_report(capsys):
+    class Rising(gs.optimizer.lr.LRScheduler):
+        def get_lr(self):
+            return self.base_lr * self.last_epoch
+
+    schedule = Rising(0.5, -1, True)
+    schedule.last_epoch = 5
+    schedule.step()
+    assert schedule() == 3 and "epoch 6 is 3.0" in capsys.readouterr().out
+
+
 def test_small_members_of_a_tensor():
     x = leaf(IMAGES)
     assert (x.ndimension(), gs.rank(x), x.element_size(), x.place) == (4, 4, 8, gs.CPUPlace())
