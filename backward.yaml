@@ -131,7 +131,7 @@
 
 - backward_op: clip_grad
   forward: clip
-  formula: x_grad = zero_unless(out_grad, (x > min) & (x < max))
+  formula: x_grad = zero_unless(out_grad, (x >= min) & (x <= max))
 
 # ---- Signs and rounding --------------------------------------------------------------------------
 
@@ -489,7 +489,10 @@
   forward: logsumexp
   formula: |
     dropped = dropped_axes(x.ndim, [] if reduce_all else axis, keepdim)
-    x_grad = unsqueeze(out_grad, dropped) * exp(x - unsqueeze(out, dropped))
+    # out is rounded, so the shares are made to add up to 1. A row of -inf has none.
+    shares = exp(x - unsqueeze(zero_unless(out, out != float("-inf")), dropped))
+    total = sum(shares, [] if reduce_all else axis, None, True) + 0.0
+    x_grad = unsqueeze(out_grad, dropped) / (total + (total == 0)) * shares
 
 - backward_op: p_norm_grad
   forward: p_norm
@@ -765,8 +768,7 @@
   formula: |
     dims = trailing_axes(x.ndim, begin_norm_axis)
     row = x.shape[begin_norm_axis:]
-    wide = cast(x, accumulator(x.dtype))
-    centered = wide - mean(wide, dims, True)
+    centered = x - mean(x, dims, True)
     inverse = rsqrt(mean(square(centered), dims, True) + epsilon)
     unit = centered * inverse
     weight = None if scale is None else reshape(scale, row)
@@ -782,9 +784,8 @@
 - backward_op: rms_norm_grad
   forward: rms_norm
   formula: |
-    wide = cast(x, accumulator(x.dtype))
-    inverse = rsqrt(mean(square(wide), [-1], True) + epsilon)
-    unit = wide * inverse
+    inverse = rsqrt(mean(square(x), [-1], True) + epsilon)
+    unit = x * inverse
     grad = out_grad if scale is None else out_grad * scale
     x_grad = inverse * (grad - unit * mean(grad * unit, [-1], True))
     scale_grad = None if scale is None else reduce_as(out_grad * unit, scale)
@@ -993,7 +994,8 @@
   formula: |
     lanes = reshape(x, [x.size]) if flatten else x
     dim = 0 if flatten else axis
-    totals = logcumsumexp(lanes, dim, False, False, reverse) if exclusive else out
+    reuses = not exclusive and x.dtype == accumulator(x.dtype)  # a half-precision out is too coarse
+    totals = out if reuses else logcumsumexp(lanes, dim, False, False, reverse)
     share = exp(where(lanes == float("-inf"), lanes, lanes - totals))
     rest = 1 - share
     later = linear_scan(rest, out_grad if exclusive else out_grad * rest, dim, not reverse)
@@ -1084,7 +1086,8 @@
     gaps = x - y
     norm = where(out == 0, 1, out)
     extreme = p == float("inf") or p == float("-inf")
-    ties = abs(gaps) == out if extreme else None
+    # out may have been rounded to half precision, and then equals none of the gaps.
+    ties = abs(gaps) == (max(abs(gaps)) if p > 0 else min(abs(gaps))) if extreme else None
     slopes = (
         zeros_like(gaps) if p == 0
         else gaps / norm if p == 2
@@ -1323,11 +1326,10 @@
 - backward_op: group_norm_grad
   forward: group_norm
   formula: |
-    dtype = accumulator(x.dtype)
     grouped = grouped_shape(x.shape, groups, data_format)
     within = dims_within_groups(x.ndim, data_format)
     beside = dims_beside_channels(x.ndim, data_format)
-    values = reshape(x if x.dtype == dtype else cast(x, dtype), grouped)
+    values = reshape(x, grouped)
     centered = values - mean(values, within, True)
     inverse_std = rsqrt(mean(centered * centered, within, True) + epsilon)
     unit = centered * inverse_std
@@ -1337,15 +1339,13 @@
     slopes = pull - mean(pull, within, True) - unit * mean(pull * unit, within, True)
     x_grad = reshape(slopes, x.shape)
     scale_grad = sum(y_grad * reshape(unit, x.shape), beside)
-    bias_grad = sum(y_grad, beside, dtype)
+    bias_grad = sum(y_grad, beside, accumulator(x.dtype))
 
 - backward_op: instance_norm_grad
   forward: instance_norm
   formula: |
-    dtype = accumulator(x.dtype)
     within = list(range(2, x.ndim))
-    values = x if x.dtype == dtype else cast(x, dtype)
-    centered = values - mean(values, within, True) if within else zeros_like(values)
+    centered = x - mean(x, within, True) if within else zeros_like(x)
     inverse_std = rsqrt(mean(centered * centered, within, True) + epsilon)
     unit = centered * inverse_std
     scaled = y_grad if scale is None else y_grad * reshape(scale, channel_shape(x.shape, "NCHW"))
@@ -1353,7 +1353,7 @@
     slopes = pull - mean(pull, within, True) - unit * mean(pull * unit, within, True)
     x_grad = slopes if within else None
     scale_grad = sum(y_grad * unit, [0, *within])
-    bias_grad = sum(y_grad, [0, *within], dtype)
+    bias_grad = sum(y_grad, [0, *within], accumulator(x.dtype))
 
 - backward_op: batch_norm_grad
   forward: batch_norm
@@ -1385,10 +1385,8 @@
 - backward_op: bce_loss_grad
   forward: bce_loss
   formula: |
-    dtype = accumulator(input.dtype)
-    chance = input if input.dtype == dtype else cast(input, dtype)
-    input_grad = out_grad * (chance - label) / maximum(chance * (1 - chance), 1e-12)
-    label_grad = out_grad * (maximum(log1p(-chance), -100) - maximum(log(chance), -100))
+    input_grad = out_grad * (input - label) / maximum(input * (1 - input), 1e-12)
+    label_grad = out_grad * (maximum(log1p(-input), -100) - maximum(log(input), -100))
 
 - backward_op: sigmoid_cross_entropy_with_logits_grad
   forward: sigmoid_cross_entropy_with_logits

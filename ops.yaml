@@ -3941,7 +3941,7 @@
     # The gradient of the sum holds each label's weight at its class, and is split as input is.
     unit = full([], -1, input.dtype)
     weights = nll_loss_grad(input, label, weight, unit, unit, ignore_index, "sum")
-    total = sum(weights) + 0.0
+    total = sum(weights, [], accumulator(input.dtype)) + 0.0
     terms = sum(where(weights == 0, 0, input) * weights, [1] if reduction == "none" else [])
     total_weight = zeros_like(total) if reduction == "none" else total
     out = -terms / where(total == 0, 1, total) if reduction == "mean" else -terms

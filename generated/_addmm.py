@@ -21,6 +21,7 @@ ops = OP.ops
 
 
 @OP.defines_formula
+@rt.in_float32
 def _addmm_formula(input: Any, x: Any, y: Any, beta: Any, alpha: Any) -> Any:
     product = ops.matmul(x, y) * alpha
     out = product + input * beta if beta != 0 else product

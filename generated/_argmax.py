@@ -15,6 +15,7 @@ ops = OP.ops
 
 
 @OP.defines_formula
+@rt.in_float32
 def _argmax_formula(x: Any, axis: Any, keepdims: Any, flatten: Any, dtype: Any) -> Any:
     dims = [] if flatten else [axis]
     chosen = (x == ops.max(x, dims, True)) | ops.isnan(x)

@@ -25,6 +25,7 @@ count_per_channel = OP.bind("count_per_channel")
 
 
 @OP.defines_formula
+@rt.in_float32
 def _batch_norm_formula(
     x: Any,
     mean: Any,

@@ -13,7 +13,6 @@ OP = rt.Op(
     saves=True,
     backward="bce_loss_grad",
 )
-accumulator = OP.bind("accumulator")
 
 
 @OP.defines
@@ -53,12 +52,10 @@ class BceLossGrad(rt.GradNode, op=OP):
         input, label = self.restore(ops, out_grad)
         input_wanted, label_wanted = wanted
         input_grad = label_grad = None
-        dtype = accumulator(input.dtype)
-        chance = input if input.dtype == dtype else ops.cast(input, dtype)
         if input_wanted:
-            input_grad = out_grad * (chance - label) / ops.maximum(chance * (1 - chance), 1e-12)
+            input_grad = out_grad * (input - label) / ops.maximum(input * (1 - input), 1e-12)
         if label_wanted:
             label_grad = out_grad * (
-                ops.maximum(ops.log1p(-chance), -100) - ops.maximum(ops.log(chance), -100)
+                ops.maximum(ops.log1p(-input), -100) - ops.maximum(ops.log(input), -100)
             )
         return self.set_grad_output_dist_attr(ops, wanted, input_grad, label_grad)

@@ -54,5 +54,5 @@ class ClipGrad(rt.GradNode, op=OP):
     def backward(self, ops: rt.Ops, out_grad: rt.Grad, wanted: rt.Edges) -> rt.Grads:
         [x] = self.restore(ops, out_grad)
         min, max = self.attributes
-        x_grad = ops.zero_unless(out_grad, (x > min) & (x < max))
+        x_grad = ops.zero_unless(out_grad, (x >= min) & (x <= max))
         return self.set_grad_output_dist_attr(ops, wanted, x_grad)

@@ -21,6 +21,7 @@ accumulator = OP.bind("accumulator")
 
 
 @OP.defines_formula
+@rt.in_float32
 def _cross_entropy_with_softmax_formula(
     input: Any,
     label: Any,

@@ -18,6 +18,7 @@ ops = OP.ops
 
 
 @OP.defines_formula
+@rt.in_float32
 def _dist_formula(x: Any, y: Any, p: Any) -> Any:
     out = ops.p_norm(x - y, p, -1, 0.0, False, True)
     return out
@@ -62,7 +63,12 @@ class DistGrad(rt.GradNode, op=OP):
         gaps = x - y
         norm = ops.where(out == 0, 1, out)
         extreme = p == float("inf") or p == float("-inf")
-        ties = ops.abs(gaps) == out if extreme else None
+        ties = (
+            ops.abs(gaps)
+            == (ops.max(ops.abs(gaps), (), False) if p > 0 else ops.min(ops.abs(gaps), (), False))
+            if extreme
+            else None
+        )
         slopes = (
             ops.zeros_like(gaps, None, "cpu")
             if p == 0

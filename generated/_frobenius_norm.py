@@ -20,6 +20,7 @@ is_complex = OP.bind("is_complex")
 
 
 @OP.defines_formula
+@rt.in_float32
 def _frobenius_norm_formula(x: Any, axis: Any, keep_dim: Any, reduce_all: Any) -> Any:
     dims = [] if reduce_all else axis
     size = ops.abs(ops.cast(x, accumulator(x.dtype)))

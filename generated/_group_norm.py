@@ -13,11 +13,11 @@ OP = rt.Op(
     intermediate=("mean", "variance"),
     backward="group_norm_grad",
 )
-accumulator = OP.bind("accumulator")
 grouped_shape = OP.bind("grouped_shape")
 dims_within_groups = OP.bind("dims_within_groups")
 dims_beside_channels = OP.bind("dims_beside_channels")
 channel_shape = OP.bind("channel_shape")
+accumulator = OP.bind("accumulator")
 
 
 @OP.defines
@@ -84,14 +84,13 @@ class GroupNormGrad(rt.GradNode, op=OP):
         epsilon, groups, data_format = self.attributes
         x_wanted, scale_wanted, bias_wanted = wanted
         x_grad = scale_grad = bias_grad = None
-        dtype = accumulator(x.dtype)
         if x_wanted or scale_wanted:
             grouped = grouped_shape(x.shape, groups, data_format)
             within = dims_within_groups(x.ndim, data_format)
         if scale_wanted or bias_wanted:
             beside = dims_beside_channels(x.ndim, data_format)
         if x_wanted or scale_wanted:
-            values = ops.reshape(x if x.dtype == dtype else ops.cast(x, dtype), rt.as_ints(grouped))
+            values = ops.reshape(x, rt.as_ints(grouped))
             centered = values - ops.mean(values, rt.as_ints(within), True)
             inverse_std = ops.rsqrt(
                 ops.mean(centered * centered, rt.as_ints(within), True) + epsilon
@@ -112,5 +111,5 @@ class GroupNormGrad(rt.GradNode, op=OP):
                 y_grad * ops.reshape(unit, x.shape), rt.as_ints(beside), None, False
             )
         if bias_wanted:
-            bias_grad = ops.sum(y_grad, rt.as_ints(beside), dtype, False)
+            bias_grad = ops.sum(y_grad, rt.as_ints(beside), accumulator(x.dtype), False)
         return self.set_grad_output_dist_attr(ops, wanted, x_grad, scale_grad, bias_grad)

@@ -13,8 +13,8 @@ OP = rt.Op(
     intermediate=("saved_mean", "saved_variance"),
     backward="instance_norm_grad",
 )
-accumulator = OP.bind("accumulator")
 channel_shape = OP.bind("channel_shape")
+accumulator = OP.bind("accumulator")
 
 
 @OP.defines
@@ -75,14 +75,12 @@ class InstanceNormGrad(rt.GradNode, op=OP):
         [epsilon] = self.attributes
         x_wanted, scale_wanted, bias_wanted = wanted
         x_grad = scale_grad = bias_grad = None
-        dtype = accumulator(x.dtype)
         within = list(range(2, x.ndim))
         if x_wanted or scale_wanted:
-            values = x if x.dtype == dtype else ops.cast(x, dtype)
             centered = (
-                values - ops.mean(values, rt.as_ints(within), True)
+                x - ops.mean(x, rt.as_ints(within), True)
                 if within
-                else ops.zeros_like(values, None, "cpu")
+                else ops.zeros_like(x, None, "cpu")
             )
             inverse_std = ops.rsqrt(
                 ops.mean(centered * centered, rt.as_ints(within), True) + epsilon
@@ -104,5 +102,5 @@ class InstanceNormGrad(rt.GradNode, op=OP):
         if scale_wanted:
             scale_grad = ops.sum(y_grad * unit, rt.as_ints([0, *within]), None, False)
         if bias_wanted:
-            bias_grad = ops.sum(y_grad, rt.as_ints([0, *within]), dtype, False)
+            bias_grad = ops.sum(y_grad, rt.as_ints([0, *within]), accumulator(x.dtype), False)
         return self.set_grad_output_dist_attr(ops, wanted, x_grad, scale_grad, bias_grad)

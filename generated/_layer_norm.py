@@ -22,6 +22,7 @@ accumulator = OP.bind("accumulator")
 
 
 @OP.defines_formula
+@rt.in_float32
 def _layer_norm_formula(x: Any, scale: Any, bias: Any, epsilon: Any, begin_norm_axis: Any) -> Any:
     dims = trailing_axes(x.ndim, begin_norm_axis)
     row = x.shape[begin_norm_axis:]
@@ -106,8 +107,7 @@ class LayerNormGrad(rt.GradNode, op=OP):
             dims = trailing_axes(x.ndim, begin_norm_axis)
             if x_wanted or scale_wanted:
                 row = x.shape[begin_norm_axis:]
-                wide = ops.cast(x, accumulator(x.dtype))
-                centered = wide - ops.mean(wide, dims, True)
+                centered = x - ops.mean(x, dims, True)
                 inverse = ops.rsqrt(ops.mean(ops.square(centered), dims, True) + epsilon)
                 unit = centered * inverse
                 weight = None if scale is None else ops.reshape(scale, row)

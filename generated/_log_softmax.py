@@ -18,6 +18,7 @@ accumulator = OP.bind("accumulator")
 
 
 @OP.defines_formula
+@rt.in_float32
 def _log_softmax_formula(x: Any, axis: Any) -> Any:
     wide = ops.cast(x, accumulator(x.dtype))
     shifted = wide - ops.max(wide, [axis], True)

@@ -11,6 +11,7 @@ OP = rt.Op(
     floating=("x",),
     backward="logcumsumexp_grad",
 )
+accumulator = OP.bind("accumulator")
 
 
 @OP.defines
@@ -54,7 +55,8 @@ class LogcumsumexpGrad(rt.GradNode, op=OP):
         axis, flatten, exclusive, reverse = self.attributes
         lanes = ops.reshape(x, rt.as_ints([x.size])) if flatten else x
         dim = 0 if flatten else axis
-        totals = ops.logcumsumexp(lanes, dim, False, False, reverse) if exclusive else out
+        reuses = not exclusive and x.dtype == accumulator(x.dtype)
+        totals = out if reuses else ops.logcumsumexp(lanes, dim, False, False, reverse)
         share = ops.exp(ops.where(lanes == float("-inf"), lanes, lanes - totals))
         rest = 1 - share
         later = ops.linear_scan(rest, out_grad if exclusive else out_grad * rest, dim, not reverse)

@@ -19,6 +19,7 @@ dropped_axes = OP.bind("dropped_axes")
 
 
 @OP.defines_formula
+@rt.in_float32
 def _logsumexp_formula(x: Any, axis: Any, keepdim: Any, reduce_all: Any) -> Any:
     dims = [] if reduce_all else axis
     wide = ops.cast(x, accumulator(x.dtype))
@@ -73,7 +74,9 @@ class LogsumexpGrad(rt.GradNode, op=OP):
         x, out = self.restore(ops, out_grad)
         axis, keepdim, reduce_all = self.attributes
         dropped = dropped_axes(x.ndim, [] if reduce_all else axis, keepdim)
-        x_grad = ops.unsqueeze(out_grad, rt.as_ints(dropped)) * ops.exp(
-            x - ops.unsqueeze(out, rt.as_ints(dropped))
+        shares = ops.exp(
+            x - ops.unsqueeze(ops.zero_unless(out, out != float("-inf")), rt.as_ints(dropped))
         )
+        total = ops.sum(shares, rt.as_ints([] if reduce_all else axis), None, True) + 0.0
+        x_grad = ops.unsqueeze(out_grad, rt.as_ints(dropped)) / (total + (total == 0)) * shares
         return self.set_grad_output_dist_attr(ops, wanted, x_grad)

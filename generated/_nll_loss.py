@@ -17,15 +17,17 @@ OP = rt.Op(
     backward="nll_loss_grad",
 )
 ops = OP.ops
+accumulator = OP.bind("accumulator")
 
 
 @OP.defines_formula
+@rt.in_float32
 def _nll_loss_formula(
     input: Any, label: Any, weight: Any, ignore_index: Any, reduction: Any
 ) -> Any:
     unit = ops.full([], -1, input.dtype)
     weights = ops.nll_loss_grad(input, label, weight, unit, unit, ignore_index, "sum")
-    total = ops.sum(weights) + 0.0
+    total = ops.sum(weights, [], accumulator(input.dtype)) + 0.0
     terms = ops.sum(ops.where(weights == 0, 0, input) * weights, [1] if reduction == "none" else [])
     total_weight = ops.zeros_like(total) if reduction == "none" else total
     out = -terms / ops.where(total == 0, 1, total) if reduction == "mean" else -terms

@@ -22,6 +22,7 @@ is_complex = OP.bind("is_complex")
 
 
 @OP.defines_formula
+@rt.in_float32
 def _p_norm_formula(
     x: Any, porder: Any, axis: Any, epsilon: Any, keepdim: Any, asvector: Any
 ) -> Any:

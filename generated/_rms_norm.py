@@ -20,6 +20,7 @@ accumulator = OP.bind("accumulator")
 
 
 @OP.defines_formula
+@rt.in_float32
 def _rms_norm_formula(x: Any, scale: Any, epsilon: Any) -> Any:
     wide = ops.cast(x, accumulator(x.dtype))
     unit = wide * ops.rsqrt(ops.mean(ops.square(wide), [-1], True) + epsilon)
@@ -64,9 +65,8 @@ class RmsNormGrad(rt.GradNode, op=OP):
         [epsilon] = self.attributes
         x_wanted, scale_wanted = wanted
         x_grad = scale_grad = None
-        wide = ops.cast(x, accumulator(x.dtype))
-        inverse = ops.rsqrt(ops.mean(ops.square(wide), (-1,), True) + epsilon)
-        unit = wide * inverse
+        inverse = ops.rsqrt(ops.mean(ops.square(x), (-1,), True) + epsilon)
+        unit = x * inverse
         if x_wanted:
             grad = out_grad if scale is None else out_grad * scale
             x_grad = inverse * (grad - unit * ops.mean(grad * unit, (-1,), True))

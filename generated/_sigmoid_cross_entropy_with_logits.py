@@ -22,6 +22,7 @@ accumulator = OP.bind("accumulator")
 
 
 @OP.defines_formula
+@rt.in_float32
 def _sigmoid_cross_entropy_with_logits_formula(
     x: Any, label: Any, pos_weight: Any, normalize: Any, ignore_index: Any
 ) -> Any:

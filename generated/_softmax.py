@@ -19,6 +19,7 @@ accumulator = OP.bind("accumulator")
 
 
 @OP.defines_formula
+@rt.in_float32
 def _softmax_formula(x: Any, axis: Any) -> Any:
     wide = ops.cast(x, accumulator(x.dtype))
     terms = ops.exp(wide - ops.max(wide, [axis], True))

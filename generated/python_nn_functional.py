@@ -63,6 +63,7 @@ def mish(x: Tensor, *, name: str | None = None) -> Tensor:
     return ops.mish(x, 20.0)
 
 
+@rt.in_float32
 def normalize(
     x: Tensor, p: float = 2, axis: int = 1, epsilon: float = 1e-12, *, name: str | None = None
 ) -> Tensor:

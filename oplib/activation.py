@@ -16,7 +16,6 @@ from gradsmith.runtime import (
     Rule,
     Shortcut,
     by_elements,
-    computes_in_float32,
     with_shortcut,
 )
 
@@ -40,7 +39,6 @@ def _relu_block(x: Array, out: Array) -> None:
 
 
 @with_shortcut(_small_relu)
-@computes_in_float32
 def relu(x: Array) -> Array:
     if x.size < LARGE:
         return np.maximum(x, 0)
@@ -50,7 +48,6 @@ def relu(x: Array) -> Array:
 relu_reference = pointwise(lambda x: max(x, 0))
 
 
-@computes_in_float32
 def relu6(x: Array) -> Array:
     return clip(x, 0, 6)
 
@@ -58,7 +55,6 @@ def relu6(x: Array) -> Array:
 relu6_reference = pointwise(lambda x: min(max(x, 0), 6))
 
 
-@computes_in_float32
 def leaky_relu(x: Array, negative_slope: float | Array) -> Array:
     return where(x > 0, x, x * negative_slope)
 
@@ -105,7 +101,6 @@ def prelu_infer_spmd(x: Meta, alpha: Meta, data_format: str, mode: str) -> Rule:
     return Rule([dims, (None,) * alpha.ndim], [dims], whole=sloped)
 
 
-@computes_in_float32
 def prelu(x: Array, alpha: Array, data_format: str, mode: str) -> Array:
     return leaky_relu(x, alpha.reshape(slope_shape(x.shape, data_format, mode)))
 
@@ -119,7 +114,6 @@ def prelu_reference(x: Array, alpha: Array, data_format: str, mode: str) -> Arra
     return table(x.shape, lambda i: max(x[i], 0) + slope(i) * min(x[i], 0))
 
 
-@computes_in_float32
 def thresholded_relu(x: Array, threshold: float, value: float) -> Array:
     return np.where(x <= threshold, value, x)
 
@@ -127,7 +121,6 @@ def thresholded_relu(x: Array, threshold: float, value: float) -> Array:
 thresholded_relu_reference = pointwise(lambda x, threshold, value: x if x > threshold else value)
 
 
-@computes_in_float32
 def elu(x: Array, alpha: float) -> Array:
     return where(x > 0, x, alpha * np.expm1(x))
 
@@ -142,7 +135,6 @@ def nonzero_factor_infer_meta(x: Meta, factor: float) -> Meta:
     return real_infer_meta(x)
 
 
-@computes_in_float32
 def celu(x: Array, alpha: float) -> Array:
     return where(x > 0, x, alpha * np.expm1(x / alpha))
 
@@ -150,7 +142,6 @@ def celu(x: Array, alpha: float) -> Array:
 celu_reference = pointwise(lambda x, alpha: max(x, 0) + alpha * (math.exp(min(x, 0) / alpha) - 1))
 
 
-@computes_in_float32
 def selu(x: Array, scale: float, alpha: float) -> Array:
     return scale * elu(x, alpha)
 
@@ -158,7 +149,6 @@ def selu(x: Array, scale: float, alpha: float) -> Array:
 selu_reference = pointwise(lambda x, scale, a: scale * (x if x > 0 else a * math.exp(x) - a))
 
 
-@computes_in_float32
 def softshrink(x: Array, threshold: float) -> Array:
     return x - clip(x, -threshold, threshold)
 
@@ -166,7 +156,6 @@ def softshrink(x: Array, threshold: float) -> Array:
 softshrink_reference = pointwise(lambda x, t: x - t if x > t else x + t if x < -t else 0)
 
 
-@computes_in_float32
 def hardshrink(x: Array, threshold: float) -> Array:
     return np.where(np.abs(x) <= threshold, 0, x)
 
@@ -178,7 +167,6 @@ hardtanh = clip
 hardtanh_reference = pointwise(lambda x, low, high: min(max(x, low), high))
 
 
-@computes_in_float32
 def hardsigmoid(x: Array, slope: float, offset: float) -> Array:
     return clip(x * slope + offset, 0, 1)
 
@@ -186,7 +174,6 @@ def hardsigmoid(x: Array, slope: float, offset: float) -> Array:
 hardsigmoid_reference = pointwise(lambda x, slope, offset: min(max(x * slope + offset, 0), 1))
 
 
-@computes_in_float32
 def hardswish(x: Array) -> Array:
     return x * (clip(x + 3, 0, 6) / 6)
 

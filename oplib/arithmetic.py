@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from gradsmith.runtime import LARGE, Array, Meta, Rule, by_elements, computes_in_float32, dtypes
+from gradsmith.runtime import LARGE, Array, Meta, Rule, by_elements, dtypes
 
 from ._arrays import as_rows
 from ._axes import broadcast_shapes
@@ -72,7 +72,6 @@ def affine_infer_spmd(x: Meta, scale: Any, bias: Any, bias_after_scale: bool) ->
     return Rule.parse("... -> ...", linear=[0] if is_linear else [])
 
 
-@computes_in_float32
 def scale(x: Array, scale: Any, bias: Any, bias_after_scale: bool) -> Array:
     if x.dtype.kind in "iu" and scale % 1 == bias % 1 == 0:
         # Floats would lose the low bits of large integers. The casts wrap as the arithmetic does.
@@ -90,7 +89,6 @@ def scale(x: Array, scale: Any, bias: Any, bias_after_scale: bool) -> Array:
 scale_reference = pointwise(lambda x, a, b, after: a * x + b if after else a * (x + b))
 
 
-@computes_in_float32
 def elementwise_pow(x: Array, y: Array | float) -> Array:
     if isinstance(x, np.ndarray) and not getattr(y, "ndim", 0):
         exponent = y.item() if isinstance(y, (np.ndarray, np.generic)) else y
@@ -110,7 +108,6 @@ def pow_infer_meta(x: Meta, y: complex) -> Meta:
     return x
 
 
-@computes_in_float32
 def pow_(x: Array, y: Any) -> Array:
     if x.dtype.kind in "iu":
         dtype = pow_infer_meta(Meta((), x.dtype), y).dtype
@@ -125,7 +122,6 @@ pow_reference = pointwise(operator.pow)
 lerp_infer_meta = numeric_infer_meta
 
 
-@computes_in_float32
 def lerp(x: Array, y: Array, weight: Array) -> Array:
     # Starting from the nearer end makes the weights 0 and 1 exact.
     span = y - x
@@ -151,7 +147,6 @@ def reduce_as_infer_spmd(x: Meta, target: Meta) -> Rule:
     return Rule([range(x.ndim), kept], [kept], sum=[d for d in range(x.ndim) if d not in kept])
 
 
-@computes_in_float32
 def reduce_as(x: Array, target: Array) -> Array:
     shape = target.shape
     if x.shape == shape:

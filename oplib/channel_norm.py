@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from gradsmith.runtime import Array, Dims, DType, Meta, Rule, ShardInfo, computes_in_float32, dtypes
+from gradsmith.runtime import Array, Dims, DType, Meta, Rule, ShardInfo, dtypes
 
 from . import helper
 from ._checks import require_choice, require_float, require_ndim, require_shape
@@ -108,7 +108,6 @@ def _affine(out: Array, scale: Array | None, bias: Array | None, data_format: st
     return out
 
 
-@computes_in_float32
 def group_norm(
     x: Array,
     scale: Array | None,
@@ -153,7 +152,6 @@ def instance_norm_rule(x: Meta, scale: Meta | None, bias: Meta | None, epsilon: 
     return group_norm_rule(x, scale, bias, epsilon, x.shape[1], "NCHW")
 
 
-@computes_in_float32
 def instance_norm(
     x: Array, scale: Array | None, bias: Array | None, epsilon: float
 ) -> tuple[Array, Array, Array]:
@@ -200,7 +198,6 @@ def batch_norm_rule(x: Meta, *arguments: Any) -> Rule:
     return Rule([term, *[channels] * 4], [term, *[channels] * 5], whole=whole)
 
 
-@computes_in_float32
 def batch_norm(
     x: Array,
     mean: Array,

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from gradsmith.runtime import LARGE, Array, Meta, Rule, by_elements, computes_in_float32
+from gradsmith.runtime import LARGE, Array, Meta, Rule, by_elements, moves_data
 
 from ._arrays import MANY
 from ._checks import require_bool
@@ -20,7 +20,6 @@ def clip_infer_meta(x: Meta, low: float, high: float) -> Meta:
     return real_infer_meta(x)
 
 
-@computes_in_float32
 def clip(x: Array, low: float, high: float) -> Array:
     if x.dtype.kind in "iu":
         limits = np.iinfo(x.dtype)
@@ -40,6 +39,7 @@ def where_infer_spmd(condition: Meta, x: Meta, y: Meta) -> Rule:
     return Rule.parse("..., ..., ... -> ...")
 
 
+@moves_data
 def zero_unless(x: Array, mask: Array) -> Array:
     integer = _SAME_WIDTH_INTEGERS.get(x.itemsize)
     if integer is None or x.size < MANY:
@@ -55,6 +55,7 @@ def zero_unless(x: Array, mask: Array) -> Array:
 zero_unless_reference = pointwise(lambda x, mask: x if mask else 0)
 
 
+@moves_data
 def where(condition: Array, x: Array, y: Array) -> Array:
     if condition.size >= MANY and isinstance(x, np.ndarray) and isinstance(y, np.ndarray):
         integer = _SAME_WIDTH_INTEGERS.get(x.itemsize)

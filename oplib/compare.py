@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from gradsmith.runtime import Array, Meta, Rule, computes_in_float32, dtypes
+from gradsmith.runtime import Array, Meta, Rule, dtypes
 
 from ._axes import broadcast_shapes
 from ._naive import pointwise
@@ -66,7 +66,6 @@ bitwise_not = np.invert
 bitwise_not_reference = pointwise(lambda x: not x if isinstance(x, bool) else -1 - x)
 
 
-@computes_in_float32
 def isclose(x: Array, y: Array, rtol: float, atol: float, equal_nan: bool) -> Array:
     return np.isclose(x, y, rtol, atol, equal_nan)
 
@@ -88,7 +87,6 @@ def allclose_infer_spmd(x: Meta, y: Meta, *attributes: Any) -> Rule:
     return Rule([dims[len(dims) - x.ndim :], dims[len(dims) - y.ndim :]], [()], min=dims)
 
 
-@computes_in_float32
 def allclose(x: Array, y: Array, rtol: float, atol: float, equal_nan: bool) -> Array:
     return np.array(np.allclose(x, y, rtol, atol, equal_nan))
 

@@ -22,7 +22,6 @@ from gradsmith.runtime import (
     Rule,
     ShardInfo,
     Term,
-    computes_in_float32,
     dtypes,
 )
 
@@ -132,7 +131,6 @@ def _batch_last(x: Array, data_format: str) -> Array:
     return x.transpose((1, 2, 3, 0) if data_format == "NCHW" else (3, 1, 2, 0))
 
 
-@computes_in_float32
 def conv2d(
     input: Array,
     filter: Array,
@@ -235,7 +233,6 @@ def conv2d_transpose_rule(x: Meta, filter: Meta, *attributes: Any) -> Rule:
     return _convolution("rfi", groups, data_format)
 
 
-@computes_in_float32
 def conv2d_transpose(
     x: Array,
     filter: Array,
@@ -316,7 +313,6 @@ def conv2d_weight_rule(input: Meta, filter: Meta, response: Meta, *attributes: A
     return _convolution("ifrf", groups, data_format)
 
 
-@computes_in_float32
 def conv2d_weight(
     input: Array,
     filter: Array,

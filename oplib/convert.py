@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import numpy as np
 
-from gradsmith.runtime import Array, DType, Meta
+from gradsmith.runtime import Array, DType, Meta, moves_data
 
 from ._arrays import copy
 from ._naive import mapped, pointwise
 
 
+@moves_data
 def assign(x: Array) -> Array:
     return copy(x)
 
@@ -23,6 +24,7 @@ def cast_infer_meta(x: Meta, dtype: DType | None) -> Meta:
     return Meta(x.shape, dtype)
 
 
+@moves_data
 def cast(x: Array, dtype: DType) -> Array:
     if x.dtype.kind == "c" and dtype.kind not in "cb":
         x = x.real
@@ -34,6 +36,7 @@ def cast_reference(x: Array, dtype: DType) -> Array:
     return mapped(lambda x: kind(x if kind in (bool, complex) else x.real), x)
 
 
+@moves_data
 def conj(x: Array) -> Array:
     return np.conjugate(x) if x.dtype.kind == "c" else x
 
@@ -41,6 +44,7 @@ def conj(x: Array) -> Array:
 conj_reference = pointwise(lambda x: x.conjugate())
 
 
+@moves_data
 def real(x: Array) -> Array:
     return x.real
 
@@ -48,6 +52,7 @@ def real(x: Array) -> Array:
 real_reference = pointwise(lambda x: x.real)
 
 
+@moves_data
 def imag(x: Array) -> Array:
     return x.imag if x.dtype.kind == "c" else np.zeros_like(x)
 

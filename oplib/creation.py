@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from gradsmith.runtime import UNKNOWN, Array, Dims, DType, Meta, dtypes, empty
+from gradsmith.runtime import UNKNOWN, Array, Dims, DType, Meta, dtypes, empty, moves_data
 
 from ._checks import require_integer, require_single
 from ._naive import pointwise, table
@@ -45,10 +45,12 @@ def create_like_infer_meta(x: Meta, dtype: DType | None) -> Meta:
     return x if dtype is None else Meta(x.shape, dtype)
 
 
+@moves_data
 def full_like(x: Array, value: Any, dtype: DType | None) -> Array:
     return full(x.shape, value, x.dtype if dtype is None else dtype)
 
 
+@moves_data
 def fill(x: Array, value: Any) -> Array:
     return full(x.shape, value, x.dtype)
 

@@ -17,7 +17,6 @@ from gradsmith.runtime import (
     ShardInfo,
     Term,
     by_elements,
-    computes_in_float32,
     dtypes,
     empty,
     in_blocks,
@@ -155,7 +154,6 @@ def _surprise(axis: int, scores: Array, index: Array, out: Array) -> Array:
     return np.log(total) - picked
 
 
-@computes_in_float32
 def cross_entropy_with_softmax(
     scores: Array,
     label: Array,
@@ -188,7 +186,6 @@ def cross_entropy_with_softmax_reference(scores: Array, label: Array, *attribute
     return chances, over(sum, terms, (axis,), True)
 
 
-@computes_in_float32
 def cross_entropy_with_softmax_grad(
     label: Array,
     softmax: Array,

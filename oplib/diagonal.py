@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from gradsmith.runtime import Array, Block, Meta, Rule, ShardInfo, Term, computes_in_float32, dtypes
+from gradsmith.runtime import Array, Block, Meta, Rule, ShardInfo, Term, dtypes, moves_data
 
 from ._axes import distinct_axes, reduced_shape
 from ._checks import require_ndim
@@ -31,6 +31,7 @@ def diagonal_rule(x: Meta, offset: int, axis1: int, axis2: int) -> Rule:
     return Rule([matrices], [diagonals])
 
 
+@moves_data
 def diagonal(x: Array, offset: int, axis1: int, axis2: int) -> Array:
     return x.diagonal(offset, axis1, axis2).copy()
 
@@ -53,6 +54,7 @@ def _with_diagonal(out: Array, values: Array, offset: int, axis1: int, axis2: in
     return out
 
 
+@moves_data
 def diagonal_grad(x: Array, out_grad: Array, offset: int, axis1: int, axis2: int) -> Array:
     return _with_diagonal(np.zeros(x.shape, out_grad.dtype), out_grad, offset, axis1, axis2)
 
@@ -70,6 +72,7 @@ def diag_embed_rule(input: Meta, offset: int, dim1: int, dim2: int) -> Rule:
     return Rule([diagonals], [matrices])
 
 
+@moves_data
 def diag_embed(input: Array, offset: int, dim1: int, dim2: int) -> Array:
     shape = diag_embed_infer_meta(Meta(input.shape, input.dtype), offset, dim1, dim2).shape
     return _with_diagonal(np.zeros(shape, input.dtype), input, offset, dim1, dim2)
@@ -88,6 +91,7 @@ def diag_infer_meta(x: Meta, offset: int, padding_value: float) -> Meta:
     return Meta((x.size + abs(offset),) * 2, x.dtype)
 
 
+@moves_data
 def diag(x: Array, offset: int, padding_value: float) -> Array:
     if x.ndim == 2:
         return diagonal(x, offset, 0, 1)
@@ -117,7 +121,6 @@ def _local_offset(block: Block, offset: int, axis1: int, axis2: int) -> int:
     return offset + block.offset[axis1] - block.offset[axis2]
 
 
-@computes_in_float32
 def trace(x: Array, offset: int, axis1: int, axis2: int, *, shard: ShardInfo) -> Array:
     values = x.diagonal(_local_offset(shard.inputs[0], offset, axis1, axis2), axis1, axis2)
     return np.add.reduce(values, -1, np.int64 if x.dtype.kind == "b" else x.dtype)
@@ -126,6 +129,7 @@ def trace(x: Array, offset: int, axis1: int, axis2: int, *, shard: ShardInfo) ->
 trace_reference = np.trace
 
 
+@moves_data
 def trace_grad(
     x: Array, out_grad: Array, offset: int, axis1: int, axis2: int, *, shard: ShardInfo
 ) -> Array:
@@ -145,6 +149,7 @@ def _on_or_below(diagonal: int, shard: ShardInfo) -> Array:
     return np.tri(rows, columns, max(-rows, min(diagonal + top - left, columns)), dtype=bool)
 
 
+@moves_data
 def tril(x: Array, diagonal: int, *, shard: ShardInfo) -> Array:
     return zero_unless(x, _on_or_below(diagonal, shard))
 
@@ -155,6 +160,7 @@ tril_reference = np.tril
 triu_infer_meta = tril_infer_meta
 
 
+@moves_data
 def triu(x: Array, diagonal: int, *, shard: ShardInfo) -> Array:
     return zero_unless(x, ~_on_or_below(diagonal - 1, shard))
 

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gradsmith.runtime import Array, Dims, Meta, Rule, Term, computes_in_float32, dtypes
+from gradsmith.runtime import Array, Dims, Meta, Rule, Term, dtypes
 
 from . import helper
 from ._naive import at, summed
@@ -96,7 +96,6 @@ def einsum_rule(x: list[Meta], equation: str) -> Rule:
     return contraction(terms, tuple(None if c in diagonal else c for c in parsed.output))
 
 
-@computes_in_float32
 def einsum(x: list[Array], equation: str) -> Array:
     parsed = _parse_equation(equation, tuple(operand.shape for operand in x))
     plan = len(x) > 1 and prod(parsed.sizes.values()) > _WORTH_PLANNING

@@ -6,7 +6,7 @@ import math
 
 import numpy as np
 
-from gradsmith.runtime import Array, computes_in_float32
+from gradsmith.runtime import Array
 
 from ._naive import pointwise
 from .choose import clip
@@ -61,7 +61,6 @@ trunc = np.trunc
 trunc_reference = pointwise(math.trunc)
 
 
-@computes_in_float32
 def round_(x: Array, decimals: int) -> Array:
     out = np.round(x, decimals)
     # NumPy scales by a power of ten, which overflows for numbers that have no such digits anyway.
@@ -71,7 +70,6 @@ def round_(x: Array, decimals: int) -> Array:
 round_reference = pointwise(round)
 
 
-@computes_in_float32
 def rsqrt(x: Array) -> Array:
     return np.reciprocal(np.sqrt(x))
 
@@ -79,7 +77,6 @@ def rsqrt(x: Array) -> Array:
 rsqrt_reference = pointwise(lambda x: x**-0.5)
 
 
-@computes_in_float32
 def erf(x: Array) -> Array:
     from scipy import special
 
@@ -89,7 +86,6 @@ def erf(x: Array) -> Array:
 erf_reference = pointwise(math.erf)
 
 
-@computes_in_float32
 def logit(x: Array, eps: float) -> Array:
     if eps:
         x = clip(x, eps, 1 - eps)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from gradsmith.runtime import Array, Block, Meta, Rule, ShardInfo, computes_in_float32, dtypes
+from gradsmith.runtime import Array, Block, Meta, Rule, ShardInfo, dtypes, moves_data
 
 from ._arrays import zeros
 from ._checks import check_indices, require_integer, require_numbers
@@ -37,6 +37,7 @@ def _local_rows(x: Array, table: Block, padding_idx: int) -> tuple[Array, Array]
     return rows, (rows >= 0) & (rows < table.shape[0]) & (rows != padding_idx - table.offset[0])
 
 
+@moves_data
 def embedding(x: Array, weight: Array, padding_idx: int, *, shard: ShardInfo) -> Array:
     table = shard.inputs[1]
     check_indices(x, table.global_shape[0], "x", "rows")
@@ -58,7 +59,6 @@ def embedding_grad_infer_spmd(x: Meta, weight: Meta, out_grad: Meta, padding_idx
     return Rule([rows, "vh", (*rows, "h")], ["vh"], sum=rows)
 
 
-@computes_in_float32
 def embedding_grad(
     x: Array, weight: Array, out_grad: Array, padding_idx: int, *, shard: ShardInfo
 ) -> Array:

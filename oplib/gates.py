@@ -8,7 +8,7 @@ from math import pi, sqrt
 
 import numpy as np
 
-from gradsmith.runtime import Array, Meta, Rule, by_elements, computes_in_float32, empty
+from gradsmith.runtime import Array, Meta, Rule, by_elements, empty
 
 from ._arrays import MANY
 from ._naive import pointwise
@@ -31,7 +31,6 @@ _NORMAL_LOGIT = (
 )
 
 
-@computes_in_float32
 def sigmoid(x: Array) -> Array:
     denominator = np.exp(-x)
     denominator += 1
@@ -41,7 +40,6 @@ def sigmoid(x: Array) -> Array:
 sigmoid_reference = pointwise(lambda x: (1 + math.tanh(x / 2)) / 2)
 
 
-@computes_in_float32
 def sigmoid_grad(out: Array, out_grad: Array) -> Array:
     x_grad = 1 - out
     x_grad *= out
@@ -49,12 +47,10 @@ def sigmoid_grad(out: Array, out_grad: Array) -> Array:
     return x_grad
 
 
-@computes_in_float32
 def sigmoid_double_grad(out: Array, grad_out: Array, grad_x_grad: Array) -> tuple[Array, Array]:
     return grad_x_grad * grad_out * (1 - 2 * out), sigmoid_grad(out, grad_x_grad)
 
 
-@computes_in_float32
 def logsigmoid(x: Array) -> Array:
     return np.minimum(x, 0) - np.log1p(np.exp(-np.abs(x)))
 
@@ -62,7 +58,6 @@ def logsigmoid(x: Array) -> Array:
 logsigmoid_reference = pointwise(lambda x: -math.log(1 + math.exp(-x)))
 
 
-@computes_in_float32
 def silu(x: Array) -> Array:
     denominator = np.exp(-x)
     denominator += 1
@@ -85,7 +80,6 @@ def swiglu_infer_spmd(x: Meta, y: Meta | None) -> Rule:
     return Rule.parse("..._, -> ..._" if y is None else "..., ... -> ...")
 
 
-@computes_in_float32
 def swiglu(x: Array, y: Array | None) -> Array:
     if y is None:
         half = x.shape[-1] // 2
@@ -124,7 +118,6 @@ def _gelu_block(approximate: bool, x: Array, out: Array) -> None:
     out *= x
 
 
-@computes_in_float32
 def gelu(x: Array, approximate: bool) -> Array:
     return by_elements(partial(_gelu_block, approximate), x.shape, x.dtype, x)
 
@@ -153,12 +146,10 @@ def _gelu_grad_block(approximate: bool, x: Array, out_grad: Array, out: Array) -
     slope *= out_grad
 
 
-@computes_in_float32
 def gelu_grad(x: Array, out_grad: Array, approximate: bool) -> Array:
     return by_elements(partial(_gelu_grad_block, approximate), x.shape, x.dtype, x, out_grad)
 
 
-@computes_in_float32
 def softplus(x: Array, beta: float, threshold: float) -> Array:
     scaled = x * beta
     return where(scaled > threshold, x, logsigmoid(-scaled) / -beta)
@@ -169,7 +160,6 @@ def softplus_reference(x: float, beta: float, threshold: float) -> float:
     return x if beta * x > threshold else math.log(1 + math.exp(beta * x)) / beta
 
 
-@computes_in_float32
 def mish(x: Array, threshold: float) -> Array:
     return x * np.tanh(softplus(x, 1.0, threshold))
 
@@ -177,7 +167,6 @@ def mish(x: Array, threshold: float) -> Array:
 mish_reference = pointwise(lambda x, t: x * math.tanh(x if x > t else math.log(1 + math.exp(x))))
 
 
-@computes_in_float32
 def softsign(x: Array) -> Array:
     return x / (1 + np.abs(x))
 
@@ -185,7 +174,6 @@ def softsign(x: Array) -> Array:
 softsign_reference = pointwise(lambda x: x / (1 + abs(x)))
 
 
-@computes_in_float32
 def stanh(x: Array, scale_a: float, scale_b: float) -> Array:
     return scale_b * np.tanh(scale_a * x)
 
@@ -193,7 +181,6 @@ def stanh(x: Array, scale_a: float, scale_b: float) -> Array:
 stanh_reference = pointwise(lambda x, a, b: b * math.tanh(a * x))
 
 
-@computes_in_float32
 def tanh_shrink(x: Array) -> Array:
     return x - np.tanh(x)
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from gradsmith.runtime import UNKNOWN, Array, Meta, Rule, Term, computes_in_float32, dtypes
+from gradsmith.runtime import UNKNOWN, Array, Meta, Rule, Term, dtypes, moves_data
 
 from ._axes import broadcast_shapes, normalize_axis, with_size
 from ._checks import require_integer, require_ndim, require_real, require_shape
@@ -29,6 +29,7 @@ def gather_rule(x: Meta, index: Meta, axis: int) -> Rule:
     return Rule(inputs, [out])
 
 
+@moves_data
 def gather(x: Array, index: Array, axis: int) -> Array:
     if index.ndim == 2:
         index = index[:, 0]
@@ -53,7 +54,6 @@ def gather_grad_rule(x: Meta, index: Meta, out_grad: Meta, axis: int) -> Rule:
     return adjoint(*gather_terms(x, index, axis))
 
 
-@computes_in_float32
 def gather_grad(x: Array, index: Array, out_grad: Array, axis: int) -> Array:
     axis %= x.ndim
     rows = checked(index, x.shape[axis], axis)
@@ -74,6 +74,7 @@ def gather_nd_infer_spmd(x: Meta, index: Meta) -> Rule:
     return Rule(inputs, [out])
 
 
+@moves_data
 def gather_nd(x: Array, index: Array) -> Array:
     rows, depth = rows_of_coordinates(x.shape, index)
     return as_table(x, depth).take(rows, 0)
@@ -88,7 +89,6 @@ def gather_nd_grad_rule(x: Meta, index: Meta, out_grad: Meta) -> Rule:
     return adjoint(*gather_nd_terms(x, index))
 
 
-@computes_in_float32
 def gather_nd_grad(x: Array, index: Array, out_grad: Array) -> Array:
     rows, depth = rows_of_coordinates(x.shape, index)
     x_grad = np.zeros(x.shape, out_grad.dtype)
@@ -116,6 +116,7 @@ def take_along_axis_rule(arr: Meta, indices: Meta, axis: int) -> Rule:
     return Rule(inputs, [out])
 
 
+@moves_data
 def take_along_axis(arr: Array, indices: Array, axis: int) -> Array:
     return arr.take(along_axis(arr.shape, indices, axis))
 
@@ -124,7 +125,6 @@ def take_along_axis_grad_rule(arr: Meta, indices: Meta, out_grad: Meta, axis: in
     return adjoint(*_along_axis_terms(arr, indices, axis))
 
 
-@computes_in_float32
 def take_along_axis_grad(arr: Array, indices: Array, out_grad: Array, axis: int) -> Array:
     arr_grad = np.zeros(arr.shape, out_grad.dtype)
     add_at(arr_grad.reshape(-1), along_axis(arr.shape, indices, axis), out_grad)
@@ -136,6 +136,7 @@ def index_sample_infer_meta(x: Meta, index: Meta) -> Meta:
     return take_along_axis_infer_meta(x, index, 1)
 
 
+@moves_data
 def index_sample(x: Array, index: Array) -> Array:
     return take_along_axis(x, index, 1)
 
@@ -155,6 +156,7 @@ def masked_select_infer_meta(x: Meta, mask: Meta) -> Meta:
     return Meta((UNKNOWN,), x.dtype)
 
 
+@moves_data
 def masked_select(x: Array, mask: Array) -> Array:
     if x.shape != mask.shape:
         x, mask = np.broadcast_arrays(x, mask)
@@ -165,7 +167,6 @@ def masked_select_reference(x: Array, mask: Array) -> Array:
     return np.array([value for value, chosen in np.broadcast(x, mask) if chosen])
 
 
-@computes_in_float32
 def masked_select_grad(x: Array, mask: Array, out_grad: Array) -> Array:
     spread = np.zeros(np.broadcast_shapes(x.shape, mask.shape), out_grad.dtype)
     spread[np.broadcast_to(mask, spread.shape)] = out_grad
@@ -176,6 +177,7 @@ def non_zero_infer_meta(condition: Meta) -> Meta:
     return Meta((UNKNOWN, condition.ndim), dtypes.int64)
 
 
+@moves_data
 def nonzero(condition: Array) -> Array:
     return np.ascontiguousarray(np.argwhere(condition), np.int64)
 

@@ -16,9 +16,9 @@ from gradsmith.runtime import (
     DType,
     Meta,
     Rule,
-    computes_in_float32,
     dtypes,
     empty,
+    moves_data,
 )
 
 from ._arrays import copy
@@ -44,7 +44,6 @@ def add_n_infer_meta(inputs: list[Meta]) -> Meta:
     return Meta(inputs[0].shape, dtype)
 
 
-@computes_in_float32
 def add_n(inputs: list[Array]) -> Array:
     out = copy(inputs[0])
     for x in inputs[1:]:
@@ -88,6 +87,7 @@ def concat_infer_spmd_dynamic(x: list[Meta], axis: int) -> Rule:
     return _along(x[0], axis)
 
 
+@moves_data
 def concat(x: list[Array], axis: int) -> Array:
     if x[0].size < LARGE:
         return np.concatenate(x, axis)
@@ -110,6 +110,7 @@ def stack_infer_spmd(x: list[Meta], axis: int) -> Rule:
     return unsqueeze_infer_spmd(x[0], (axis,))
 
 
+@moves_data
 def stack(x: list[Array], axis: int) -> Array:
     if x[0].size < LARGE:
         return np.stack(x, axis)
@@ -144,6 +145,7 @@ def _before(x: Array, axis: int) -> tuple[Any, ...]:
     return (slice(None),) * (axis % x.ndim)
 
 
+@moves_data
 def split(x: Array, sections: Dims, axis: int) -> list[Array]:
     before = _before(x, axis)
     cuts = accumulate(_section_sizes(x.shape[axis], sections), initial=0)
@@ -165,6 +167,7 @@ def split_with_num_infer_meta(x: Meta, num: int, axis: int) -> list[Meta]:
 split_with_num_infer_spmd_dynamic = split_infer_spmd_dynamic
 
 
+@moves_data
 def split_with_num(x: Array, num: int, axis: int) -> list[Array]:
     return split(x, (x.shape[axis] // num,) * num, axis)
 
@@ -182,6 +185,7 @@ def unbind_infer_spmd_dynamic(x: Meta, axis: int, num: int = 0) -> Rule:
     return Rule([unsqueezed(x.ndim - 1, (axis,))], [range(x.ndim - 1)])
 
 
+@moves_data
 def unbind(x: Array, axis: int) -> list[Array]:
     before = _before(x, axis)
     return [x[(*before, index, ...)] for index in range(x.shape[axis])]
@@ -194,6 +198,7 @@ def unstack_infer_meta(x: Meta, axis: int, num: int) -> list[Meta]:
     return parts
 
 
+@moves_data
 def unstack(x: Array, axis: int, num: int) -> list[Array]:
     return unbind(x, axis)
 

@@ -15,7 +15,6 @@ from gradsmith.runtime import (
     Dims,
     Meta,
     Rule,
-    computes_in_float32,
     dtypes,
     empty,
     in_blocks,
@@ -78,7 +77,6 @@ def _normalize(
     return out, mean, variance
 
 
-@computes_in_float32
 def layer_norm(
     x: Array, scale: Array | None, bias: Array | None, epsilon: float, begin_norm_axis: int
 ) -> tuple[Array, Array, Array]:
@@ -117,7 +115,6 @@ def _normalize_grad(
     return scale_grad
 
 
-@computes_in_float32
 def layer_norm_grad(
     x: Array,
     scale: Array | None,
@@ -146,7 +143,6 @@ def rms_norm_infer_meta(x: Meta, scale: Meta | None, epsilon: float) -> Meta:
     return x
 
 
-@computes_in_float32
 def rms_norm(x: Array, scale: Array | None, epsilon: float) -> Array:
     out = x * np.reciprocal(np.sqrt(np.vecdot(x, x)[..., None] / x.shape[-1] + epsilon))
     if scale is not None:

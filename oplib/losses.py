@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from gradsmith.runtime import Array, Block, Meta, Rule, ShardInfo, Term, computes_in_float32, dtypes
+from gradsmith.runtime import Array, Block, Meta, Rule, ShardInfo, Term, dtypes
 
 from ._checks import (
     require_broadcast,
@@ -35,7 +35,6 @@ def bce_loss_infer_meta(input: Meta, label: Meta) -> Meta:
     return out
 
 
-@computes_in_float32
 def bce_loss(input: Array, label: Array) -> Array:
     outside = (input < 0) | (input > 1)
     if outside.any():
@@ -58,7 +57,6 @@ def huber_loss_infer_meta(input: Meta, label: Meta, delta: float) -> tuple[Meta,
     return out, out
 
 
-@computes_in_float32
 def huber_loss(input: Array, label: Array, delta: float) -> tuple[Array, Array]:
     residual = label - input
     gap = np.abs(residual)
@@ -85,7 +83,6 @@ def kldiv_loss_rule(x: Meta, label: Meta, reduction: str, log_target: bool) -> R
     return Rule([term, term], [term]) if reduction == "none" else Rule([term, term], [()], sum=term)
 
 
-@computes_in_float32
 def kldiv_loss(
     x: Array, label: Array, reduction: str, log_target: bool, *, shard: ShardInfo
 ) -> Array:
@@ -124,7 +121,6 @@ def sigmoid_cross_entropy_rule(
     return Rule([term, term, weights], [term], whole=term if normalize else ())
 
 
-@computes_in_float32
 def sigmoid_cross_entropy_with_logits(
     x: Array, label: Array, pos_weight: Array | None, normalize: bool, ignore_index: int
 ) -> Array:
@@ -157,7 +153,9 @@ def nll_loss_raw_infer_meta(
     require_integer(label, "label")
     require_shape(label, "label", input.shape[:1] + input.shape[2:])
     require_shape(weight, "weight", input.shape[1:2])
-    return Meta(label.shape if reduction == "none" else (), input.dtype), Meta((), input.dtype)
+    # The weights of a large batch add up to more than float16 holds.
+    total = Meta((), dtypes.float32 if input.dtype == np.float16 else input.dtype)
+    return Meta(label.shape if reduction == "none" else (), input.dtype), total
 
 
 def _nll_terms(input: Meta, reduction: str) -> tuple[list[Term], Term]:
@@ -196,7 +194,6 @@ def _targets(
     return kept, positions[kept], None if weight is None else weight[local[kept]]
 
 
-@computes_in_float32
 def nll_loss(
     input: Array,
     label: Array,
@@ -240,7 +237,6 @@ def nll_loss_grad_rule(
     return Rule([*inputs, (), out], [inputs[0]])
 
 
-@computes_in_float32
 def nll_loss_grad(
     input: Array,
     label: Array,
@@ -276,7 +272,6 @@ def label_smooth_rule(label: Meta, prior_dist: Meta | None, epsilon: float) -> R
     return Rule([term, prior], [term], linear=[] if prior_dist is None else [(0, 1)])
 
 
-@computes_in_float32
 def label_smooth(
     label: Array, prior_dist: Array | None, epsilon: float, *, shard: ShardInfo
 ) -> Array:

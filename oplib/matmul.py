@@ -14,7 +14,6 @@ from gradsmith.runtime import (
     Meta,
     Rule,
     Shortcut,
-    computes_in_float32,
     dtypes,
     empty,
     in_blocks,
@@ -62,7 +61,6 @@ def _small_matmul(x: Meta, y: Meta, transpose_x: bool, transpose_y: bool) -> Sho
 
 
 @with_shortcut(_small_matmul)
-@computes_in_float32
 def matmul(x: Array, y: Array, transpose_x: bool, transpose_y: bool) -> Array:
     if transpose_x and x.ndim > 1:
         x = x.mT
@@ -95,7 +93,6 @@ def affine_infer_meta(x: Meta, weight: Meta, bias: Meta) -> Meta:
     return matmul_infer_meta(x, weight, False, False)
 
 
-@computes_in_float32
 def affine(x: Array, weight: Array, bias: Array) -> Array:
     out = matmul(x, weight, False, False)
     if out.size < LARGE:
@@ -118,7 +115,6 @@ def bmm_infer_meta(x: Meta, y: Meta) -> Meta:
     return matmul_infer_meta(x, y, False, False)
 
 
-@computes_in_float32
 def bmm(x: Array, y: Array) -> Array:
     return matmul(x, y, False, False)
 
@@ -142,7 +138,6 @@ def _rows(x: Array) -> Array:
     return x if x.ndim == 2 else as_rows(x)
 
 
-@computes_in_float32
 def sum_outer(x: Array, y: Array) -> Array:
     return matmul(_rows(x), _rows(y), True, False)
 

@@ -7,7 +7,7 @@ from math import inf
 
 import numpy as np
 
-from gradsmith.runtime import Array, Dims, Meta, Rule, computes_in_float32, dtypes
+from gradsmith.runtime import Array, Dims, Meta, Rule, dtypes
 
 from ._axes import broadcast_shapes, numpy_axes
 from ._checks import real_dtype, require_float
@@ -25,7 +25,6 @@ def logsumexp_infer_meta(x: Meta, axis: Dims, keepdim: bool, reduce_all: bool) -
 logsumexp_infer_spmd = reduction_whole_infer_spmd
 
 
-@computes_in_float32
 def logsumexp(x: Array, axis: Dims, keepdim: bool, reduce_all: bool) -> Array:
     dims = numpy_axes(x, axis, reduce_all)
     peak = max_reduce(x, dims, keepdims=True, initial=-inf)
@@ -55,7 +54,6 @@ def _norm(x: Array, order: float, dims: Dims | None, keepdim: bool) -> Array:
     return elementwise_pow(total, 1 / order) * unit.reshape(total.shape)
 
 
-@computes_in_float32
 def frobenius_norm(x: Array, axis: Dims, keep_dim: bool, reduce_all: bool) -> Array:
     return _norm(x, 2, numpy_axes(x, axis, reduce_all), keep_dim)
 
@@ -75,7 +73,6 @@ def p_norm_infer_spmd(
     return reduction_whole_infer_spmd(x, (axis,), keepdim, asvector)
 
 
-@computes_in_float32
 def p_norm(
     x: Array, porder: float, axis: int, epsilon: float, keepdim: bool, asvector: bool
 ) -> Array:
@@ -100,7 +97,6 @@ def squared_l2_norm_infer_spmd(x: Meta) -> Rule:
     return Rule([range(x.ndim)], ["_"], sum=range(x.ndim))
 
 
-@computes_in_float32
 def squared_l2_norm(x: Array) -> Array:
     return add_reduce(x * x, None).reshape(1)
 
@@ -122,7 +118,6 @@ def dist_rule(x: Meta, y: Meta, p: float) -> Rule:
     return Rule([dims[len(dims) - x.ndim :], dims[len(dims) - y.ndim :]], [()], whole=dims)
 
 
-@computes_in_float32
 def dist(x: Array, y: Array, p: float) -> Array:
     gaps = np.abs(x - y).reshape(-1)
     if p == 0:

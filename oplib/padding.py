@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from gradsmith.runtime import Array, Dims, Meta, Rule, computes_in_float32
+from gradsmith.runtime import Array, Dims, Meta, Rule, moves_data
 
 from ._checks import require_choice, require_ndim
 from ._naive import channels_first, in_format, table
@@ -43,6 +43,7 @@ def pad_infer_spmd_dynamic(x: Meta, paddings: Dims, *attributes: Any) -> Rule:
     return _padding(paddings, False)
 
 
+@moves_data
 def pad(x: Array, paddings: Dims, pad_value: complex) -> Array:
     shape, source, target = [], [], []
     for before, size, after in zip(paddings[::2], x.shape, paddings[1::2], strict=True):
@@ -104,6 +105,7 @@ def _sources(shape: Dims, margins: Dims, mode: str) -> Iterator[tuple[int, Array
                 yield dim, at % size if mode == "circular" else at.clip(0, size - 1)
 
 
+@moves_data
 def pad3d(x: Array, paddings: Dims, mode: str, pad_value: float, data_format: str) -> Array:
     margins = _volume_paddings(paddings, data_format)
     if mode == "constant" or not any(margins):
@@ -120,7 +122,6 @@ def pad3d_reference(x: Array, paddings: Dims, mode: str, value: float, data_form
     return in_format(np.pad(channels_first(x, data_format), widths, **how), data_format)
 
 
-@computes_in_float32
 def pad3d_grad(
     x: Array, out_grad: Array, paddings: Dims, mode: str, pad_value: float, data_format: str
 ) -> Array:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from gradsmith.runtime import Array, Dims, Meta, Rule, computes_in_float32
+from gradsmith.runtime import Array, Dims, Meta, Rule, moves_data
 
 from ._checks import require_ndim, require_positive
 from ._naive import channels_first, covered, in_format, sides, steps, summed
@@ -51,6 +51,7 @@ def unfold_rule(x: Meta, *attributes: Any) -> Rule:
     return Rule([image_term(c, "NCHW")], [("n", c, None)])
 
 
+@moves_data
 def unfold(x: Array, kernel_sizes: Dims, strides: Dims, paddings: Dims, dilations: Dims) -> Array:
     n, channels, height, width = x.shape
     down, across = _patch_slides((height, width), kernel_sizes, strides, paddings, dilations)
@@ -92,7 +93,6 @@ def fold_rule(x: Meta, output_sizes: Dims, kernel_sizes: Dims, *attributes: Any)
     return Rule([("n", c, None)], [image_term(c, "NCHW")])
 
 
-@computes_in_float32
 def fold(
     x: Array, output_sizes: Dims, kernel_sizes: Dims, strides: Dims, paddings: Dims, dilations: Dims
 ) -> Array:
@@ -126,6 +126,7 @@ def pixel_shuffle_rule(x: Meta, factor: int, data_format: str) -> Rule:
     return _shuffling(x.shape, from_nchw(1, factor * factor, 1, 1, data_format))
 
 
+@moves_data
 def pixel_shuffle(x: Array, factor: int, data_format: str) -> Array:
     n, c, h, w = as_nchw(x.shape, data_format)
     c //= factor * factor
@@ -156,6 +157,7 @@ def pixel_unshuffle_rule(x: Meta, factor: int, data_format: str) -> Rule:
     return _shuffling(x.shape, from_nchw(1, 1, factor, factor, data_format))
 
 
+@moves_data
 def pixel_unshuffle(x: Array, factor: int, data_format: str) -> Array:
     n, c, h, w = as_nchw(x.shape, data_format)
     h, w = h // factor, w // factor

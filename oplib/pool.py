@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gradsmith.runtime import Array, Dims, Meta, Rule, computes_in_float32
+from gradsmith.runtime import Array, Dims, Meta, Rule
 
 from ._checks import require_choice, require_float, require_real
 from ._naive import channels_first, in_format, sides, table
@@ -137,7 +137,6 @@ def _average(x: Array, found: _Pooling) -> Array:
     return x / _counts(found, x)
 
 
-@computes_in_float32
 def pool2d(x: Array, *attributes: Any) -> Array:
     found = _pooling(x.shape, *attributes)
     if not found.is_max:
@@ -196,7 +195,6 @@ def _winners(x: Array, found: _Pooling) -> Array:
     return ends - scores.astype(np.intp) * inner
 
 
-@computes_in_float32
 def pool2d_grad(x: Array, out: Array, out_grad: Array, *attributes: Any) -> Array:
     found = _pooling(x.shape, *attributes)
     if found.is_max:
@@ -212,7 +210,6 @@ def pool2d_grad(x: Array, out: Array, out_grad: Array, *attributes: Any) -> Arra
     return shares
 
 
-@computes_in_float32
 def pool2d_tangent(x: Array, out: Array, x_grad_grad: Array, *attributes: Any) -> Array:
     """The derivative of the pooling at `x`, in the direction of `x_grad_grad`."""
     found = _pooling(x.shape, *attributes)

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from gradsmith.runtime import Array, Dims, Meta, Rule, ShardInfo, Term, computes_in_float32, dtypes
+from gradsmith.runtime import Array, Dims, Meta, Rule, ShardInfo, Term, dtypes
 
 from . import helper
 from ._axes import normalize_axis
@@ -39,7 +39,6 @@ def multi_dot_rule(x: list[Meta]) -> Rule:
     return contraction(terms, terms[0][:-1] + terms[-1][1:])
 
 
-@computes_in_float32
 def multi_dot(x: list[Array]) -> Array:
     return np.linalg.multi_dot(x) if len(x) > 1 else x[0].copy()
 
@@ -61,7 +60,6 @@ def addmm_rule(input: Meta, x: Meta, y: Meta, *attributes: Any) -> Rule:
     return Rule(["mn"[2 - input.ndim :], "mk", "kn"], ["mn"], whole="k")
 
 
-@computes_in_float32
 def addmm(input: Array, x: Array, y: Array, beta: float, alpha: float) -> Array:
     product = x @ y
     out = product if alpha == 1 else alpha * product
@@ -80,7 +78,6 @@ def mv_infer_meta(x: Meta, vec: Meta) -> Meta:
     return Meta(x.shape[:1], dtypes.promote(x.dtype, vec.dtype))
 
 
-@computes_in_float32
 def mv(x: Array, vec: Array) -> Array:
     return x @ vec
 
@@ -95,7 +92,6 @@ def dot_infer_meta(x: Meta, y: Meta) -> Meta:
     return Meta(x.shape[:-1], dtypes.promote(x.dtype, y.dtype))
 
 
-@computes_in_float32
 def dot(x: Array, y: Array) -> Array:
     return x.dot(y) if x.ndim == 1 else np.einsum("ij,ij->i", x, y)
 
@@ -170,7 +166,6 @@ def cross_rule(x: Meta, y: Meta, axis: int) -> Rule:
     return Rule([term, term], [term])
 
 
-@computes_in_float32
 def cross(x: Array, y: Array, axis: int, *, shard: ShardInfo) -> Array:
     dim = _cross_dim(shard.inputs[0].global_shape, axis)
     ahead, behind = [1, 2, 0], [2, 0, 1]

@@ -14,7 +14,6 @@ from gradsmith.runtime import (
     Meta,
     Rule,
     ShardInfo,
-    computes_in_float32,
     dtypes,
     random,
 )
@@ -105,7 +104,6 @@ def bernoulli_infer_meta(x: Meta) -> Meta:
     return x
 
 
-@computes_in_float32
 def bernoulli(x: Array, *, shard: ShardInfo, draw: int) -> Array:
     valid = (x >= 0) & (x <= 1)
     if not valid.all():
@@ -143,7 +141,6 @@ def dropout_infer_spmd(x: Meta, seed_tensor: Meta | None, *attributes: Any) -> R
     return Rule(["...", seed], ["...", "..."])
 
 
-@computes_in_float32
 def dropout(
     x: Array,
     seed_tensor: Array | None,

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from gradsmith.runtime import Array, Dims, Each, Meta, Rule, empty
+from gradsmith.runtime import Array, Dims, Each, Meta, Rule, empty, moves_data
 
 from . import composite
 from ._axes import broadcast_shapes, distinct_axes, normalize_axis, with_size
@@ -39,6 +39,7 @@ def _broadcast(x: Array, shape: Dims) -> Array:
     return out
 
 
+@moves_data
 def expand(x: Array, shape: Dims) -> Array:
     return _broadcast(x, _expanded_shape(x.shape, shape) if -1 in shape else shape)
 
@@ -54,6 +55,7 @@ def expand_as_infer_meta(x: Meta, y: Meta | None, target_shape: Dims) -> Meta:
     return expand_infer_meta(x, target_shape if y is None else y.shape)
 
 
+@moves_data
 def expand_as(x: Array, y: Array | None, target_shape: Dims) -> Array:
     return expand(x, target_shape) if y is None else _broadcast(x, y.shape)
 
@@ -81,6 +83,7 @@ def tile_infer_spmd_dynamic(x: Meta, repeat_times: Dims) -> Rule:
     return Rule([term[extra:]], [term])
 
 
+@moves_data
 def tile(x: Array, repeat_times: Dims) -> Array:
     return np.tile(x, repeat_times)
 
@@ -111,6 +114,7 @@ def flip_infer_spmd(x: Meta, axis: Dims) -> Rule:
     return Rule([range(x.ndim)], [range(x.ndim)], whole=distinct_axes(axis, x.ndim))
 
 
+@moves_data
 def flip(x: Array, axis: Dims) -> Array:
     return np.flip(x, axis) if x.ndim else x
 
@@ -135,6 +139,7 @@ def roll_rule(x: Meta, shifts: Dims, axis: Dims) -> Rule:
     return Rule([term], [term])
 
 
+@moves_data
 def roll(x: Array, shifts: Dims, axis: Dims) -> Array:
     return np.roll(x, shifts, axis or None) if x.ndim else x.copy()
 
@@ -162,6 +167,7 @@ def repeat_interleave_rule(x: Meta, repeats: int, axis: int) -> Rule:
     return Rule([term], [term])
 
 
+@moves_data
 def repeat_interleave(x: Array, repeats: int, axis: int) -> Array:
     return x.repeat(repeats, axis)
 
@@ -182,6 +188,7 @@ def meshgrid_rule(inputs: list[Meta]) -> Rule:
     return Rule([Each([(i,) * x.ndim for i, x in enumerate(inputs)])], [grid])
 
 
+@moves_data
 def meshgrid(inputs: list[Array]) -> list[Array]:
     return list(np.meshgrid(*inputs, indexing="ij"))
 
@@ -196,6 +203,7 @@ def broadcast_tensors_infer_meta(input: list[Meta]) -> list[Meta]:
     return [Meta(shape, x.dtype) for x in input]
 
 
+@moves_data
 def broadcast_tensors(input: list[Array]) -> list[Array]:
     return [x.copy() for x in np.broadcast_arrays(*input)]
 

@@ -16,7 +16,6 @@ from gradsmith.runtime import (
     Rule,
     ShardInfo,
     Shortcut,
-    computes_in_float32,
     dtypes,
     with_shortcut,
 )
@@ -86,7 +85,6 @@ def _small_sum(x: Meta, axis: Dims, dtype: DType | None, keepdim: bool) -> Short
 
 
 @with_shortcut(_small_sum)
-@computes_in_float32
 def sum_(x: Array, axis: Dims, dtype: DType | None, keepdim: bool) -> Array:
     if dtype is None:
         if x.dtype.kind == "f":
@@ -107,7 +105,6 @@ def reduction_mean_infer_spmd_dynamic(x: Meta, axis: Dims = (), keepdim: bool = 
     return _reduction(x, axis, keepdim, "sum")
 
 
-@computes_in_float32
 def mean(x: Array, axis: Dims, keepdim: bool, *, shard: ShardInfo) -> Array:
     shape, dims = shard.inputs[0].global_shape, numpy_axes(x, axis)
     count = prod(shape if dims is None else [shape[dim] for dim in dims])
@@ -124,7 +121,6 @@ def mean_all_infer_meta(x: Meta) -> Meta:
     return Meta((), x.dtype)
 
 
-@computes_in_float32
 def mean_all(x: Array, *, shard: ShardInfo) -> Array:
     return mean(x, (), False, shard=shard)
 
@@ -136,7 +132,6 @@ def prod_infer_meta(x: Meta, axis: Dims, keepdim: bool, reduce_all: bool) -> Met
     return Meta(reduce_infer_meta(x, axis, keepdim, reduce_all).shape, _sum_dtype(x.dtype))
 
 
-@computes_in_float32
 def prod_(x: Array, axis: Dims, keepdim: bool, reduce_all: bool) -> Array:
     return multiply_reduce(
         x, numpy_axes(x, axis, reduce_all), _sum_dtype(x.dtype), keepdims=keepdim
@@ -173,7 +168,6 @@ def reduction_max_infer_spmd_dynamic(x: Meta, axis: Dims, keepdim: bool) -> Rule
     return _reduction(x, axis, keepdim, "max")
 
 
-@computes_in_float32
 def max_(x: Array, axis: Dims, keepdim: bool) -> Array:
     return max_reduce(x, numpy_axes(x, axis), keepdims=keepdim)
 
@@ -189,7 +183,6 @@ def reduction_min_infer_spmd_dynamic(x: Meta, axis: Dims, keepdim: bool) -> Rule
 reduction_all_infer_spmd_dynamic = reduction_min_infer_spmd_dynamic
 
 
-@computes_in_float32
 def min_(x: Array, axis: Dims, keepdim: bool) -> Array:
     return min_reduce(x, numpy_axes(x, axis), keepdims=keepdim)
 
@@ -231,7 +224,6 @@ def argmax_infer_spmd_dynamic(
     return reduction_whole_infer_spmd(x, (axis,), keepdims, flatten)
 
 
-@computes_in_float32
 def argmax(x: Array, axis: int, keepdims: bool, flatten: bool, dtype: DType | None) -> Array:
     found = np.argmax(x, None if flatten or not x.ndim else axis, keepdims=keepdims)
     return found.astype(np.int64 if dtype is None else dtype, copy=False)
@@ -241,7 +233,6 @@ def argmax_reference(x: Array, axis: int, keepdims: bool, flatten: bool, dtype: 
     return over(lambda values: values.index(max(values)), x, (axis,), keepdims, flatten)
 
 
-@computes_in_float32
 def argmin(x: Array, axis: int, keepdims: bool, flatten: bool, dtype: DType | None) -> Array:
     found = np.argmin(x, None if flatten or not x.ndim else axis, keepdims=keepdims)
     return found.astype(np.int64 if dtype is None else dtype, copy=False)

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from gradsmith.runtime import Array, Dims, DType, Meta, Rule, computes_in_float32, dtypes
+from gradsmith.runtime import Array, Dims, DType, Meta, Rule, dtypes
 
 from ._axes import normalize_axis
 from ._checks import require_float, require_real, require_shape
@@ -44,7 +44,6 @@ def _scan(combine: np.ufunc, x: Array, axis: int, exclusive: bool, reverse: bool
     return out
 
 
-@computes_in_float32
 def cumsum(x: Array, axis: int, flatten: bool, exclusive: bool, reverse: bool) -> Array:
     if x.dtype.kind == "b":
         x = x.astype(np.int64)
@@ -70,7 +69,6 @@ def cumsum_reference(*args: Any) -> Array:
     return _on_prefixes(sum, *args)
 
 
-@computes_in_float32
 def cumprod(x: Array, dim: int, exclusive: bool, reverse: bool) -> Array:
     return _scan(np.multiply, x, dim, exclusive, reverse)
 
@@ -84,7 +82,6 @@ def cum_infer_meta(x: Meta, axis: int, flatten: bool, *attributes: Any) -> Meta:
     return cum_scalar_axis_infer_meta(x, axis, flatten)
 
 
-@computes_in_float32
 def logcumsumexp(x: Array, axis: int, flatten: bool, exclusive: bool, reverse: bool) -> Array:
     if flatten:
         x, axis = x.reshape(-1), 0
@@ -111,7 +108,6 @@ def _running(extreme: np.ufunc, x: Array, axis: int, dtype: DType) -> tuple[Arra
     return out, _scan(np.maximum, records, axis, False, False)
 
 
-@computes_in_float32
 def cummax(x: Array, axis: int, dtype: DType) -> tuple[Array, Array]:
     return _running(np.maximum, x, axis, dtype)
 
@@ -124,7 +120,6 @@ def cummax_reference(x: Array, axis: int, dtype: DType) -> tuple[Array, Array]:
     return values, indices
 
 
-@computes_in_float32
 def cummin(x: Array, axis: int, dtype: DType) -> tuple[Array, Array]:
     return _running(np.minimum, x, axis, dtype)
 
@@ -154,7 +149,6 @@ def _recur(factor: Array, term: Array, state: Array) -> None:
         state[2::2] = factor[2::2] * state[1:-1:2] + term[2::2]
 
 
-@computes_in_float32
 def linear_scan(factor: Array, term: Array, axis: int, reverse: bool) -> Array:
     out = np.zeros(term.shape, term.dtype)
     steps = _lanes(factor, axis, reverse)[:-1], _lanes(term, axis, reverse)[:-1]

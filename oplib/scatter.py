@@ -15,8 +15,8 @@ from gradsmith.runtime import (
     Meta,
     Rule,
     Term,
-    computes_in_float32,
     dtypes,
+    moves_data,
 )
 
 from ._axes import with_size
@@ -52,7 +52,6 @@ def index_add_rule(x: Meta, index: Meta, add_value: Meta, axis: int) -> Rule:
     return _writing(inputs[0], inputs[1], values)
 
 
-@computes_in_float32
 def index_add(x: Array, index: Array, add_value: Array, axis: int) -> Array:
     axis %= x.ndim
     return add_at(x.copy(), checked(index, x.shape[axis], axis), add_value, axis)
@@ -74,7 +73,6 @@ def scatter_nd_add_infer_spmd(x: Meta, index: Meta, updates: Meta) -> Rule:
     return _writing(inputs[0], inputs[1], values)
 
 
-@computes_in_float32
 def scatter_nd_add(x: Array, index: Array, updates: Array) -> Array:
     rows, depth = rows_of_coordinates(x.shape, index)
     out = np.array(x, order="C")
@@ -102,7 +100,6 @@ def _assign(target: Array, rows: Array, values: Array) -> None:
     target[rows.ravel()] = values.reshape(rows.size, *target.shape[1:])
 
 
-@computes_in_float32
 def scatter(x: Array, index: Array, updates: Array, overwrite: bool) -> Array:
     rows, out = checked(index, len(x), 0), x.copy()
     if overwrite:
@@ -135,6 +132,7 @@ def _last_writes(out_grad: Array, rows: Array) -> Array:
     return picked.reshape(rows.shape + out_grad.shape[1:])
 
 
+@moves_data
 def scatter_grad(
     index: Array, updates: Array, out_grad: Array, overwrite: bool
 ) -> tuple[Array, Array]:
@@ -207,7 +205,6 @@ def _spread(value: Array, shape: Dims) -> Array:
         ) from None
 
 
-@computes_in_float32
 def index_put(x: Array, indices: list[Array], value: Array, accumulate: bool) -> Array:
     rows, depth = rows_of(x.shape, indices)
     out = np.array(x, order="C")
@@ -223,7 +220,6 @@ def index_put_reference(x: Array, indices: list[Array], value: Array, accumulate
     return x
 
 
-@computes_in_float32
 def index_put_grad(
     x: Array, indices: list[Array], value: Array, out_grad: Array, accumulate: bool
 ) -> tuple[Array, Array]:
@@ -258,7 +254,6 @@ def put_along_axis_rule(
     return Rule([term, term, _last(term, values.ndim)], [term], linear=linear)
 
 
-@computes_in_float32
 def put_along_axis(
     arr: Array, indices: Array, values: Array, axis: int, reduce: str, include_self: bool
 ) -> Array:

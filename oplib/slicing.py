@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gradsmith.runtime import Array, Dims, Meta, Rule, Term
+from gradsmith.runtime import Array, Dims, Meta, Rule, Term, moves_data
 
 from . import helper
 from ._arrays import copy, zeros
@@ -91,6 +91,7 @@ def strided_slice_grad_infer_spmd_dynamic(
     return Rule([term, term], [term])
 
 
+@moves_data
 def strided_slice_grad(
     x: Array, out_grad: Array, axes: Dims, starts: Dims, ends: Dims, strides: Dims
 ) -> Array:
@@ -164,6 +165,7 @@ def set_value_with_tensor_infer_meta(
     return x
 
 
+@moves_data
 def set_value_with_tensor(
     x: Array,
     values: Array,

@@ -13,7 +13,6 @@ from gradsmith.runtime import (
     Meta,
     Rule,
     Shortcut,
-    computes_in_float32,
     empty,
     with_shortcut,
 )
@@ -72,7 +71,6 @@ def _softmax_rows(x: Array, out: Array) -> None:
 
 
 @with_shortcut(_small_softmax)
-@computes_in_float32
 def softmax(x: Array, axis: int) -> Array:
     if x.size >= LARGE and is_last(axis, x):
         return by_rows(_softmax_rows, x)
@@ -88,7 +86,6 @@ def _softmax_grad_rows(out: Array, out_grad: Array, x_grad: Array) -> None:
     x_grad *= out
 
 
-@computes_in_float32
 def softmax_grad(out: Array, out_grad: Array, axis: int) -> Array:
     if out.size >= LARGE and is_last(axis, out):
         return by_rows(_softmax_grad_rows, out, out_grad)
@@ -103,7 +100,6 @@ def _log_softmax(axis: int, x: Array, out: Array | None = None) -> Array:
     return out
 
 
-@computes_in_float32
 def log_softmax(x: Array, axis: int) -> Array:
     if x.size >= LARGE and is_last(axis, x):
         return by_rows(partial(_log_softmax, 1), x)

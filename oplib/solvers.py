@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from gradsmith.runtime import Array, Dims, Meta, Rule, ShardInfo, computes_in_float32, dtypes
+from gradsmith.runtime import Array, Dims, Meta, Rule, ShardInfo, dtypes
 
 from . import helper
 from ._axes import broadcast_shapes
@@ -34,7 +34,6 @@ def _inverting(function: Callable[..., Array], *arguments: Array | int) -> Array
         raise ValueError("x holds a singular matrix, which has no inverse") from None
 
 
-@computes_in_float32
 def inverse(x: Array) -> Array:
     return _inverting(np.linalg.inv, x)
 
@@ -52,7 +51,6 @@ def det_infer_meta(x: Meta) -> Meta:
     return Meta(inverse_infer_meta(x).shape[:-2], x.dtype)
 
 
-@computes_in_float32
 def determinant(x: Array) -> Array:
     return np.linalg.det(x)
 
@@ -72,7 +70,6 @@ def _cofactors(x: Array) -> Array:
     return phase[..., None, None] * ((u * others[..., None, :]) @ vh).conj()
 
 
-@computes_in_float32
 def determinant_grad(x: Array, out: Array, out_grad: Array) -> Array:
     singular = np.asarray(out == 0)
     regular = np.where(singular[..., None, None], np.eye(x.shape[-1], dtype=x.dtype), x)
@@ -87,7 +84,6 @@ def matrix_power_infer_meta(x: Meta, n: int) -> Meta:
     return x if n >= 0 else inverse_infer_meta(x)
 
 
-@computes_in_float32
 def matrix_power(x: Array, n: int) -> Array:
     return x.copy() if n == 1 else _inverting(np.linalg.matrix_power, x, n)
 
@@ -118,7 +114,6 @@ def _substitute(lower: Array, y: Array, unit: bool) -> None:
         y /= lower
 
 
-@computes_in_float32
 def triangular_solve(
     x: Array, y: Array, upper: bool, transpose: bool, unitriangular: bool
 ) -> Array:
@@ -155,7 +150,6 @@ def solve_rule(x: Meta, y: Meta) -> Rule:
     return Rule(["...__", side], [side])
 
 
-@computes_in_float32
 def solve(x: Array, y: Array, *, shard: ShardInfo) -> Array:
     if solves_vectors(shard.inputs[0].global_shape, shard.inputs[1].global_shape):
         return _inverting(np.linalg.solve, x, y[..., None])[..., 0]
@@ -171,7 +165,6 @@ def solve_reference(x: Array, y: Array) -> Array:
 cholesky_infer_meta = inverse_infer_meta
 
 
-@computes_in_float32
 def cholesky(x: Array, upper: bool) -> Array:
     try:
         return np.linalg.cholesky(x, upper=upper)

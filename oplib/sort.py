@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from gradsmith.runtime import Array, Dims, Meta, Rule, computes_in_float32, dtypes
+from gradsmith.runtime import Array, Dims, Meta, Rule, dtypes
 
 from ._axes import normalize_axis, reduced_shape, with_size
 from ._checks import require_ndim, require_real, require_shape
@@ -36,7 +36,6 @@ def _order(x: Array, axis: int, descending: bool) -> Array:
     return x.shape[axis] - 1 - np.flip(np.flip(x, axis).argsort(axis, kind="stable"), axis)
 
 
-@computes_in_float32
 def argsort(x: Array, axis: int, descending: bool, stable: bool) -> tuple[Array, Array]:
     if not x.ndim:
         return x.copy(), np.zeros((), np.int64)
@@ -88,7 +87,6 @@ def _select(x: Array, k: int, largest: bool) -> Array:
     return np.take_along_axis(indices, order, -1)
 
 
-@computes_in_float32
 def topk(x: Array, k: int, axis: int, largest: bool, sorted: bool) -> tuple[Array, Array]:
     if not x.ndim:
         return x.copy(), np.zeros((), np.int64)
@@ -115,7 +113,6 @@ def kthvalue_rule(x: Meta, k: int, axis: int, keepdim: bool) -> Rule:
     return Rule([term], [out, out])
 
 
-@computes_in_float32
 def kthvalue(x: Array, k: int, axis: int, keepdim: bool) -> tuple[Array, Array]:
     if not x.ndim:
         return x.copy(), np.zeros((), np.int64)
@@ -148,7 +145,6 @@ def _before(a: Array, b: Array) -> Array:
     return (a < b) | (np.isnan(b) & ~np.isnan(a))
 
 
-@computes_in_float32
 def searchsorted(sorted_sequence: Array, values: Array, out_int32: bool, right: bool) -> Array:
     dtype = np.int32 if out_int32 else np.int64
     if sorted_sequence.ndim == 1:

@@ -37,9 +37,14 @@ def _run(
 
     def block(stored: Array, slope: Array, *rest: Array | None) -> None:
         value, slope = stored.astype(dtype, copy=False), slope.astype(dtype, copy=False)
-        update(value, slope + l2 * value if l2 else slope, empty(stored.shape, dtype), *rest)
-        if value is not stored:
-            stored[...] = value
+        slope, scratch = slope + l2 * value if l2 else slope, empty(stored.shape, dtype)
+        if value is stored:
+            return update(value, slope, scratch, *rest)
+        wide = [a.astype(dtype) if a is not None and a.itemsize == 2 else a for a in rest]
+        update(value, slope, scratch, *wide)
+        for kept, new in zip((stored, *rest), (value, *wide), strict=True):
+            if kept is not None and kept is not new:
+                kept[...] = new
 
     if param.size < LARGE:
         block(param, grad, *state)

@@ -5,10 +5,21 @@ import gradsmith.runtime.random as random
 from .base import dtypes
 from .base.blocks import by_elements, in_blocks
 from .base.buffers import LARGE, empty
-from .base.meta import UNKNOWN, Array, Block, Dims, DType, Meta, ShardInfo, computes_in_float32
+from .base.meta import (
+    UNKNOWN,
+    Array,
+    Block,
+    Dims,
+    DType,
+    Meta,
+    ShardInfo,
+    computes_in_float32,
+    moves_data,
+)
 from .core.tensor import Tensor
 from .layout.rule import Each, Fits, Rule, Term
 from .plan.shortcuts import SMALL, Shortcut, with_shortcut
+from .plan.widening import in_float32
 
 __all__ = [
     "LARGE",
@@ -31,6 +42,8 @@ __all__ = [
     "dtypes",
     "empty",
     "in_blocks",
+    "in_float32",
+    "moves_data",
     "random",
     "with_shortcut",
 ]

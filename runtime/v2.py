@@ -23,6 +23,7 @@ from .package import package_of
 from .plan.call import plan_call
 from .plan.formulas import run_formula
 from .plan.inference import gradient_metas
+from .plan.widening import in_float32
 from .primitives.aliasing import mark_view, prepare_view
 
 Grad: TypeAlias = Tensor | Array  # an array where `ops` are kernels

@@ -9,7 +9,7 @@ import numpy as np
 
 import gradsmith.generated as ops
 from gradsmith.oplib._axes import normalize_axes
-from gradsmith.runtime import Tensor, dtypes
+from gradsmith.runtime import Tensor, dtypes, in_float32
 from gradsmith.runtime.base.callers import warn
 from gradsmith.runtime.core.arguments import Ints, as_ints
 
@@ -26,8 +26,9 @@ def _limits(x: Tensor, low: Any, high: Any) -> tuple[Any, Any]:
 def clip(x: Tensor, min: Any = None, max: Any = None, *, name: str | None = None) -> Tensor:
     """x limited to [min, max]. A bound is a number, a tensor or None."""
     if isinstance(min, Tensor) or isinstance(max, Tensor):
-        x = x if min is None else ops.maximum(x, min)
-        return x if max is None else ops.minimum(x, max)
+        # At a bound x gets the whole gradient, where `maximum` would give it half.
+        x = x if min is None else ops.where((x >= min) | (x != x), x, min)
+        return x if max is None else ops.where((x <= max) | (x != x), x, max)
     is_float = any(isinstance(bound, (float, np.floating)) for bound in (min, max))
     if is_float and isinstance(x, Tensor) and dtypes.category(x.dtype) == dtypes.INTEGER:
         x = ops.cast(x, dtypes.DEFAULTS[dtypes.FLOAT])
@@ -71,6 +72,7 @@ def add_n(inputs: Any, *, name: str | None = None) -> Tensor:
     return ops.add_n([inputs] if isinstance(inputs, Tensor) else inputs)
 
 
+@in_float32
 def var(
     x: Tensor,
     axis: Ints = None,
@@ -80,8 +82,6 @@ def var(
     name: str | None = None,
 ) -> Tensor:
     """The variance over some axes, or all."""
-    if isinstance(x, Tensor) and dtypes.is_half(x.dtype):  # the squares would overflow
-        return ops.cast(var(ops.cast(x, "float32"), axis, unbiased, keepdim), x.dtype)
     centered = x - ops.mean(x, axis, True)
     squares = ops.square(ops.abs(centered) if x.dtype.kind == "c" else centered)
     count = math.prod(x.shape[dim] for dim in normalize_axes(as_ints(axis), x.ndim))
@@ -89,6 +89,7 @@ def var(
     return spread * (count / (count - 1) if count > 1 else math.nan) if unbiased else spread
 
 
+@in_float32
 def std(
     x: Tensor,
     axis: Ints = None,
@@ -98,6 +99,9 @@ def std(
     name: str | None = None,
 ) -> Tensor:
     """The standard deviation over some axes, or all."""
-    if isinstance(x, Tensor) and dtypes.is_half(x.dtype):
-        return ops.cast(std(ops.cast(x, "float32"), axis, unbiased, keepdim), x.dtype)
-    return ops.sqrt(var(x, axis, unbiased, keepdim))
+    spread = var(x, axis, unbiased, keepdim)
+    if not spread.stop_gradient:
+        # The root's slope at 0 is infinite, and equal values get no gradient instead of NaN.
+        spread = spread + 0.0 if spread.is_dist() else spread  # settles a pending sum once
+        spread = ops.zero_unless(spread, spread != 0)
+    return ops.sqrt(spread)

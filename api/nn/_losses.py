@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import gradsmith.generated as ops
 from gradsmith.oplib._axes import normalize_axis
-from gradsmith.runtime import Tensor, dtypes
+from gradsmith.runtime import Tensor, dtypes, in_float32
 from gradsmith.runtime.core.access import type_of
 
 
@@ -86,11 +86,13 @@ def nll_loss(
     return ops.nll_loss(input, label, weight, ignore_index, reduction)[0]
 
 
+@in_float32
 def square_error_cost(input: Tensor, label: Tensor, *, name: str | None = None) -> Tensor:
     """The squared error of each element."""
     return ops.square(input - label)
 
 
+@in_float32
 def mse_loss(
     input: Tensor, label: Tensor, reduction: str = "mean", *, name: str | None = None
 ) -> Tensor:
@@ -98,6 +100,7 @@ def mse_loss(
     return _reduced(square_error_cost(input, label), reduction)
 
 
+@in_float32
 def l1_loss(
     input: Tensor, label: Tensor, reduction: str = "mean", *, name: str | None = None
 ) -> Tensor:
@@ -105,6 +108,7 @@ def l1_loss(
     return _reduced(ops.abs(input - label), reduction)
 
 
+@in_float32
 def smooth_l1_loss(
     input: Tensor,
     label: Tensor,
@@ -117,6 +121,7 @@ def smooth_l1_loss(
     return _reduced(ops.huber_loss(input, label, delta), reduction)
 
 
+@in_float32
 def binary_cross_entropy(
     input: Tensor,
     label: Tensor,
@@ -130,6 +135,7 @@ def binary_cross_entropy(
     return _reduced(loss if weight is None else loss * weight, reduction)
 
 
+@in_float32
 def binary_cross_entropy_with_logits(
     logit: Tensor,
     label: Tensor,

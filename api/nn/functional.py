@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import gradsmith.generated as ops
 from gradsmith._names import serve
 from gradsmith.oplib._axes import normalize_axes
-from gradsmith.runtime import Tensor
+from gradsmith.runtime import Tensor, in_float32
 from gradsmith.runtime.base.callers import warn
 from gradsmith.runtime.core.access import type_of
 from gradsmith.runtime.core.arguments import Ints, as_ints, show
@@ -361,13 +361,29 @@ def scaled_dot_product_attention(
             f"query {show(query)}, key {show(key)} and value {show(value)} "
             "must each be [batch, sequence, heads, head_dim]"
         )
-    query = query * (query.shape[-1] ** -0.5 if scale is None else scale)
-    q, k, v = (ops.transpose(x, (0, 2, 1, 3)) for x in (query, key, value))
+    factor = query.shape[-1] ** -0.5 if scale is None else scale
+    # Scores leave the range of float16 easily, and that of bfloat16 is float32's.
+    attend = in_float32(_attention) if query.dtype == "float16" else _attention
+    return attend(query, key, value, attn_mask, factor, is_causal, dropout_p if training else 0.0)
+
+
+def _attention(
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    attn_mask: Tensor | None,
+    scale: float,
+    is_causal: bool,
+    dropout_p: float,
+) -> Tensor:
+    q, k, v = (ops.transpose(x, (0, 2, 1, 3)) for x in (query * scale, key, value))
     scores = ops.matmul(q, k, False, True)
     if is_causal:
         scores = scores + ops.triu(ops.full(scores.shape[-2:], -inf, scores.dtype), 1)
     if attn_mask is not None:
         is_bool = attn_mask.dtype.kind == "b"
         scores = ops.where(attn_mask, scores, -inf) if is_bool else scores + attn_mask
-    weights = dropout(ops.softmax(scores, -1), dropout_p, None, training)
-    return ops.transpose(ops.matmul(weights, v), (0, 2, 1, 3))
+        attends = ops.any(scores != -inf, (-1,), True)
+        scores = ops.zero_unless(scores, attends)
+    out = ops.matmul(dropout(ops.softmax(scores, -1), dropout_p), v)
+    return ops.transpose(out if attn_mask is None else ops.zero_unless(out, attends), (0, 2, 1, 3))

@@ -79,6 +79,7 @@ class ForwardWriter:
             self.scope.bound["ops"] = "OP.ops"
         return Values(
             name=f"_{entry.name}_formula",
+            has_steps=not formula.is_invoke,
             parameters=commas(f"{theirs(arg.name)}: Any" for arg in entry.args),
             lines=[writer.statement(line, formula.callees) for line in formula.assignments],
             results=commas(theirs(output.name) for output in entry.outputs),

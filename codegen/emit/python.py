@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 import re
 import textwrap
 from collections import defaultdict
@@ -106,6 +107,21 @@ def _function(entry: Entry, function: PythonFunction, writer: Writer) -> Values:
         returns=_type(returns) if isinstance(returns, str) else signature.returns(returns),
         doc=docstring(function.description or f"A form of the op `{entry.name}`."),
         lines=[writer.statement(line, body.callees) for line in body.assignments],
+        has_steps=_has_steps(function, writer.registry),
+    )
+
+
+def _has_steps(function: PythonFunction, registry: Registry) -> bool:
+    """Whether it does arithmetic on an op's result, which must not be rounded before that."""
+    body = function.body
+    entries = {**registry.builtins, **registry.entries}
+    ops = {name for name in body.callees if name in entries and not entries[name].view}
+    return any(
+        isinstance(side, ast.Call) and isinstance(side.func, ast.Name) and side.func.id in ops
+        for line in body.assignments
+        for node in ast.walk(line.value)
+        if isinstance(node, ast.BinOp)
+        for side in (node.left, node.right)
     )
 
 

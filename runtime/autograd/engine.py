@@ -23,6 +23,7 @@ from ..core.modes import observed
 from ..core.node import Edges, Leaf, Node, Port
 from ..core.state import State, changed_state, current_state, reset_state, set_state
 from ..core.tensor import Tensor, wrap
+from ..layout.overflow import as_backward, in_backward
 from ..layout.spec import Spec
 from ..primitives.reshard import copy_of
 from .given import hooked, seed_of
@@ -135,7 +136,7 @@ class _Pass:
         if earlier is None:
             self.pending[node] = grad if is_settled else Sum(grad, cause)
             heappush(self.queue, (-node.order, node))
-        elif type(grad) is _ndarray and type(earlier) is _ndarray:
+        elif type(grad) is _ndarray and type(earlier) is _ndarray and not spec.is_half:
             self.pending[node] = _added(earlier, grad)
         else:
             if type(earlier) is not Sum:
@@ -237,11 +238,13 @@ def backward(
         )
     state = current_state().without_grad
     token = set_state(state)  # a `with` block would cost as much as a small graph's nodes
+    lenient = in_backward.set(True)
     try:
         walk = _Pass(state, retain_graph, None)
         walk.start(self, grad_tensor if grad is None else grad, "grad")
         walk.run()
     finally:
+        in_backward.reset(lenient)
         reset_state(token)
 
 
@@ -278,7 +281,7 @@ def grad(
         for index, (result, seed) in enumerate(zip(results, seeds, strict=True)):
             if result._node is not None:
                 walk.start(result, seed, f"grad_outputs[{index}]")
-        walk.run()
+        as_backward(walk.run)
     for index, source in enumerate(sources):
         if source._node not in walk.results and not allow_unused:
             reason = "has stop_gradient set" if source._node is None else "does not reach them"

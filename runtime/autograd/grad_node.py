@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from functools import partial
 from math import prod
 from typing import Any, NoReturn, Self
 
@@ -14,9 +15,11 @@ from ..layout.placements import PARTIAL, replicated
 from ..layout.spec import NoData, Spec, each, members, regroup
 from ..plan.call import mesh_of
 from ..plan.slots import Slots
+from ..plan.widening import Widening, probe, rounded, without_data
 from ..primitives.reshard import constant, in_layout, resharded
 
 _OWN = -1  # in place of a saved output's node, which would make a cycle
+_KINDS_OF_PASSES = 32
 
 
 def save(tensor: Any) -> Any:
@@ -85,10 +88,25 @@ class GradNode(Node):
 
     def on_tensors(self, grad: Any, wanted: Edges) -> Sequence[Any]:
         if not (self.has_formula and self.slots.is_complex):
+            if self.slots.has_half:
+                return self._in_float32(grad, wanted)
             return self.backward(self.ops, grad, wanted)
         # grad * conj(f') is conj(conj(grad) * f'), so the real formula serves.
         grad = {i: _conj(g) for i, g in grad.items()} if type(grad) is dict else _conj(grad)
         return [_conj(result) for result in self.backward(self.ops, grad, wanted)]
+
+    def _in_float32(self, grad: Any, wanted: Edges) -> Sequence[Any]:
+        known, ports = self.slots.rounds_twice, tuple(grad) if type(grad) is dict else ()
+        attributes = getattr(self, "attributes", ())
+        key = attributes, ports, self.needs_formula(self.ops), *map(bool, wanted)
+        widens = known.get(key)
+        if widens is None:
+            if len(known) >= _KINDS_OF_PASSES:
+                known.clear()
+            dry = partial(self.backward, self.ops, without_data(grad), wanted)
+            widens = known[key] = probe(dry)[0]
+        with Widening(widens):
+            return self.backward(self.ops, grad, wanted)
 
     def takes_pending(self, axis: int) -> bool:
         # Reducing after a view of everything costs the same, and may serve other gradients too.
@@ -214,6 +232,10 @@ class GradNode(Node):
         ]
 
     def _delivered(self, grad: Any, slot: Spec) -> Any:
+        if self.slots.has_half:  # before it moves, so that it travels in half precision
+            mode = current_state().mode
+            if slot.is_half or (isinstance(mode, Widening) and mode.widens):
+                grad = rounded(grad, slot)
         if not isinstance(grad, Tensor) or grad._spec is slot or grad._spec.shape != slot.shape:
             return grad  # None, in its place already, or a mistake that the engine reports
         have, goal = grad._spec.layout, slot.layout

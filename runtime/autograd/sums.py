@@ -2,19 +2,58 @@
 
 from __future__ import annotations
 
-import operator
 from collections.abc import Iterable
-from functools import reduce
 
+from ..base import dtypes
 from ..core.node import Node
 from ..core.tensor import Tensor
 from ..layout.mesh import ProcessMesh
 from ..layout.placements import PARTIAL, Layout, replicated
+from ..primitives.precision import retype
 from ..primitives.reshard import in_layout
 
 
+class Total:
+    """A running sum of like tensors. One of half precision is kept in float32, and rounded once."""
+
+    __slots__ = ("_sum", "_second", "_dtype")
+
+    def __init__(self, first: Tensor) -> None:
+        self._sum, self._dtype = first, first._spec.dtype
+        self._second: Tensor | None = None  # it waits, because a sum of two needs no conversion
+
+    def add(self, part: Tensor) -> None:
+        if not part._spec.is_half:
+            self._sum = self._sum + part
+        elif not self._sum._spec.is_half:
+            self._add_widened(part)
+        elif self._second is None:
+            self._second = part
+        else:
+            self._sum = retype(self._sum, dtypes.float32)
+            self._add_widened(self._second)
+            self._second = None
+            self._add_widened(part)
+
+    def _add_widened(self, part: Tensor) -> None:
+        # The addition would convert it too, but only after reducing a pending sum.
+        is_pending = part._spec.layout and part._spec.layout.partial_axes
+        self._sum = self._sum + (retype(part, dtypes.float32) if is_pending else part)
+
+    def result(self) -> Tensor:
+        if self._second is not None:
+            self._sum, self._second = self._sum + self._second, None
+        elif self._sum._spec.dtype != self._dtype:
+            self._sum = retype(self._sum, self._dtype)
+        return self._sum
+
+
 def _total(parts: Iterable[Tensor]) -> Tensor:
-    return reduce(operator.add, parts)
+    rest = iter(parts)
+    total = Total(next(rest))
+    for part in rest:
+        total.add(part)
+    return total.result()
 
 
 class Sum:
@@ -23,13 +62,15 @@ class Sum:
     __slots__ = ("parts", "cause")
 
     def __init__(self, first: Tensor, cause: str) -> None:
-        self.parts: dict[Layout | None, Tensor] = {first._spec.layout: first}
+        self.parts: dict[Layout | None, Total] = {first._spec.layout: Total(first)}
         self.cause = cause
 
     def add(self, part: Tensor, cause: str) -> None:
         layout = part._spec.layout
-        like = self.parts.get(layout)
-        self.parts[layout] = part if like is None else like + part
+        if layout in self.parts:
+            self.parts[layout].add(part)
+        else:
+            self.parts[layout] = Total(part)
         self.cause = cause
 
     def settle(self, node: Node, is_final: bool) -> Tensor:
@@ -40,12 +81,12 @@ class Sum:
         """
         target = node.spec.without_partial().layout
         if len(self.parts) == 1 and target in self.parts:
-            return self.parts[target]
+            return self.parts[target].result()
         groups: dict[ProcessMesh, list[Tensor]] = {}
         for layout, part in self.parts.items():
             if layout is not None:
-                groups.setdefault(layout.mesh, []).append(part)
-        dense = [self.parts[None]] if None in self.parts else []
+                groups.setdefault(layout.mesh, []).append(part.result())
+        dense = [self.parts[None].result()] if None in self.parts else []
         if not is_final and len(groups) == 1:
             ((mesh, parts),) = groups.items()
             if target is None or target.mesh == mesh:

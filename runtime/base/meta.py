@@ -55,6 +55,12 @@ class ShardInfo(NamedTuple):
 
 
 def computes_in_float32(kernel: _Kernel) -> _Kernel:
-    """Mark a kernel: it gets half-precision inputs as float32, and its results are rounded once."""
+    """Mark a kernel that writes in place: like others, it then gets half precision as float32."""
     kernel.computes_in_float32 = True  # type: ignore[attr-defined]
+    return kernel
+
+
+def moves_data(kernel: _Kernel) -> _Kernel:
+    """Mark a kernel that only copies or picks elements: it gets half precision as it is stored."""
+    kernel.moves_data = True  # type: ignore[attr-defined]
     return kernel

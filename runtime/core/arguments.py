@@ -108,7 +108,9 @@ def typed(value: Any) -> tuple[Any, Any]:
 
 
 @cache
-def number_spec(dtype: DType, kind: type, floating: bool) -> Spec:
-    """The 0-D tensor that a Python number of that type becomes beside a tensor of `dtype`."""
+def number_spec(dtype: DType, kind: type, floating: bool) -> tuple[Spec, DType]:
+    """The 0-D tensor that a Python number of that type becomes beside a tensor of `dtype`, and
+    the dtype of its array. Those differ in half precision, where kernels get it unrounded."""
     dtype = dtypes.promote_number(dtype, kind())
-    return spec_of((), dtypes.float32 if floating and not dtypes.is_inexact(dtype) else dtype)
+    spec = spec_of((), dtypes.float32 if floating and not dtypes.is_inexact(dtype) else dtype)
+    return spec, dtypes.float32 if spec.is_half else spec.dtype

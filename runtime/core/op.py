@@ -193,9 +193,9 @@ class Op:
             values[index] = self._number(values[index], dtype, bool)
 
     def _number(self, number: complex, dtype: DType, kind: type) -> Tensor:
-        spec = number_spec(dtype, kind, bool(self.floating))
+        spec, held = number_spec(dtype, kind, bool(self.floating))
         try:
-            return wrap(quiet().run(np.array, number, spec.dtype), spec)
+            return wrap(quiet().run(np.array, number, held), spec)
         except OverflowError:
             raise ValueError(
                 f"{self.name}: {number} does not fit {spec.dtype}; cast the tensor first"

@@ -11,7 +11,7 @@ from weakref import WeakValueDictionary
 
 import numpy as np
 
-from ..base.dtypes import is_inexact
+from ..base.dtypes import is_half, is_inexact
 from ..base.meta import Array, Block, Dims, DType, Meta
 from .placements import Layout
 
@@ -57,11 +57,20 @@ class Spec:
     A local tensor has the shape of its first shard, and is `ragged` if others may differ.
     """
 
-    __slots__ = ("shape", "dtype", "layout", "ragged", "differentiable", "__dict__", "__weakref__")
+    __slots__ = (
+        "shape",
+        "dtype",
+        "layout",
+        "ragged",
+        "differentiable",
+        "is_half",
+        "__dict__",
+        "__weakref__",
+    )
 
     def __init__(self, shape: Dims, dtype: DType, layout: Layout | None, ragged: bool) -> None:
         self.shape, self.dtype, self.layout, self.ragged = shape, dtype, layout, ragged
-        self.differentiable = is_inexact(dtype)
+        self.differentiable, self.is_half = is_inexact(dtype), is_half(dtype)
 
     def __repr__(self) -> str:
         placed = "" if self.layout is None else f" {self.layout}"

@@ -34,7 +34,7 @@ def run_formula(op: Op, *args: Any) -> tuple[Slots, Any]:
 def run_instead_of_kernel(plan: Plan, *args: Any) -> Any:
     """The outputs by the op's formula. The op's own node gives their gradient."""
     op, count = plan.op, len(plan.op.inputs)
-    casts = {op.kernel_params[position]: dtype for position, dtype in plan.kernel.casts}
+    casts = plan.casts
     given = {id(t._stamp) for t in members(args[:count]) if t is not None}
 
     def finished(out: Tensor, spec: Spec) -> Tensor:

@@ -41,6 +41,11 @@ class KernelCall:
         self.returns_lists = list in map(type, plan.outputs)
         self.specs = list(members(plan.outputs))
         self.whole = plan.shard_info(lambda spec: spec.whole, plan.inputs, plan.outputs)
+        self.compares = isinstance(op.kernel, np.ufunc) and not self.specs[0].differentiable
+        # A Python number is a 0-D tensor that holds a float32 array, whatever half dtype it has.
+        promoted = members(plan.values[name] for name in op.promote)
+        self._has_number = any(spec and spec.is_half and not spec.shape for spec in promoted)
+        self.widens = self._widens()
         self.casts = [
             (position, dtype)
             for position, name in enumerate(op.kernel_params)
@@ -62,14 +67,27 @@ class KernelCall:
             and is_exact_ufunc(op.kernel, given, plan.outputs[0])
         )
 
+    def _widens(self) -> bool:
+        """Whether the kernel gets half precision as float32. `conform` rounds its results."""
+        op, kernel = self.op, self.function
+        if hasattr(kernel, "computes_in_float32"):
+            return True
+        if isinstance(kernel, np.ufunc) and not kernel.signature:  # it widens each element itself
+            return self._has_number and not self.compares
+        return any(op.reads) and not (op.view or op.writes or hasattr(kernel, "moves_data"))
+
     def _computed_in(self, name: str) -> DType | None:
         """The dtype to convert an argument to, if any."""
         op, dtype = self.op, self.plan.casts.get(name)
-        if name in op.inputs and getattr(self.function, "computes_in_float32", False):
-            given = [dtype or s.dtype for s in members([self.plan.values[name]]) if s is not None]
-            if given and all(map(dtypes.is_half, given)) and name not in op.skip_transform:
-                return dtypes.float32
-        return dtype
+        if name not in op.inputs:
+            return dtype
+        specs = [spec for spec in members([self.plan.values[name]]) if spec is not None]
+        if not specs or not all(dtypes.is_half(dtype or spec.dtype) for spec in specs):
+            return dtype
+        if self.widens and name not in op.skip_transform:
+            return dtypes.float32
+        is_number = self._has_number and name in op.promote and not specs[0].shape
+        return dtype or (specs[0].dtype if is_number else None)
 
     def fresh_keywords(self) -> dict[str, Any]:
         """Every rank asks for these, with or without shards, so that all draw in step."""

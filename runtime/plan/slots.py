@@ -26,6 +26,8 @@ class Slots:
         inexact = {spec.dtype for spec in tensors if spec.differentiable}
         self.is_complex = any(dtype.kind == "c" for dtype in inexact)
         self.is_dist = any(spec.layout is not None for spec in tensors)
+        self.has_half = any(spec.is_half for spec in tensors)
+        self.rounds_twice: dict[Any, bool] = {}  # of the gradient's formula, by the kind of pass
         # Only then do NumPy's operators and bare kernels do just what the ops would.
         self.is_plain = inexact in ({dtypes.float32}, {dtypes.float64}) and not (
             converted or self.is_dist

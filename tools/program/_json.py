@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from gradsmith.runtime import Tensor
+from gradsmith.runtime import Tensor, dtypes
 from gradsmith.runtime.base.meta import Array
 from gradsmith.runtime.layout.mesh import ProcessMesh
 from gradsmith.runtime.layout.spec import Spec
@@ -92,11 +92,14 @@ def _packed(array: Array | None) -> str | None:
     return b64encode((array if sys.byteorder == "little" else array.byteswap()).tobytes()).decode()
 
 
-def unpacked(text: Any, spec: Spec) -> Array:
+def unpacked(text: Any, spec: Spec, is_constant: bool = False) -> Array:
+    """A constant may be a Python number beside half precision, which is kept in float32."""
     raw = b64decode(text, validate=True)
-    if len(raw) != prod(spec.shape) * spec.dtype.itemsize:
+    is_number = is_constant and spec.is_half and not spec.shape and len(raw) == 4
+    dtype = dtypes.float32 if is_number else spec.dtype
+    if len(raw) != prod(spec.shape) * dtype.itemsize:
         raise ValueError(f"{len(raw)} bytes are stored for {spec}")
-    array = np.frombuffer(raw, spec.dtype).reshape(spec.shape)
+    array = np.frombuffer(raw, dtype).reshape(spec.shape)
     return array.copy() if sys.byteorder == "little" else array.byteswap()
 
 

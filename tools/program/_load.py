@@ -185,7 +185,7 @@ class _Reader:
         value = self.define(pair)
         if (layout := value._type.layout) is not None and layout != replicated(layout.mesh):
             raise ValueError(f"the constant {value} is neither dense nor replicated")
-        return value, None if data is None else unpacked(data, value._type)
+        return value, None if data is None else unpacked(data, value._type, is_constant=True)
 
     def tree(self, tree: Any) -> Any:
         if not isinstance(tree, dict):

@@ -11,13 +11,14 @@ from typing import Any
 
 import numpy as np
 
+from gradsmith.runtime.base.errors import quiet
 from gradsmith.runtime.base.generator import mix
-from gradsmith.runtime.base.meta import Array
+from gradsmith.runtime.base.meta import Array, DType
 from gradsmith.runtime.comm import seeds
 from gradsmith.runtime.core.access import data_of
 from gradsmith.runtime.core.op import Op
-from gradsmith.runtime.core.tensor import wrap_array
-from gradsmith.runtime.layout.spec import members, regroup
+from gradsmith.runtime.core.tensor import wrap
+from gradsmith.runtime.layout.spec import members, regroup, spec_of
 from gradsmith.runtime.plan.call import plan_call
 from gradsmith.runtime.plan.shard_plan import ShardPlan
 
@@ -98,6 +99,8 @@ def _lower(lowering: Lowering, op: Operation) -> None:
     elif op.name == "constant":
         spec, number = results[0]._type, attributes["value"]
         action, attributes = lambda: [np.full(spec.shape, number, spec.dtype)], {"value": number}
+    elif op.name == "retype":
+        action = partial(_retype, attributes["dtype"])
     elif record.kernel is None:
         return lower_relabel(lowering, op)
     elif op._meshes and not layouts[0].is_local:
@@ -108,7 +111,7 @@ def _lower(lowering: Lowering, op: Operation) -> None:
             cell = layouts[0].cell_at(layouts[0].mesh._coordinates[lowering.rank])
             place = int(np.ravel_multi_index(cell, layouts[0].mesh._sizes)) if op._draws else None
             operands = mapped(lambda v: Value(v.id, v._type.placed(None)), op.operands)
-        action = partial(_call, record, tuple(attributes.values()), place)
+        action = partial(_call, record, operands, tuple(attributes.values()), place)
     lowering.add(op.name, operands, results, action, **attributes)
 
 
@@ -117,8 +120,17 @@ def _write(target: Array, value: Array) -> list[Array]:
     return []
 
 
-def _call(op: Op, attributes: Sequence[Any], place: int | None, *arrays: Any) -> list[Any]:
-    call = partial(op.function, *mapped(wrap_array, arrays), *attributes)
+def _retype(dtype: DType, array: Array) -> list[Array]:
+    return [quiet().run(array.astype, dtype)]
+
+
+def _call(
+    op: Op, operands: Any, attributes: Sequence[Any], place: int | None, *arrays: Any
+) -> list[Any]:
+    # The array of a Python number does not tell its half-precision dtype.
+    pairs = zip(members(operands), members(arrays), strict=True)
+    tensors = (v and wrap(array, spec_of(array.shape, v._type.dtype)) for v, array in pairs)
+    call = partial(op.function, *regroup(tensors, arrays), *attributes)
     if place is None:
         returned = call()
     else:

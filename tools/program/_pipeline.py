@@ -11,10 +11,14 @@ from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 from gradsmith.runtime import Tensor
+from gradsmith.runtime.autograd.engine import grad
+from gradsmith.runtime.autograd.sums import Total
 from gradsmith.runtime.core.access import node_of
 from gradsmith.runtime.core.arguments import show
+from gradsmith.runtime.core.node import Leaf
 from gradsmith.runtime.core.state import no_grad
 from gradsmith.runtime.layout.mesh import ProcessMesh
+from gradsmith.runtime.layout.overflow import as_backward
 
 from ._cut import Cut
 from ._graph import checked_program
@@ -36,6 +40,13 @@ class _Piece(NamedTuple):
     kept: list[int]  # values that are alike in all microbatches, and that the last ops read
     hooked: list[tuple[Tensor, int]]  # captured tensors with hooks, and their gradients
     frees: list[int]
+
+
+class _Sums(NamedTuple):
+    """What a step adds up over its microbatches."""
+
+    values: dict[int, Total]
+    hooked: dict[Leaf, Total]  # half-precision gradients, after their hooks
 
 
 class Pipeline:
@@ -78,13 +89,16 @@ class Pipeline:
         program, draws = self.program, Draws(len(batches) * self._draw_count)
         frames: dict[int, Frame] = {}
         final = program._frame(self._blank, batches[0])
-        totals: dict[int, Tensor] = {}
+        sums = _Sums({}, {})
         with no_grad():
             for index, piece in order:
                 if index not in frames:
                     frames[index] = program._frame(self._blank, batches[index])
                     frames[index][self._draws_slot] = draws, index * self._draw_count
-                _run(piece, frames[index], totals, final)
+                _run(piece, frames[index], sums, final)
+            totals = {id: self._result(id, sums) for id in list(sums.values)}
+            for leaf, total in sums.hooked.items():
+                leaf.grad = total.result() if leaf.grad is None else leaf.grad + total.result()
             for id in self._partial_sums:
                 final[id] = totals[id] if id in self._outputs else totals.pop(id)
             run(self._last, final)
@@ -92,6 +106,10 @@ class Pipeline:
         return program._finish(
             lambda v: totals[v.id] if v.id in totals else final[v.id], inputs, hooked
         )
+
+    def _result(self, id: int, sums: _Sums) -> Tensor:
+        total = sums.values.pop(id)
+        return as_backward(total.result) if id in self._backward else total.result()
 
     def _with_hooks(self) -> set[Value]:
         """A hook need not be linear, so it must see each microbatch's gradient."""
@@ -140,9 +158,8 @@ class Pipeline:
         made_last = {id for op in cut.last for id in op._defines}
         read_last = {id for op in cut.last for id in op._reads} - made_last
         self._outputs = {value.id for value in program._results}
-        self._partial_sums = read_last & {
-            i for o in program._ops if o.is_backward for i in o._defines
-        }
+        self._backward = {id for op in program._ops if op.is_backward for id in op._defines}
+        self._partial_sums = read_last & self._backward
         summed, kept = (
             self._outputs - made_last
         ) | self._partial_sums, read_last - self._partial_sums
@@ -185,16 +202,26 @@ def _touched(ops: Sequence[Operation]) -> list[int]:
     return [id for op in ops for id in (*op._reads, *op._defines)]
 
 
-def _run(piece: _Piece, frame: Frame, totals: dict[int, Tensor], final: Frame) -> None:
+def _run(piece: _Piece, frame: Frame, sums: _Sums, final: Frame) -> None:
     run(piece.steps, frame)
     for id in piece.kept:
         final[id] = frame[id]
     for tensor, id in piece.hooked:
-        tensor.backward(frame[id])
+        if isinstance(leaf := node_of(tensor), Leaf) and leaf.spec.is_half:
+            _add(sums.hooked, leaf, grad(tensor, tensor, frame[id])[0])
+        else:
+            tensor.backward(frame[id])
     for id in piece.summed:
-        totals[id] = totals[id] + frame[id] if id in totals else frame[id]
+        _add(sums.values, id, frame[id])
     for id in piece.frees:
         frame[id] = None
+
+
+def _add(totals: dict[Any, Total], key: Any, part: Any) -> None:
+    if key in totals:
+        totals[key].add(part)
+    else:
+        totals[key] = Total(part)
 
 
 def pipeline(program: Program, schedule: str | Schedule) -> Pipeline:

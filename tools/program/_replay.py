@@ -6,6 +6,7 @@ A *frame* is a list with a slot for each value, followed by the attributes of al
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterable, Sequence
+from functools import partial
 from operator import itemgetter
 from typing import Any, NamedTuple
 
@@ -13,6 +14,7 @@ from gradsmith.runtime import Tensor
 from gradsmith.runtime.base.callers import traced_source
 from gradsmith.runtime.comm import seeds
 from gradsmith.runtime.core.tensor import wrap
+from gradsmith.runtime.layout.overflow import as_backward
 from gradsmith.runtime.layout.spec import NoData, members
 
 from ._ir import META, Operation, Value
@@ -48,7 +50,10 @@ class Compiler:
             assert op._op is not None
             is_single = len(op.results) == 1 and isinstance(op.results[0], Value)
             result = op.results[0].id if is_single else op
-            steps.append(Step(op._op.function, self._arguments(op), result, frees, op.source))
+            function = op._op.function
+            if op.is_backward and any(v and v._type.is_half for v in members(op.results)):
+                function = partial(as_backward, function)
+            steps.append(Step(function, self._arguments(op), result, frees, op.source))
         return steps[::-1]
 
     def _arguments(self, op: Operation) -> Callable[[Frame], Sequence[Any]]:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gradsmith.debug._calls import forward_source, note_source
-from gradsmith.runtime import Tensor
+from gradsmith.runtime import Tensor, dtypes
 from gradsmith.runtime.base.callers import user_source
 from gradsmith.runtime.comm.events import Event, communicate, observing
 from gradsmith.runtime.core.access import alias_of, data_of, leaf_of, node_of, stamp_of, type_of
@@ -34,6 +34,7 @@ from ._ledger import (
     owner_of,
 )
 from ._undo import Undo, containers
+from ._widened import Widened
 from ._work import Work, learn_outcome, reads_of, work_of
 
 _WRITE, _REBIND, _RESHARD = (PRIMITIVES[name] for name in ("write", "rebind", "reshard"))
@@ -55,6 +56,7 @@ class Meter(Mode):
         self.events: list[Event] = []
         self.ledger, self.undo = Ledger(self.calls), Undo()
         self._works: dict[tuple[Any, ...], Work] = {}
+        self._widened = Widened()
         self._start = tick()
         self._node_source: str | None = None  # set in a backward pass
         self._changed: list[Leaf] = []
@@ -75,7 +77,8 @@ class Meter(Mode):
         out = wrap(NoData(), work.result)
         if work.viewed is not None:
             mark_view(out, prepare_view(args[work.viewed]))
-        self._note(work, inputs, (out,), first_event, may_update=not self._node_source)
+        is_widened = self._widened.follow(op, args, (out,))
+        self._note(work, inputs, (out,), first_event, not self._node_source, is_widened)
         return out
 
     def on_op(self, op: Op, args: tuple[Any, ...], proceed: Callable[..., Any]) -> Any:
@@ -95,7 +98,8 @@ class Meter(Mode):
             work = self._works[key] = _measure(op, args, outputs)
             learn_outcome(work, op, args, result, self.events[first_event:])
         may_update = not (state.records or self._node_source)
-        source = self._note(work, inputs, outputs, first_event, may_update)
+        is_widened = self._widened.follow(op, args, outputs)
+        source = self._note(work, inputs, outputs, first_event, may_update, is_widened)
         if state.records:
             note_source(op, result, source, since)
         return result
@@ -222,6 +226,7 @@ class Meter(Mode):
         outputs: Sequence[Tensor],
         first_event: int,
         may_update: bool,
+        is_widened: bool,
     ) -> str:
         """Take down a call that has ended, and give its line."""
         mesh, ledger, is_update = work.mesh, self.ledger, False
@@ -233,6 +238,7 @@ class Meter(Mode):
             owner = owner_of(data_of(out))
             if id(owner) not in ledger.alive and type(owner) is NoData:
                 size = 0 if type_of(out) in work.overwritten else type_of(out).local_bytes
+                size //= 2 if is_widened and out.dtype == dtypes.float32 else 1
                 storage = ledger.add(owner, mesh, size)
                 storage.is_update = is_update
                 if work.only_adds:

@@ -59,6 +59,8 @@ def work_of(op: Op, args: Sequence[Any], outputs: Sequence[Spec]) -> Work:
     work.senders = tuple(layout.mesh for layout in layouts if layout.mesh != work.mesh)
     if op is PRIMITIVES["reshard"]:
         _add_reshard(work, type_of(args[0]), *args[1:])
+    elif op is PRIMITIVES["retype"]:
+        work.only_adds = True
     elif op.kernel is None:
         work.runs_formula = op.has_formula
     else:

@@ -50,14 +50,13 @@ def _check_results(case: Case, fits: Callable[[DType, DType], bool]) -> None:
     _check_inputs(case, arrays, op.writes, "the kernel changes its input")
     if kernel.reshaped is not None:
         results[kernel.reshaped] = np.reshape(results[kernel.reshaped], -1)
-    is_rounded = getattr(op.kernel, "computes_in_float32", False)
     pairs = [(r, s) for r, s in zip(results, members(case.plan.outputs), strict=True) if s]
     bare = []
     for name, (result, spec) in zip(flat_names(op.outputs, case.plan.outputs), pairs, strict=True):
         real = np.asarray(result)
         if name == op.local_shape and kernel.reshaped is not None and real.size == spec.meta.size:
             real = real.reshape(spec.shape)
-        dtype_fits = fits(real.dtype, spec.dtype) or (is_rounded and dtypes.is_half(spec.dtype))
+        dtype_fits = fits(real.dtype, spec.dtype) or (kernel.widens and dtypes.is_half(spec.dtype))
         if not (dtype_fits and _has_shape(real, spec)):
             found = "None" if result is None else f"{real.dtype.name}{list(real.shape)}"
             both = f"{name}: infer_meta gives {spec}, the kernel gives {found}"
