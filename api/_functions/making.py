@@ -29,7 +29,7 @@ def is_tensor(x: object) -> bool:
     return isinstance(x, Tensor)
 
 
-def rank(input: Tensor) -> Tensor:
+def rank(input: Tensor, *, name: str | None = None) -> Tensor:
     """The number of dims, as an int32 tensor."""
     return Tensor(input.ndim, "int32")
 
