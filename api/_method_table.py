@@ -25,6 +25,7 @@ _METHODS = {
     "__reduce__": "_methods.reduce",
     "__repr__": "runtime.primitives.reading.describe",
     "__setitem__": "_indexing.setitem",
+    "_assign_data": "_methods.assign_data",
     "_assign_grad": "runtime.autograd.given.assign_grad",
     "_copy": "runtime.primitives.reshard.copy_of",
     "backward": "runtime.autograd.engine.backward",

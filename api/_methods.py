@@ -15,13 +15,15 @@ from gradsmith.runtime.autograd.given import fitted
 from gradsmith.runtime.base import buffers
 from gradsmith.runtime.base.dtypes import as_dtype
 from gradsmith.runtime.core.access import alias_of, data_of, leaf_of, node_of, type_of
+from gradsmith.runtime.core.links import marks_of
 from gradsmith.runtime.core.modes import about_to_change
 from gradsmith.runtime.core.state import current_state, no_grad
 from gradsmith.runtime.core.tensor import wrap
 from gradsmith.runtime.layout.mesh import ProcessMesh
 from gradsmith.runtime.layout.placements import checked_layout
 from gradsmith.runtime.layout.spec import Spec
-from gradsmith.runtime.primitives.reshard import in_layout
+from gradsmith.runtime.primitives.identity import become
+from gradsmith.runtime.primitives.reshard import in_layout, reshard
 from gradsmith.runtime.primitives.writes import write
 
 _PICKLE_FORMAT = 1
@@ -99,7 +101,9 @@ def clear_grad(x: Tensor, set_to_zero: bool = True) -> None:
     if set_to_zero and is_dense and state.mode is None and not state.dry:
         leaf.total, leaf.make_grad = None, partial(_zeros, leaf.spec)
     else:
-        x.grad = ops.zeros_like(x.grad) if set_to_zero and x.grad is not None else None
+        zeros = ops.zeros_like(x.grad) if set_to_zero and x.grad is not None else None
+        about_to_change(leaf)
+        leaf.grad = None if zeros is None else fitted(zeros, leaf.spec, "grad")
 
 
 def retain_grads(x: Tensor) -> None:
@@ -149,6 +153,22 @@ def set_value(x: Tensor, value: Any) -> None:
         write(x, source)
 
 
+def assign_data(x: Tensor, value: Any) -> None:
+    """Take the values and the dtype of `value`, and its layout if it has one.
+
+    The storage is new, so what `x.data` gave before keeps its values, and can be assigned back.
+    """
+    source = value if isinstance(value, Tensor) else Tensor(value, x.dtype)
+    have, given = type_of(x), type_of(source)
+    layout = given.without_partial().layout or have.layout
+    if given.shape != have.shape:
+        raise ValueError(f"data: {given} has not the shape of {have}; make a new tensor instead")
+    if not x.is_leaf and given.placed(layout) is not have:
+        raise ValueError(f"data: an op made {have}, so it cannot become {given}; detach() it first")
+    with no_grad():
+        become(x, reshard(source, layout, "set_value"), "data")
+
+
 def copy_(x: Tensor, other: Any, blocking: bool = True) -> Tensor:
     """`x[...] = other`."""
     x[...] = other
@@ -159,10 +179,6 @@ def zero_(x: Tensor, *, name: str | None = None) -> Tensor:
     return ops.fill_(x, 0)
 
 
-def _marks(x: Tensor) -> dict[str, Any]:
-    return {key: value for key, value in vars(x).items() if key not in ("_leaf", "_retained")}
-
-
 def _dressed(x: Tensor, kind: type[Tensor], stop_gradient: bool, marks: dict[str, Any]) -> Tensor:
     x.__class__, x.stop_gradient = kind, stop_gradient
     vars(x).update(marks)
@@ -170,14 +186,14 @@ def _dressed(x: Tensor, kind: type[Tensor], stop_gradient: bool, marks: dict[str
 
 
 def shallow_copy(x: Tensor) -> Tensor:
-    return _dressed(Tensor(x), type(x), x.stop_gradient, _marks(x))
+    return _dressed(Tensor(x), x.__class__, x.stop_gradient, marks_of(x))
 
 
 def deep_copy(x: Tensor, memo: dict[int, Any]) -> Tensor:
     """A leaf with the same values, layout, attributes and gradient."""
     made = memo[id(x)] = Tensor(x)
-    _dressed(made, type(x), x.stop_gradient, copy.deepcopy(_marks(x), memo))
-    made.grad = None if x.grad is None else Tensor(x.grad)
+    _dressed(made, x.__class__, x.stop_gradient, copy.deepcopy(marks_of(x), memo))
+    made.grad = None if x.grad is None else x.grad.detach()
     return made
 
 
@@ -185,7 +201,7 @@ def reduce(x: Tensor) -> tuple[Any, ...]:
     """A pickle holds the global value, so every rank must pickle a DistTensor."""
     mesh = x.process_mesh
     where = None if mesh is None else (mesh.mesh.tolist(), mesh.dim_names, x.placements)
-    return restore, (_PICKLE_FORMAT, type(x), x.numpy(), where, x.stop_gradient, _marks(x))
+    return restore, (_PICKLE_FORMAT, x.__class__, x.numpy(), where, x.stop_gradient, marks_of(x))
 
 
 def restore(version: int, *fields: Any) -> Tensor:

@@ -16,5 +16,6 @@ from gradsmith._functions.making import *
 from gradsmith._functions.moving import *
 from gradsmith._functions.numeric import *
 from gradsmith._functions.settings import *
-from gradsmith._functions.files import *
+from gradsmith._files import load as load
+from gradsmith._files import save as save
 from gradsmith.generated.python import *  # type: ignore[assignment, has-type]

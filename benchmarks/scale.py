@@ -5,10 +5,12 @@ from __future__ import annotations
 import gc
 import subprocess
 import sys
+import tempfile
 import time
 import tracemalloc
 from collections.abc import Callable, Iterator
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 from timing import Row, interleaved, scaled
@@ -87,11 +89,37 @@ def changing_shapes() -> Row:
     )
 
 
+def loading(folder: str, tensors: int, ranks: int) -> Callable[[], None]:
+    """Shards of rows are loaded into shards of columns, so each needs a part of every file."""
+    mesh, data = dist.ProcessMesh(list(range(ranks))), np.ones((ranks, ranks), "float32")
+
+    def state(values: np.ndarray, dim: int) -> dict[str, gs.Tensor]:
+        return {f"w{n}": dist.shard_tensor(values, mesh, [dist.Shard(dim)]) for n in range(tensors)}
+
+    path, target = Path(folder, f"{tensors}-{ranks}"), state(0 * data, 1)
+    dist.save_state_dict(state(data, 0), path)
+    dist.load_state_dict(target, path)
+    assert (target["w0"].numpy() == 1).all()
+    return partial(dist.load_state_dict, target, path)
+
+
+def checkpoint_size() -> Iterator[Row]:
+    cases = (
+        ("Loading 3,000 tensors on 2 ranks", "300 tensors", (3000, 2), (300, 2)),
+        ("Loading 20 tensors on 160 ranks", "16 ranks", (20, 160), (20, 16)),
+    )
+    for work, peer, *sizes in cases:
+        with tempfile.TemporaryDirectory() as folder:
+            large, small = interleaved(*(loading(folder, *size) for size in sizes))
+        yield Row(work, peer, scaled(large, 1e3), scaled(small, 1e3), "ms", 12)
+
+
 def rows() -> Iterator[Row]:
     yield importing()
     yield graph_size()
     yield from mesh_size()
     yield changing_shapes()
+    yield from checkpoint_size()
 
 
 if __name__ == "__main__":

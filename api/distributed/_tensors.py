@@ -10,6 +10,7 @@ import numpy as np
 from gradsmith.runtime import Tensor
 from gradsmith.runtime.comm.backend import communicator
 from gradsmith.runtime.core.arguments import show
+from gradsmith.runtime.core.links import dress_as
 from gradsmith.runtime.core.state import no_grad
 from gradsmith.runtime.core.tensor import check_flag, wrap_array
 from gradsmith.runtime.layout.mesh import ProcessMesh
@@ -58,8 +59,7 @@ def shard_tensor(
         converted = source if dtype is None or source.dtype == dtype else source.astype(dtype)
         tensor = _resharding.reshard(converted, layout, "shard_tensor")
     # A parameter stays a parameter, with its name and its other marks.
-    tensor.__class__ = type(source)
-    vars(tensor).update({key: value for key, value in vars(source).items() if key != "_leaf"})
+    dress_as(tensor, source)
     tensor.stop_gradient = source.stop_gradient if stop_gradient is None else stop_gradient
     return tensor
 

@@ -9,29 +9,14 @@ from typing import TYPE_CHECKING, Any, Self
 from gradsmith._functions.settings import get_default_dtype
 from gradsmith._scopes import name_struct
 from gradsmith.runtime import Tensor, dtypes
-from gradsmith.runtime.core.access import forget_gradient
+from gradsmith.runtime.core.access import type_of
 from gradsmith.runtime.core.arguments import DTypeLike, show
 from gradsmith.runtime.core.node import HookHandle, tick
-from gradsmith.runtime.primitives.writes import rebind
+from gradsmith.runtime.primitives.identity import convert
 
+from ._homes import assigned, note_home
+from ._loading import load_into
 from ._parameter import Parameter, create_parameter, unique_name
-
-
-def load_into(targets: Mapping[str, Tensor], state: Mapping[str, Any]) -> None:
-    """Write the entries that both have. Nothing is written unless all of them fit."""
-    pairs = {}
-    for key, target in targets.items():
-        if key in state:
-            value = state[key]
-            value = value if isinstance(value, Tensor) else Tensor(value, target.dtype)
-            if value.shape != target.shape:
-                raise ValueError(
-                    f"set_state_dict: {key!r} has shape {list(value.shape)} in the state, "
-                    f"but {list(target.shape)} here; nothing was loaded"
-                )
-            pairs[key] = target, value
-    for target, value in pairs.values():
-        target.set_value(value)
 
 
 def _joined(prefix: str, name: str) -> str:
@@ -83,6 +68,9 @@ class Layer:
 
     def __setattr__(self, name: str, value: Any) -> None:
         if "_buffers" in vars(self):
+            if isinstance(value, Tensor):
+                is_state = name in self._parameters or name in self._persistent
+                value = assigned(vars(self).get(name) if is_state else None, value)
             self._register(name, value)
         elif isinstance(value, (Tensor, Layer)):
             raise ValueError(f"{type(self).__name__} must call super().__init__() to own {name!r}")
@@ -107,6 +95,17 @@ class Layer:
                 members.pop(name, None)
         if home is not None:
             home[name] = value
+            if home is not self._buffers or name in self._persistent:
+                note_home(value, self, name)
+
+    def __setstate__(self, state: Any) -> None:
+        fields, slots = state if isinstance(state, tuple) else (state, {})
+        vars(self).update(fields)
+        for name, value in slots.items():
+            object.__setattr__(self, name, value)
+        for members in (self._parameters, self._sub_layers, self._buffers):
+            for name, member in members.items():
+                note_home(member, self, name)
 
     def __delattr__(self, name: str) -> None:
         object.__delattr__(self, name)
@@ -154,8 +153,8 @@ class Layer:
         """Own a tensor that is not trained. If persistable, it is in the state dict."""
         if not isinstance(tensor, Tensor | None):
             raise TypeError(f"a buffer must be a Tensor, not {show(tensor)}")
-        setattr(self, name, tensor)
         (self._persistent.add if persistable else self._persistent.discard)(name)
+        setattr(self, name, tensor)
 
     def named_children(self) -> Iterator[tuple[str, Layer]]:
         return iter(list(self._sub_layers.items()))
@@ -217,12 +216,10 @@ class Layer:
 
     def astype(self, dtype: DTypeLike) -> Self:
         """Convert the float parameters and buffers. They stay the same objects."""
+        goal = dtypes.as_dtype(dtype)
         for tensor in (*self.parameters(), *self.buffers()):
             if dtypes.is_inexact(tensor.dtype):
-                stop_gradient, grad = tensor.stop_gradient, tensor.grad
-                rebind(tensor, tensor.detach().astype(dtype))
-                forget_gradient(tensor)
-                tensor.stop_gradient, tensor.grad = stop_gradient, grad
+                convert(tensor, goal, type_of(tensor).layout, "astype")
         return self.apply(lambda layer: setattr(layer, "_dtype", dtype))
 
     def to(self, device: str | None = None, dtype: DTypeLike = None) -> Self:

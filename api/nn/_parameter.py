@@ -34,14 +34,6 @@ class Parameter(Tensor):
         self.trainable, self.need_clip = trainable, True
         self.optimize_attr = {"learning_rate": 1.0}
 
-    @property
-    def trainable(self) -> bool:
-        return not self.stop_gradient
-
-    @trainable.setter
-    def trainable(self, trainable: bool) -> None:
-        self.stop_gradient = not trainable
-
     def __deepcopy__(self, memo: dict[int, Any]) -> Parameter:
         made = cast(Parameter, deep_copy(self, memo))
         made.name = unique_name(f"{self.name}_deepcopy")

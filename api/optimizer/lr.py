@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from math import cos, pi
 from typing import Any
 
-from gradsmith.nn._layer import load_into
+from gradsmith.nn._loading import load_into
 from gradsmith.runtime import Tensor
 from gradsmith.runtime.core.access import data_of
 from gradsmith.runtime.core.modes import about_to_change

@@ -22,7 +22,7 @@ from ..core.arguments import show
 from ..core.modes import observed
 from ..core.node import Edges, Leaf, Node, Port
 from ..core.state import State, changed_state, current_state, reset_state, set_state
-from ..core.tensor import Tensor, wrap
+from ..core.tensor import Tensor, wrap, wrap_array
 from ..layout.overflow import as_backward, in_backward
 from ..layout.spec import Spec
 from ..primitives.reshard import copy_of
@@ -125,6 +125,8 @@ class _Pass:
     def send(self, node: Any, grad: Any, cause: str) -> None:
         spec, earlier = node.spec, self.pending.get(node)
         if type(grad) is _ndarray:
+            if spec.layout is not None:  # a leaf that was sharded after the graph was recorded
+                return self.send(node, wrap_array(grad), cause)
             if grad.dtype is not spec.dtype or grad.shape != spec.shape:
                 grad = _conformed(grad, spec, cause)
             is_settled = True

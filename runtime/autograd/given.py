@@ -55,4 +55,6 @@ def assign_grad(tensor: Tensor, grad: Tensor | None) -> None:
         check_shard_shapes(grad, tensor, "grad")
     leaf = tensor._as_leaf()
     about_to_change(leaf)
-    leaf.grad = None if grad is None else fitted(grad, leaf.spec, "grad")
+    fit = None if grad is None else fitted(grad, leaf.spec, "grad")
+    # One in another layout cannot share memory with what was given, so none does.
+    leaf.grad = copy_of(fit) if fit is grad and fit is not None and fit is not leaf.total else fit

@@ -38,7 +38,3 @@ def share_storage(tensor: Tensor, source: Tensor) -> None:
     tensor._node = tensor._alias = None
     if source._alias is not None:
         source._alias.adopt(tensor)
-
-
-def forget_gradient(tensor: Tensor) -> None:
-    tensor._node = tensor._leaf = None

@@ -127,10 +127,15 @@ class Leaf(Node):
     name = "accumulate"
 
     def __init__(self, spec: Spec) -> None:
-        self.order, self.spec, self.edges = tick(), spec, ()
+        self.order, self.edges = tick(), ()
         self.total: Tensor | None = None
         # Makes zeros only if they are read. The next gradient replaces them.
         self.make_grad: Callable[[], Tensor] | None = None
+        self.take(spec)
+
+    def take(self, spec: Spec) -> None:
+        """Receive gradients for a tensor of that spec from now on."""
+        self.spec = spec
         # Tells leaves of one layout apart, alike on every rank, so that no ranks mix them up.
         self.number, layout = 0, spec.layout
         if layout is not None and not layout.is_local and not current_state().dry:

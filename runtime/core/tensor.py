@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+import warnings
 from collections.abc import Callable
 from math import prod
 from typing import TYPE_CHECKING, Any, ClassVar
@@ -24,6 +25,26 @@ if TYPE_CHECKING:
     from .alias import Alias
 
     _Operator = Callable[["Tensor", Any], "Tensor"]
+
+
+class _NoSetting:
+    """An attribute that looks like a setting and is none. `__setattr__` would slow every op."""
+
+    def __init__(self, advice: str) -> None:
+        self._advice = advice
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._name = name
+
+    def __get__(self, tensor: Tensor | None, owner: type | None = None) -> Any:
+        if tensor is None or self._name not in vars(tensor):
+            raise AttributeError(f"a tensor has no attribute {self._name!r}; {self._advice}")
+        return vars(tensor)[self._name]
+
+    def __set__(self, tensor: Tensor, value: Any) -> None:
+        if value is not None:
+            warnings.warn(f"a tensor's {self._name} has no effect; {self._advice}", stacklevel=2)
+        vars(tensor)[self._name] = value
 
 
 class Tensor(Methods):
@@ -87,6 +108,32 @@ class Tensor(Methods):
             self._node = self._as_leaf()
 
     @property
+    def trainable(self) -> bool:
+        """The opposite of `stop_gradient`, as is `requires_grad`."""
+        return self._node is not None
+
+    @trainable.setter
+    def trainable(self, trainable: bool) -> None:
+        self.stop_gradient = not trainable
+
+    requires_grad = trainable
+
+    @property
+    def data(self) -> Tensor:
+        """`detach()`. Assigning to it gives this tensor a copy of other values."""
+        return self.detach()
+
+    @data.setter
+    def data(self, value: Any) -> None:
+        self._assign_data(value)
+
+    stop_grad = _NoSetting("set stop_gradient")
+    stop_gradients = _NoSetting("set stop_gradient")
+    require_grad = _NoSetting("set stop_gradient")
+    requires_gradient = _NoSetting("set stop_gradient")
+    regularizer = _NoSetting("give the optimizer a weight_decay")
+
+    @property
     def is_leaf(self) -> bool:
         return self._node is None or self._node is self._leaf
 
@@ -110,7 +157,10 @@ class Tensor(Methods):
                 raise TypeError(
                     f"a tensor of dtype {self.dtype} cannot have a gradient; cast it to a float"
                 )
+            hooks = self._leaf and self._leaf.hooks
             self._leaf = Leaf(self._spec)
+            if hooks:
+                self._leaf.hooks = hooks
         return self._leaf
 
     def register_hook(self, hook: Callable[[Tensor], Tensor | None]) -> HookHandle:

@@ -110,7 +110,7 @@ def test_a_shard_reads_only_the_pieces_that_it_overlaps(tmp_path, monkeypatch):
     opened, real = [], source._opened
     monkeypatch.setattr(source, "_opened", lambda path: opened.append(path.name[:5]) or real(path))
     block = placed(DATA, (M2, [S0]))._spec.layout.block(DATA.shape, (1,))
-    assert source.Source(tmp_path).read("w", block, DATA.dtype).tolist() == DATA[3:].tolist()
+    assert source.Source(tmp_path).read({"w": block})["w"].tolist() == DATA[3:].tolist()
     assert opened == ["rank2", "rank3"]
 
 
@@ -133,7 +133,8 @@ DAMAGE = {
     "does not hold 'w'": lambda f: save_file({"w": DATA}, last_file(f)),
     "index.json is missing": lambda f: (f / "index.json").unlink(),
     "index.json is truncated": lambda f: os.truncate(f / "index.json", 70),
-    "format version 2": edit(lambda fields, _: fields.update(version=2)),
+    "format version 3": edit(lambda fields, _: fields.update(version=3)),
+    "match its checksum": edit(lambda fields, _: fields["values"].update(step=5)),
     "lacks the field 'values'": edit(lambda fields, _: fields.pop("values")),
     "do not cover": edit(lambda _, pieces: pieces.pop()),
     "pieces of 'w'": edit(lambda _, pieces: pieces[1].update(offset=[2, 0])),

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from meshes import S0, S1, R
+from property.test_training_runs import check_run
 
 import gradsmith as gs
 import gradsmith.distributed as dist
@@ -77,9 +78,34 @@ def check_a_fault_on_one_rank_raises_on_all(folder):
     assert w.tolist() == FUSED.tolist()
 
 
+def check_that_ranks_load_one_whole_save(folder):
+    """Rank 3 first sees an older save, and then a bit flips in the file that only it reads."""
+    from gradsmith.distributed._checkpoint import load
+
+    mesh = dist.ProcessMesh([0, 1, 2, 3])
+    for name, scale in ("old", 2), ("new", 3):
+        dist.save_state_dict({"w": dist.shard_tensor(FUSED * scale, mesh, [S0])}, folder / name)
+    w = dist.shard_tensor(-FUSED, mesh, [S0])
+    stale = [folder / "old"] * (dist.get_rank() == 3)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(
+            load, "Source", lambda at, real=load.Source: real(stale.pop() if stale else at)
+        )
+        dist.load_state_dict({"w": w}, folder / "new")
+    if dist.get_rank() == 3:
+        file = next((folder / "old").glob("rank3*"))
+        file.write_bytes(file.read_bytes()[:-1] + b"\x41")
+    with pytest.raises(ValueError, match="'w' is damaged"):
+        dist.load_state_dict({"w": w}, folder / "old")
+    assert w.tolist() == (FUSED * 3).tolist()
+
+
 def main(folder):
     check_layouts(folder / "fused")
     check_a_fault_on_one_rank_raises_on_all(folder / "fused")
+    check_that_ranks_load_one_whole_save(folder)
+    for seed in range(1, 5):
+        check_run(seed, folder / "drawn")
     grid = dist.ProcessMesh([[0, 1], [2, 3]], ["dp", "mp"])
     training = Training(grid, seed=0)
     training.losses(3)

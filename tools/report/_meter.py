@@ -284,7 +284,7 @@ class Meter(Mode):
 
     def _keep_grad(self, leaf: Leaf) -> None:
         if leaf.order < self._start:
-            self.undo.keep(leaf, "grad")
+            self.undo.keep(leaf, "grad", "spec", "number")
 
     def _drop(self, grad: Tensor | None) -> None:
         """An older gradient is only kept to be put back, so its life ends here."""

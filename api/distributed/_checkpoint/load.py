@@ -1,27 +1,37 @@
-"""Load a checkpoint in place. Everything is checked, on every rank, before anything is written."""
+"""Load a checkpoint in place. Every rank reads and checks its part before any of them writes."""
 
 from __future__ import annotations
 
 import os
-from collections.abc import Collection, Mapping, MutableMapping
-from difflib import get_close_matches
+from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from gradsmith.runtime import Tensor, dtypes
+from gradsmith.nn._loading import may_overflow, too_large
+from gradsmith.runtime import Array, Block, DType, Tensor
 from gradsmith.runtime.base.errors import quiet
+from gradsmith.runtime.comm.backend import communicator
 from gradsmith.runtime.comm.seeds import set_rng_state
-from gradsmith.runtime.core.access import alias_of, data_of, type_of
-from gradsmith.runtime.core.tensor import wrap
-from gradsmith.runtime.layout.spec import NoData, members
+from gradsmith.runtime.core.access import type_of
+from gradsmith.runtime.core.links import original_of
+from gradsmith.runtime.core.tensor import wrap, wrap_array
+from gradsmith.runtime.layout.spec import NoData, Spec, spec_of
 from gradsmith.runtime.primitives.writes import write
 
+from . import values
+from .request import Request
 from .source import Source
 from .state import Flat, check_group, flatten, together
 
-_KEYS_SHOWN = 8
+_ATTEMPTS = 10
+
+
+class _Read(NamedTuple):
+    request: Request
+    arrays: dict[str, Array]
 
 
 def load_state_dict(
@@ -32,104 +42,105 @@ def load_state_dict(
     *,
     restore_random: bool = True,
 ) -> None:
-    """Fill `state_dict` from a checkpoint's folder or a `.safetensors` file.
+    """Fill `state_dict` from a checkpoint's folder or a `.safetensors` file, wholly or not at all.
 
     Tensors keep their layouts, and each rank reads just its own slices. Every rank must call it.
     The random numbers go on from where the saving program was, unless `restore_random` is off.
     """
     check_group(process_group, coordinator_rank)
     flat = together(lambda: flatten(state_dict))
-    source = together(lambda: _checked(Source(Path(path)), flat))
-    together(lambda: _fill(source, flat))
-    if restore_random and source.index.random is not None:
-        set_rng_state(source.index.random)
+    read = _read_one_save(Path(path), flat)
+    together(lambda: _fill(*read))
+    random = read.request.source.index.random
+    if restore_random and random is not None:
+        set_rng_state(random)
 
 
-def _checked(source: Source, flat: Flat) -> Source:
-    for key in flat.tensors:
-        if dtype := source.unsupported_dtype(key):
-            raise TypeError(f"{key!r} has the unsupported dtype {dtype} in {source.path}")
-    _check_keys(source, "tensor", flat.tensors, source.index.tensors)
-    _check_keys(source, "plain value", flat.values, source.index.values)
-    for key, tensor in flat.tensors.items():
-        _check_target(source, key, tensor)
-        source.check(key)
-    _check_tied(source, flat.tensors)
-    for key, slot in flat.values.items():
-        if not isinstance(slot.owner, (MutableMapping, list)):
-            kind = type(slot.owner).__name__
-            raise TypeError(f"{key!r} cannot be replaced inside a {kind}; use a dict or a list")
-    return source
+def _read_one_save(path: Path, flat: Flat) -> _Read:
+    """Another job may save to the folder meanwhile. Then all ranks start again."""
+    for _ in range(_ATTEMPTS):
+        read = together(partial(_attempt, path, flat))
+        saves = communicator().gather_objects(read and read.request.source.identity)
+        if read is not None and len(set(saves)) == 1:
+            return read
+        del read  # so that two attempts are never in memory together
+    raise OSError(
+        f"{path} was saved to during each of {_ATTEMPTS} attempts to read it, or the ranks see "
+        "different checkpoints there; nothing was loaded. Load from a copy of the folder"
+    )
 
 
-def _check_keys(source: Source, kind: str, wanted: Collection[str], held: Collection[str]) -> None:
-    missing = [key for key in wanted if key not in held]
-    if missing:
-        shown = ", ".join(map(repr, missing[:_KEYS_SHOWN]))
-        more = f" and {len(missing) - _KEYS_SHOWN} more" if len(missing) > _KEYS_SHOWN else ""
-        close = get_close_matches(missing[0], [key for key in held if key not in wanted], 1)
-        hint = f" (it has {close[0]!r})" if close else ""
-        raise ValueError(
-            f"{source.path} has no {kind} for the key {shown}{more}{hint}; "
-            "rename such keys in the state, or leave them out"
-        )
+def _attempt(path: Path, flat: Flat) -> _Read | None:
+    request = Request(source := Source(path), flat)
+    entries = source.index.tensors
+    specs = {key: spec_of(entries[key].shape, entries[key].dtype) for key in request.loose}
+    specs |= {key: type_of(tensor) for key, tensor in request.tensors.items()}
+    blocks = {key: block for key, spec in specs.items() if (block := _hosted(spec)) is not None}
+    try:
+        arrays = source.read(blocks)
+    except (OSError, ValueError):
+        if source.is_replaced():
+            return None
+        raise
+    for key, array in arrays.items():
+        arrays[key] = _cast(key, array, specs[key].dtype)
+    _check_tied(request, arrays)
+    return _Read(request, arrays)
 
 
-def _check_target(source: Source, key: str, tensor: Tensor) -> None:
-    entry = source.index.tensors[key]
-    if entry.shape != type_of(tensor).shape:
-        raise ValueError(
-            f"{key!r} has shape {list(entry.shape)} in {source.path}, but {list(tensor.shape)} "
-            "in the state; build the model with the sizes that were saved"
-        )
-    kinds = dtypes.category(entry.dtype), dtypes.category(tensor.dtype)
-    if kinds[0] != kinds[1] or not (
-        dtypes.is_inexact(entry.dtype) or np.can_cast(entry.dtype, tensor.dtype)
-    ):
-        raise TypeError(
-            f"{key!r} is {entry.dtype} in {source.path}, but {tensor.dtype} in the state; "
-            "load it in its own dtype, and cast it afterwards"
-        )
-    data, alias = data_of(tensor), alias_of(tensor)
-    arrays = [] if type(data) is NoData else data if type(data) is list else [data]
-    is_snapshot = alias is not None and alias.is_snapshot
-    if is_snapshot or not all(array.flags.writeable for array in arrays):
-        raise ValueError(f"{key!r} is a read-only view; load into its base, or into a clone()")
+def _hosted(spec: Spec) -> Block | None:
+    """What this process needs. For several shards it takes the whole, to read no piece twice."""
+    layout = spec.layout
+    if layout is None or len(layout.cells) > 1:
+        return spec.whole
+    return next((layout.block(spec.shape, cell) for cell in layout.cells), None)
 
 
-def _check_tied(source: Source, tensors: Mapping[str, Tensor]) -> None:
+def _cast(key: str, array: Array, dtype: DType) -> Array:
+    cast: Array = quiet().run(array.astype, dtype, copy=False)
+    if may_overflow(array.dtype, dtype) and (np.isinf(cast) & np.isfinite(array)).any():
+        raise too_large(key, dtype)
+    return cast
+
+
+def _check_tied(request: Request, arrays: Mapping[str, Array]) -> None:
     """One tensor under two keys cannot take two values."""
     first_keys: dict[int, str] = {}
-    for key, tensor in tensors.items():
-        first = first_keys.setdefault(id(tensor), key)
-        if first != key:
-            one, other = (members([quiet().run(_data, source, k, tensor)]) for k in (first, key))
-            pairs = zip(one, other, strict=True)
-            if any(type(a) is not NoData and a.tobytes() != b.tobytes() for a, b in pairs):
-                raise ValueError(
-                    f"{first!r} and {key!r} are one tensor in the state, but differ in "
-                    f"{source.path}; untie them, or leave one key out"
-                )
+    for key, tensor in request.tensors.items():
+        first = first_keys.setdefault(id(original_of(tensor)), key)
+        if first != key and key in arrays and arrays[first].tobytes() != arrays[key].tobytes():
+            raise ValueError(
+                f"{first!r} and {key!r} are one tensor in the state, but differ in "
+                f"{request.source.path}; untie them, or leave one key out"
+            )
 
 
-def _fill(source: Source, flat: Flat) -> None:
-    for key, tensor in flat.tensors.items():
-        write(tensor, wrap(quiet().run(_data, source, key, tensor), type_of(tensor)))
-    for key, (owner, name) in flat.values.items():
-        value = source.index.values[key]
-        is_tuple = type(owner[name]) is tuple and type(value) is list
-        owner[name] = tuple(value) if is_tuple else value
+def _fill(request: Request, arrays: dict[str, Array]) -> None:
+    saved = request.source.index.values
+
+    def leaf(key: str, word: str) -> Any:
+        if word == "value":
+            return saved[key]
+        return arrays[key] if word == "array" else wrap_array(arrays[key])
+
+    for key, (container, tree) in request.unfilled.items():
+        add = container.extend if isinstance(container, list) else container.update
+        add(values.rebuilt(tree, key, leaf))
+    for key, tensor in request.tensors.items():
+        write(tensor, _in_shards(arrays.pop(key, None), type_of(tensor)))
+    for key, (owner, name) in request.values.items():
+        owner[name] = values.like(saved[key], owner[name])
+    for plan in request.optimizers:
+        plan.finish()
 
 
-def _data(source: Source, key: str, tensor: Tensor) -> Any:
-    spec, layout = type_of(tensor), type_of(tensor).layout
-    if layout is None:
-        return source.read(key, spec.whole, spec.dtype)
-    shards = []
+def _in_shards(array: Array | None, spec: Spec) -> Tensor:
+    layout = spec.layout
+    if array is None or layout is None:
+        return wrap(NoData() if array is None else array, spec)
+    shards, is_whole = [], len(layout.cells) > 1
     for cell in layout.cells:
-        block = layout.block(spec.shape, cell)
+        shard = np.asarray(array[layout.block(spec.shape, cell).slices]) if is_whole else array
         is_zero = any(cell[axis] for axis in layout.partial_axes)  # one term holds the whole sum
-        shards.append(
-            np.zeros(block.shape, spec.dtype) if is_zero else source.read(key, block, spec.dtype)
-        )
-    return shards or NoData()
+        shards.append(np.zeros_like(shard) if is_zero else shard)
+    return wrap(shards, spec)

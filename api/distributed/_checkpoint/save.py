@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import os
 import re
 import shutil
@@ -28,10 +29,15 @@ from gradsmith.runtime.primitives.reshard import in_layout
 
 from . import index
 from .index import Entry, Index, Piece
-from .state import check_group, flatten, together
+from .state import check_group, flatten, rosters, together
+from .values import tree_of
 
 # The only names that a save ever deletes.
 _OURS = re.compile(r"rank\d+-[0-9a-f]{12}\.safetensors|\.saving-[0-9a-f]{12}")
+_REFUSALS = {
+    *(errno.EINVAL, errno.ENOTSUP, errno.EOPNOTSUPP, errno.ENOSYS),
+    *(errno.EACCES, errno.EPERM, errno.EBADF, errno.EISDIR, errno.EROFS),
+}
 _Files = dict[str, dict[str, Array]]
 
 
@@ -51,7 +57,9 @@ def save_state_dict(
     values = {key: slot.owner[slot.name] for key, slot in flat.values.items()}
     token = _agreed_token(flat.tensors, values, folder)
     entries, files = _divided({key: _summed(t) for key, t in flat.tensors.items()}, token)
-    text = index.to_json(Index(entries, values, get_rng_state()))
+    _add_checksums(entries, files)
+    contents = Index(entries, values, get_rng_state(), tree_of(state_dict), rosters(flat))
+    text = together(lambda: index.to_json(contents))
     staging = folder / f".saving-{token}"
     with ExitStack() as stack:
         together(lambda: _prepare(staging, text, stack) if is_first else None)
@@ -118,6 +126,13 @@ def _divided(tensors: Mapping[str, Tensor], token: str) -> tuple[dict[str, Entry
     return entries, files
 
 
+def _add_checksums(entries: Mapping[str, Entry], files: _Files) -> None:
+    own = {(n, key): index.checksums(a) for n, arrays in files.items() for key, a in arrays.items()}
+    sums = {at: told[at] for told in communicator().gather_objects(own) for at in told}
+    for key, entry in entries.items():
+        entry.pieces[:] = [p._replace(checksums=sums[p.file, key]) for p in entry.pieces]
+
+
 def _prepare(staging: Path, text: str, stack: ExitStack) -> None:
     folder = staging.parent
     if folder.exists() and not folder.is_dir():
@@ -139,9 +154,9 @@ def _lock(folder: Path, stack: ExitStack) -> None:
     if sys.platform != "win32":
         import fcntl
 
-        descriptor = os.open(folder, os.O_RDONLY)
-        stack.callback(os.close, descriptor)
         with suppress(OSError):  # not every network file system has locks
+            descriptor = os.open(folder, os.O_RDONLY)
+            stack.callback(os.close, descriptor)
             fcntl.flock(descriptor, fcntl.LOCK_EX)
 
 
@@ -154,7 +169,8 @@ def _write(files: _Files, staging: Path) -> None:
     for name, arrays in files.items():
         try:
             save_file({key: _stored(array) for key, array in arrays.items()}, staging / name)
-            shutil.copymode(staging / index.NAME, staging / name)  # the library ignores the umask
+            with suppress(OSError):  # the library ignores the umask, but some mounts have no modes
+                shutil.copymode(staging / index.NAME, staging / name)
             _sync(staging / name)
             os.replace(staging / name, staging.parent / name)
         except (OSError, SafetensorError) as error:
@@ -179,22 +195,26 @@ def _commit(staging: Path, stack: ExitStack) -> None:
 
 
 def _sync(path: Path) -> None:
-    if sys.platform != "win32":
+    """Flush a file or a folder, where the file system can. A failure to write still raises."""
+    try:
         descriptor = os.open(path, os.O_RDONLY)
         try:
             os.fsync(descriptor)
         finally:
             os.close(descriptor)
+    except OSError as error:
+        if error.errno not in _REFUSALS:
+            raise
 
 
 def _sweep(folder: Path) -> None:
     """Delete the files of saves that the index does not name."""
     used = set()
-    if (folder / index.NAME).exists():
+    if (current := folder / index.NAME).exists():
         try:
-            entries = index.read(folder / index.NAME).tensors.values()
+            entries = index.parse(current.read_bytes(), current).tensors.values()
         except ValueError as error:
-            if index.is_ours(folder / index.NAME):
+            if index.is_ours(current):
                 return  # damaged, so it is no loss, but its files stay until the save is done
             raise ValueError(f"{error}; to save here anyway, delete that file first") from None
         used = {piece.file for entry in entries for piece in entry.pieces}

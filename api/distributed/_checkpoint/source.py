@@ -2,6 +2,10 @@
 
 from __future__ import annotations
 
+import zlib
+from collections import defaultdict
+from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -10,11 +14,12 @@ import numpy as np
 from safetensors import SafetensorError, safe_open
 
 from gradsmith.runtime.base.dtypes import as_dtype
-from gradsmith.runtime.base.meta import Array, Block, Dims, DType
+from gradsmith.runtime.base.meta import Array, Block, Dims
 
 from . import index
 from .index import Entry, Index, Piece
 
+_Spans = list[tuple[int, int]]
 _DTYPES = {
     "BOOL": "bool",
     "BF16": "bfloat16",
@@ -26,7 +31,7 @@ _DTYPES = {
 
 
 def _opened(path: Path) -> Any:
-    """A file stays open only briefly: the pages that were read count as memory until it closes."""
+    """A file stays open only for its turn: pages that were read count as memory until it closes."""
     if not path.is_file():
         raise FileNotFoundError(f"the checkpoint's file {path} is missing")
     try:
@@ -49,10 +54,11 @@ def _header(path: Path) -> dict[str, tuple[Dims, str]]:
 class Source:
     def __init__(self, path: Path) -> None:
         self.path, self._is_plain = path, path.is_file()
-        self._headers: dict[str, dict[str, tuple[Dims, str]]] = {}
+        self._header: dict[str, tuple[Dims, str]] = {}  # of a plain file
+        self.identity = 0  # tells one save to a folder from the next
         self._folder = path.parent if self._is_plain else path
         if self._is_plain:
-            header = self._headers[path.name] = _header(path)
+            header = self._header = _header(path)
             entries = {
                 key: Entry(shape, as_dtype(dtype), [Piece(path.name, (0,) * len(shape), shape)])
                 for key, (shape, dtype) in header.items()
@@ -60,7 +66,8 @@ class Source:
             }
             self.index = Index(entries, {}, None)
         elif (path / index.NAME).is_file():
-            self.index = index.read(path / index.NAME)
+            text = (path / index.NAME).read_bytes()
+            self.index, self.identity = index.parse(text, path / index.NAME), zlib.crc32(text)
         elif path.is_dir():
             raise FileNotFoundError(
                 f"{path / index.NAME} is missing, so no save to that folder has finished; "
@@ -71,38 +78,70 @@ class Source:
 
     def unsupported_dtype(self, key: str) -> str | None:
         """The dtype of a tensor that a plain file has, if the index had to leave it out."""
-        header = self._headers[self.path.name] if self._is_plain else {}
+        header = self._header
         return header[key][1] if key in header and key not in self.index.tensors else None
 
-    def check(self, key: str) -> None:
-        """Raise unless all pieces of the tensor are there, as the index describes them."""
-        entry = self.index.tensors[key]
-        for piece in [] if self._is_plain else entry.pieces:
-            path = self._folder / piece.file
-            if piece.file not in self._headers:
-                self._headers[piece.file] = _header(path)
-            shape, dtype = index.stored_form(piece.shape, entry.dtype)
-            if self._headers[piece.file].get(key) != (shape, dtype.name):
-                raise ValueError(
-                    f"{path} does not hold {key!r} as {dtype}{list(shape)}, as the index says; "
-                    "the folder mixes files of different saves, or one was edited"
-                )
+    def is_replaced(self) -> bool:
+        """Whether another save has finished since the index was read."""
+        path = self.path / index.NAME
+        return path.is_file() and zlib.crc32(path.read_bytes()) != self.identity
 
-    def read(self, key: str, block: Block, dtype: DType) -> Array:
-        entry, result = self.index.tensors[key], np.empty(block.shape, dtype)
-        for piece in entry.pieces:
-            spans = [
-                (max(at, want.start), min(at + size, want.stop))
-                for at, size, want in zip(piece.offset, piece.shape, block.slices, strict=True)
-            ]
-            if all(start < stop for start, stop in spans):
-                with _opened(self._folder / piece.file) as file:
-                    part = file.get_slice(key)[_within(spans, piece.offset)]
-                shape = [stop - start for start, stop in spans]
-                result[_within(spans, block.offset)] = part.view(entry.dtype).reshape(shape)
-        return result
+    def read(self, blocks: Mapping[str, Block]) -> dict[str, Array]:
+        """A block of each of these tensors. Each file that has a part of one is opened once."""
+        arrays: dict[str, Array] = {}
+        parts: dict[str, list[tuple[str, Piece, _Spans]]] = defaultdict(list)
+        for key, block in blocks.items():
+            entry = self.index.tensors[key]
+            arrays[key] = np.empty(block.shape, entry.dtype)
+            for piece in entry.pieces:
+                spans = [
+                    (max(at, want.start), min(at + size, want.stop))
+                    for at, size, want in zip(piece.offset, piece.shape, block.slices, strict=True)
+                ]
+                if all(start < stop for start, stop in spans):
+                    parts[piece.file].append((key, piece, spans))
+        for name, wanted in parts.items():
+            with _opened(self._folder / name) as file:
+                for key, piece, spans in wanted:
+                    part = self._part(self._stored(file, key, piece), key, piece, spans)
+                    arrays[key][_within(spans, blocks[key].offset)] = part
+        return arrays
+
+    def _stored(self, file: Any, key: str, piece: Piece) -> Any:
+        """The piece in its file, if it is there as the index describes it."""
+        shape, dtype = piece.shape, self.index.tensors[key].dtype
+        if not self._is_plain:
+            shape, dtype = index.stored_form(shape, dtype)
+        with suppress(SafetensorError):
+            stored = file.get_slice(key)
+            if (tuple(stored.get_shape()), _DTYPES.get(stored.get_dtype())) == (shape, dtype.name):
+                return stored
+        raise ValueError(
+            f"{self._folder / piece.file} does not hold {key!r} as {dtype}{list(shape)}, as the "
+            "index says; the folder mixes files of different saves, or one was edited"
+        )
+
+    def _part(self, stored: Any, key: str, piece: Piece, spans: _Spans) -> Array:
+        dtype, box = self.index.tensors[key].dtype, _within(spans, piece.offset)
+        if piece.checksums is None or not box:
+            part: Array = stored[box].view(dtype).reshape([stop - start for start, stop in spans])
+            self._verify(part, piece.checksums, key, piece)
+            return part
+        step = index.band_rows(piece.shape, dtype)
+        first, last = box[0].start // step, -(-box[0].stop // step)
+        start, stop = first * step, min(last * step, piece.shape[0])
+        part = stored[start:stop].view(dtype).reshape(stop - start, *piece.shape[1:])
+        self._verify(part, piece.checksums[first:last], key, piece)
+        return part[(slice(box[0].start - start, box[0].stop - start), *box[1:])]
+
+    def _verify(self, bands: Array, expected: Dims | None, key: str, piece: Piece) -> None:
+        if expected is not None and index.checksums(bands) != expected:
+            raise ValueError(
+                f"{key!r} is damaged in {self._folder / piece.file}: its bytes do not match the "
+                "checksum of the save; load another copy of the checkpoint"
+            )
 
 
-def _within(spans: list[tuple[int, int]], origin: Dims) -> tuple[slice, ...]:
+def _within(spans: _Spans, origin: Dims) -> tuple[slice, ...]:
     pairs = zip(spans, origin, strict=True)
     return tuple(slice(start - at, stop - at) for (start, stop), at in pairs)

@@ -7,9 +7,11 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
+from gradsmith.optimizer._saved import KEY, Entries, OptimizerState, Owner, Roster, roster_of
 from gradsmith.runtime import Tensor
 from gradsmith.runtime.comm.backend import communicator
 from gradsmith.runtime.core.access import data_of, type_of
+from gradsmith.runtime.core.links import original_of
 from gradsmith.runtime.core.state import current_state
 from gradsmith.runtime.core.tensor import wrap_array
 from gradsmith.runtime.layout.spec import NoData
@@ -29,6 +31,8 @@ class Slot(NamedTuple):
 class Flat(NamedTuple):
     tensors: dict[str, Tensor]
     values: dict[str, Slot]
+    containers: dict[str, Any]  # the dicts and lists that hold those
+    optimizers: dict[str, Owner]  # by what the keys of their state start with
 
 
 def flatten(state: Any) -> Flat:
@@ -37,8 +41,8 @@ def flatten(state: Any) -> Flat:
         raise TypeError(
             f"the state must be a dict, not a {type(state).__name__}; pass its state_dict()"
         )
-    flat = Flat({}, {})
-    for key, slot in _leaves(state, ()):
+    flat = Flat({}, {}, {}, {})
+    for key, slot in _leaves(state, (), flat):
         if key in flat.tensors or key in flat.values:
             raise ValueError(f"two entries of the state have the key {key!r}; rename one")
         value = slot.owner[slot.name]
@@ -46,6 +50,9 @@ def flatten(state: Any) -> Flat:
             value = wrap_array(value)
         if isinstance(value, Tensor):
             flat.tensors[key] = _checked(key, value)
+            roster, found = roster_of(value), KEY.search(key)
+            if found and isinstance(roster, Roster) and (optimizer := roster.optimizer()):
+                flat.optimizers.setdefault(key[: found.start()], optimizer)
         elif _is_plain(value):
             flat.values[key] = slot
         else:
@@ -56,16 +63,34 @@ def flatten(state: Any) -> Flat:
     return flat
 
 
-def _leaves(owner: Any, path: tuple[str, ...]) -> Iterator[tuple[str, Slot]]:
+def rosters(flat: Flat) -> dict[str, Entries]:
+    """The parameters of each optimizer. One that the state holds too is best known by its key."""
+    keys = {id(original_of(flat.tensors[key])): key for key in sorted(flat.tensors, reverse=True)}
+    return {
+        prefix: [
+            {"key": keys.get(id(original_of(param)), ""), **entry}
+            for param, entry in zip(owner._parameter_list, owner._roster.entries(), strict=True)
+        ]
+        for prefix, owner in flat.optimizers.items()
+    }
+
+
+def is_container(value: Any) -> bool:
+    return isinstance(value, Mapping) or (isinstance(value, (list, tuple)) and not _is_plain(value))
+
+
+def _leaves(owner: Any, path: tuple[str, ...], flat: Flat) -> Iterator[tuple[str, Slot]]:
+    if isinstance(owner, OptimizerState) and owner.optimizer is not None:
+        flat.optimizers["".join(f"{name}." for name in path)] = owner.optimizer
     if len(path) > _MAX_DEPTH:
         raise ValueError(f"the state nests over {_MAX_DEPTH} deep under {path[0]!r}; flatten it")
     for name in owner if isinstance(owner, Mapping) else range(len(owner)):
         if not isinstance(name, (str, int)):
             raise TypeError(f"the keys of a state must be strings or integers, not {name!r}")
         value, inner = owner[name], (*path, str(name))
-        is_sequence = isinstance(value, (list, tuple))
-        if isinstance(value, Mapping) or (is_sequence and not _is_plain(value)):
-            yield from _leaves(value, inner)
+        if is_container(value):
+            flat.containers[".".join(inner)] = value
+            yield from _leaves(value, inner, flat)
         else:
             yield ".".join(inner), Slot(owner, name)
 

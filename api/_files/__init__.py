@@ -8,6 +8,8 @@ from pathlib import Path
 from typing import Any
 from uuid import uuid4
 
+from . import paddle, weights
+
 
 def save(obj: Any, path: str | os.PathLike[str]) -> None:
     """Pickle an object, such as a state dict. With DistTensors in it, every rank must call this."""
@@ -22,10 +24,21 @@ def save(obj: Any, path: str | os.PathLike[str]) -> None:
         temporary.unlink(missing_ok=True)
 
 
-def load(path: str | os.PathLike[str]) -> Any:
-    """What `save` wrote. A pickle can run code, so load only files that you trust."""
+def load(path: str | os.PathLike[str], *, weights_only: bool = False) -> Any:
+    """What `save` or Paddle's `save` wrote. Paddle's tensors come as arrays.
+
+    A pickle can run code. With `weights_only` none runs, and the file may hold only tensors,
+    arrays, numbers, strings and Python's containers.
+    """
     with open(path, "rb") as file:
+        reader = weights.Reader(file) if weights_only else paddle.Reader(file)
         try:
-            return pickle.load(file)
+            loaded = reader.load()
+        except weights.Refused as error:
+            raise ValueError(
+                f"{path} holds {error}, which weights_only=True does not load; save a "
+                "state_dict() instead, or pass weights_only=False if you trust the file"
+            ) from None
         except (pickle.UnpicklingError, EOFError) as error:
             raise ValueError(f"{path} is cut short, or was not written by save: {error}") from None
+    return paddle.unpacked(loaded, reader.calls_tuple)
