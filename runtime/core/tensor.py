@@ -37,7 +37,9 @@ class _NoSetting:
         self._name = name
 
     def __get__(self, tensor: Tensor | None, owner: type | None = None) -> Any:
-        if tensor is None or self._name not in vars(tensor):
+        if tensor is None:
+            return self
+        if self._name not in vars(tensor):
             raise AttributeError(f"a tensor has no attribute {self._name!r}; {self._advice}")
         return vars(tensor)[self._name]
 
