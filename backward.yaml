@@ -743,6 +743,7 @@
   args: (Tensor x, Tensor weight, Tensor out_grad, int64_t padding_idx)
   output: Tensor(weight_grad)
   no_need_buffer: weight
+  no_gradient: x
   infer_meta:
     func: UnchangedInferMeta
     param: [weight]
@@ -809,6 +810,7 @@
   args: (Tensor x, Tensor index, Tensor out_grad, Scalar axis)
   output: Tensor(x_grad)
   no_need_buffer: x
+  no_gradient: index
   infer_meta: {func: UnchangedInferMeta, param: [x], spmd_rule: gather_grad_rule}
   kernel: {func: gather_grad}
   backward: gather_double_grad
@@ -826,6 +828,7 @@
   args: (Tensor x, Tensor index, Tensor out_grad)
   output: Tensor(x_grad)
   no_need_buffer: x
+  no_gradient: index
   infer_meta: {func: UnchangedInferMeta, param: [x], spmd_rule: gather_nd_grad_rule}
   kernel: {func: gather_nd_grad}
   backward: gather_nd_double_grad
@@ -839,6 +842,7 @@
   args: (Tensor arr, Tensor indices, Tensor out_grad, int axis)
   output: Tensor(arr_grad)
   no_need_buffer: arr
+  no_gradient: indices
   infer_meta: {func: UnchangedInferMeta, param: [arr], spmd_rule: take_along_axis_grad_rule}
   kernel: {func: take_along_axis_grad}
   backward: take_along_axis_double_grad
@@ -856,6 +860,7 @@
   args: (Tensor x, Tensor mask, Tensor out_grad)
   output: Tensor(x_grad)
   no_need_buffer: x
+  no_gradient: mask
   kernel: {func: masked_select_grad}
   backward: masked_select_double_grad
 
@@ -880,6 +885,7 @@
   args: (Tensor x, Tensor[] indices, Tensor value, Tensor out_grad, bool accumulate)
   output: Tensor(x_grad), Tensor(value_grad)
   no_need_buffer: x, value
+  no_gradient: indices
   kernel: {func: index_put_grad}
   backward: index_put_double_grad
 
@@ -892,6 +898,7 @@
   args: (Tensor index, Tensor updates, Tensor out_grad, bool overwrite)
   output: Tensor(x_grad), Tensor(updates_grad)
   no_need_buffer: updates
+  no_gradient: index
   infer_meta: {func: ScatterGradInferMeta}
   kernel: {func: scatter_grad}
   backward: scatter_double_grad
@@ -1235,6 +1242,7 @@
     bool global_pooling, bool adaptive, str padding_algorithm)
   output: Tensor(x_grad)
   no_need_buffer: out
+  no_gradient: x
   infer_meta:
     func: UnchangedInferMeta
     param: [x]
@@ -1249,6 +1257,7 @@
     bool global_pooling, bool adaptive, str padding_algorithm)
   output: Tensor(out_grad_grad)
   no_need_buffer: out
+  no_gradient: x
   infer_meta:
     func: UnchangedInferMeta
     param: [out]
@@ -1428,6 +1437,7 @@
   output: Tensor(input_grad)
   optional: weight
   no_need_buffer: input
+  no_gradient: label, total_weight
   infer_meta:
     func: UnchangedInferMeta
     param: [input]

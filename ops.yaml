@@ -77,6 +77,7 @@
   args: (Tensor x, Tensor y)
   output: Tensor(out)
   promote: x, y
+  no_gradient: x, y
   infer_meta:
     func: RealInferMeta
     spmd_rule: {dims: "..., ... -> ..."}
@@ -299,6 +300,7 @@
         is_query = x is None and y is None
         return (*unbind(nonzero(condition), 1),) if is_query else where(condition, x, y)
   promote: x, y
+  no_gradient: condition
   infer_meta:
     func: WhereInferMeta
     spmd_rule: {dims: "..., ..., ... -> ...", linear: [[x, y]]}
@@ -314,6 +316,7 @@
   description: The elements of x where mask holds, and zero elsewhere, even in place of NaN.
   args: (Tensor x, Tensor mask)
   output: Tensor(out)
+  no_gradient: mask
   infer_meta:
     func: ZeroUnlessInferMeta
     spmd_rule: {dims: "..., ... -> ...", linear: [x]}
@@ -1303,6 +1306,7 @@
   args: (Tensor x, Tensor y)
   output: Tensor(out)
   promote: x, y
+  no_gradient: x, y
   infer_meta:
     func: CompareInferMeta
     spmd_rule: {dims: "..., ... -> ..."}
@@ -1320,6 +1324,7 @@
   args: (Tensor x, Tensor y)
   output: Tensor(out)
   promote: x, y
+  no_gradient: x, y
   infer_meta:
     func: CompareInferMeta
     spmd_rule: {dims: "..., ... -> ..."}
@@ -1337,6 +1342,7 @@
   args: (Tensor x, Tensor y)
   output: Tensor(out)
   promote: x, y
+  no_gradient: x, y
   infer_meta:
     func: CompareInferMeta
     spmd_rule: {dims: "..., ... -> ..."}
@@ -1354,6 +1360,7 @@
   args: (Tensor x, Tensor y)
   output: Tensor(out)
   promote: x, y
+  no_gradient: x, y
   infer_meta:
     func: CompareInferMeta
     spmd_rule: {dims: "..., ... -> ..."}
@@ -1371,6 +1378,7 @@
   args: (Tensor x, Tensor y)
   output: Tensor(out)
   promote: x, y
+  no_gradient: x, y
   infer_meta:
     func: CompareInferMeta
     spmd_rule: {dims: "..., ... -> ..."}
@@ -1388,6 +1396,7 @@
   args: (Tensor x, Tensor y)
   output: Tensor(out)
   promote: x, y
+  no_gradient: x, y
   infer_meta:
     func: CompareInferMeta
     spmd_rule: {dims: "..., ... -> ..."}
@@ -1404,6 +1413,7 @@
   description: Whether each element is NaN.
   args: (Tensor x)
   output: Tensor(out)
+  no_gradient: x
   infer_meta:
     func: IsfiniteInferMeta
     spmd_rule: {dims: "... -> ..."}
@@ -1417,6 +1427,7 @@
   description: Whether each element is infinite.
   args: (Tensor x)
   output: Tensor(out)
+  no_gradient: x
   infer_meta:
     func: IsfiniteInferMeta
     spmd_rule: {dims: "... -> ..."}
@@ -1430,6 +1441,7 @@
   description: Whether each element is neither infinite nor NaN.
   args: (Tensor x)
   output: Tensor(out)
+  no_gradient: x
   infer_meta:
     func: IsfiniteInferMeta
     spmd_rule: {dims: "... -> ..."}
@@ -1445,6 +1457,7 @@
     bool equal_nan = false)
   output: Tensor(out)
   promote: x, y
+  no_gradient: x, y
   infer_meta:
     func: ValueCompareInferMeta
     param: [x, y]
@@ -1462,6 +1475,7 @@
     bool equal_nan = false)
   output: Tensor(out)
   promote: x, y
+  no_gradient: x, y
   infer_meta:
     func: AllValueCompareInferMeta
     param: [x, y]
@@ -1481,6 +1495,7 @@
   args: (Tensor x, Tensor y)
   output: Tensor(out)
   promote: x, y
+  no_gradient: x, y
   infer_meta:
     func: CompareAllInferMeta
     spmd_rule: EqualAllInferSpmd
@@ -1499,6 +1514,7 @@
   args: (Tensor x, Tensor y)
   output: Tensor(out)
   promote: x, y
+  no_gradient: x, y
   infer_meta:
     func: LogicalBinaryInferMeta
     spmd_rule: {dims: "..., ... -> ..."}
@@ -1515,6 +1531,7 @@
   args: (Tensor x, Tensor y)
   output: Tensor(out)
   promote: x, y
+  no_gradient: x, y
   infer_meta:
     func: LogicalBinaryInferMeta
     spmd_rule: {dims: "..., ... -> ..."}
@@ -1531,6 +1548,7 @@
   args: (Tensor x, Tensor y)
   output: Tensor(out)
   promote: x, y
+  no_gradient: x, y
   infer_meta:
     func: LogicalBinaryInferMeta
     spmd_rule: {dims: "..., ... -> ..."}
@@ -1546,6 +1564,7 @@
   description: Whether each element is zero.
   args: (Tensor x)
   output: Tensor(out)
+  no_gradient: x
   infer_meta:
     func: LogicalNotInferMeta
     spmd_rule: {dims: "... -> ..."}
@@ -1561,6 +1580,7 @@
   args: (Tensor x, Tensor y)
   output: Tensor(out)
   promote: x, y
+  no_gradient: x, y
   infer_meta:
     func: BitwiseInferMeta
     spmd_rule: {dims: "..., ... -> ..."}
@@ -1577,6 +1597,7 @@
   args: (Tensor x, Tensor y)
   output: Tensor(out)
   promote: x, y
+  no_gradient: x, y
   infer_meta:
     func: BitwiseInferMeta
     spmd_rule: {dims: "..., ... -> ..."}
@@ -1593,6 +1614,7 @@
   args: (Tensor x, Tensor y)
   output: Tensor(out)
   promote: x, y
+  no_gradient: x, y
   infer_meta:
     func: BitwiseInferMeta
     spmd_rule: {dims: "..., ... -> ..."}
@@ -1608,6 +1630,7 @@
   description: The bitwise complement of integers or bools.
   args: (Tensor x)
   output: Tensor(out)
+  no_gradient: x
   infer_meta:
     func: BitwiseInferMeta
     spmd_rule: {dims: "... -> ..."}
@@ -1763,6 +1786,7 @@
   description: Whether every element is nonzero, over some axes or over all.
   args: (Tensor x, int64_t[] axis = {}, bool keepdim = false)
   output: Tensor(out)
+  no_gradient: x
   infer_meta:
     func: LogicalReduceInferMeta
     spmd_rule: ReductionMinInferSpmdDynamic
@@ -1778,6 +1802,7 @@
   description: Whether some element is nonzero, over some axes or over all.
   args: (Tensor x, int64_t[] axis = {}, bool keepdim = false)
   output: Tensor(out)
+  no_gradient: x
   infer_meta:
     func: LogicalReduceInferMeta
     spmd_rule: ReductionMaxInferSpmdDynamic
@@ -1798,6 +1823,7 @@
     def argmax(x, axis: int | None = None, keepdim: bool = False, dtype="int64"):
         """The index of the first maximum along an axis, or in the flattened tensor."""
         return argmax(x, axis or 0, keepdim, axis is None, dtype)
+  no_gradient: x
   infer_meta:
     func: ArgMinMaxInferMeta
     spmd_rule: ArgMaxInferSpmdDynamic
@@ -1822,6 +1848,7 @@
     def argmin(x, axis: int | None = None, keepdim: bool = False, dtype="int64"):
         """The index of the first minimum along an axis, or in the flattened tensor."""
         return argmin(x, axis or 0, keepdim, axis is None, dtype)
+  no_gradient: x
   infer_meta:
     func: ArgMinMaxInferMeta
     spmd_rule: ArgMaxInferSpmdDynamic
@@ -2494,6 +2521,7 @@
   args: (Tensor label, Tensor input, int ignore_index = -100, int axis = -1)
   output: Tensor(out)
   no_need_buffer: input
+  no_gradient: label
   infer_meta:
     func: LabelMaskInferMeta
     spmd_rule: LabelMaskInferSpmd
@@ -2507,6 +2535,7 @@
   description: The rows of weight that x names, with zeros for padding_idx.
   args: (Tensor x, Tensor weight, int64_t padding_idx = -1, bool sparse = false)
   output: Tensor(out)
+  no_gradient: x
   infer_meta:
     func: EmbeddingInferMeta
     param: [x, weight, padding_idx]
@@ -2522,6 +2551,7 @@
   description: For each index, a float32 row of zeros with a one at that index.
   args: (Tensor x, Scalar(int) num_classes)
   output: Tensor(out)
+  no_gradient: x
   infer_meta:
     func: OneHotInferMeta
     spmd_rule: OneHotInferSpmdDynamic
@@ -2793,6 +2823,7 @@
   description: Ones with the probabilities in x, and zeros otherwise.
   args: (Tensor x)
   output: Tensor(out)
+  no_gradient: x
   infer_meta:
     func: BernoulliInferMeta
     spmd_rule: {dims: "... -> ..."}
@@ -2806,6 +2837,7 @@
   output: Tensor(out), Tensor(mask)
   optional: seed_tensor
   intermediate: mask
+  no_gradient: seed_tensor
   infer_meta:
     func: DropoutInferMeta
     spmd_rule: DropoutInferSpmd
@@ -2836,6 +2868,7 @@
   args: (Tensor x, Tensor index, Scalar axis = 0)
   output: Tensor(out)
   python: gather(x, index, axis=None)
+  no_gradient: index
   infer_meta:
     func: GatherInferMeta
     spmd_rule: {func: gather_rule, linear: [x]}
@@ -2851,6 +2884,7 @@
   description: The slices of x at the positions that index holds along axis.
   args: (Tensor x, Tensor index, int axis = 0)
   output: Tensor(out)
+  no_gradient: index
   infer_meta:
     func: IndexSelectInferMeta
     spmd_rule: {func: gather_rule, linear: [x]}
@@ -2864,6 +2898,7 @@
   description: The elements or slices of x at the coordinates in the last dim of index.
   args: (Tensor x, Tensor index)
   output: Tensor(out)
+  no_gradient: index
   infer_meta:
     func: GatherNdInferMeta
     spmd_rule: {func: GatherNdInferSpmd, linear: [x]}
@@ -2878,6 +2913,7 @@
   description: The elements of each lane of arr along axis that indices names; other dims broadcast.
   args: (Tensor arr, Tensor indices, int axis)
   output: Tensor(out)
+  no_gradient: indices
   infer_meta:
     func: TakeAlongAxisInferMeta
     spmd_rule: {func: take_along_axis_rule, linear: [arr]}
@@ -2892,6 +2928,7 @@
   description: The elements of each row of x that the same row of index names.
   args: (Tensor x, Tensor index)
   output: Tensor(out)
+  no_gradient: index
   infer_meta:
     func: IndexSampleInferMeta
     spmd_rule: {dims: "n_, nk -> nk", linear: [x]}
@@ -2905,6 +2942,7 @@
   description: The elements of x where mask is true, as a vector.
   args: (Tensor x, Tensor mask)
   output: Tensor(out)
+  no_gradient: mask
   infer_meta: {func: MaskedSelectInferMeta}
   kernel: {func: masked_select}
   backward: masked_select_grad
@@ -2921,6 +2959,7 @@
     def nonzero(x: Tensor, as_tuple: bool = False) -> Any:
         """The coordinates of the elements that are not zero: as rows, or a vector for each dim."""
         return (*unbind(nonzero(x), 1),) if as_tuple else nonzero(x)
+  no_gradient: condition
   infer_meta: {func: NonZeroInferMeta}
   kernel: {func: nonzero}
   reference: nonzero_reference
@@ -2932,6 +2971,7 @@
   args: (Tensor x, Tensor weights, Scalar(int) minlength = 0)
   output: Tensor(out)
   optional: weights
+  no_gradient: x
   infer_meta: {func: BincountInferMeta}
   kernel: {func: bincount}
   backward: bincount_grad
@@ -2951,6 +2991,7 @@
     def index_add(x, index, axis, value: Tensor):
         """x with the slices of value added at those positions of an axis."""
         return index_add(x, index, value, axis)
+  no_gradient: index
   infer_meta:
     func: IndexAddInferMeta
     spmd_rule: {func: index_add_rule, linear: [[x, add_value]]}
@@ -2966,6 +3007,7 @@
   description: x after x[indices] = value, or += with accumulate; indices are integers or masks.
   args: (Tensor x, Tensor[] indices, Tensor value, bool accumulate = false)
   output: Tensor(out)
+  no_gradient: indices
   infer_meta:
     func: IndexPutInferMeta
     spmd_rule: {func: index_put_rule, linear: [[x, value]]}
@@ -2990,6 +3032,7 @@
   description: x with the rows that index names replaced by updates, or by their sum.
   args: (Tensor x, Tensor index, Tensor updates, bool overwrite = true)
   output: Tensor(out)
+  no_gradient: index
   infer_meta:
     func: ScatterInferMeta
     spmd_rule: {func: ScatterInferSpmd, linear: [[x, updates]]}
@@ -3009,6 +3052,7 @@
   description: x with updates added at the coordinates in the last dim of index.
   args: (Tensor x, Tensor index, Tensor updates)
   output: Tensor(out)
+  no_gradient: index
   infer_meta:
     func: ScatterNdAddInferMeta
     spmd_rule: {func: ScatterNdAddInferSpmd, linear: [[x, updates]]}
@@ -3024,6 +3068,7 @@
   args: (Tensor arr, Tensor indices, Tensor values, int axis, str reduce = "assign",
     bool include_self = true)
   output: Tensor(out)
+  no_gradient: indices
   infer_meta: {func: PutAlongAxisInferMeta, spmd_rule: put_along_axis_rule}
   kernel: {func: put_along_axis, data_type: arr}
   data_transform: {support_trans_dtype: values}
@@ -3101,6 +3146,7 @@
   args: (Tensor sorted_sequence, Tensor values, bool out_int32 = false, bool right = false)
   output: Tensor(out)
   promote: sorted_sequence, values
+  no_gradient: sorted_sequence, values
   infer_meta: {func: SearchsortedInferMeta, spmd_rule: searchsorted_rule}
   kernel: {func: searchsorted}
   reference: searchsorted_reference
@@ -3934,6 +3980,7 @@
     str reduction = "mean")
   output: Tensor(out), Tensor(total_weight)
   optional: weight
+  no_gradient: label
   infer_meta: {func: NllLossRawInferMeta, spmd_rule: nll_loss_rule}
   kernel: {func: nll_loss, data_type: input}
   data_transform: {support_trans_dtype: weight}

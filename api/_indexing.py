@@ -14,6 +14,7 @@ from gradsmith.runtime.base.meta import Dims
 from gradsmith.runtime.core.access import type_of
 from gradsmith.runtime.core.arguments import show
 from gradsmith.runtime.core.state import current_state
+from gradsmith.runtime.core.tensor import as_operand
 
 
 class _Index:
@@ -229,7 +230,7 @@ def getitem(x: Tensor, index: Any) -> Tensor:
 def setitem(x: Tensor, index: Any, value: Any) -> None:
     parsed = _Index(x, index)
     if not isinstance(value, Tensor):
-        value = Tensor(value, x.dtype)
+        value = as_operand(value, "x[index] = value", x.dtype)
     elif value.is_dist() and not x.is_dist():
         from gradsmith.distributed import unshard_dtensor
 

@@ -17,6 +17,7 @@ from gradsmith.runtime.base.dtypes import as_dtype
 from gradsmith.runtime.core.access import alias_of, data_of, leaf_of, node_of, type_of
 from gradsmith.runtime.core.links import marks_of
 from gradsmith.runtime.core.modes import about_to_change
+from gradsmith.runtime.core.node import accumulating
 from gradsmith.runtime.core.state import current_state, no_grad
 from gradsmith.runtime.core.tensor import wrap
 from gradsmith.runtime.layout.mesh import ProcessMesh
@@ -114,8 +115,9 @@ def retain_grads(x: Tensor) -> None:
 
     def keep(grad: Tensor) -> None:
         about_to_change(holder)
-        total = ops.assign(grad) if holder.grad is None else holder.grad + grad
-        holder.grad = fitted(total, holder.spec, "grad")
+        with accumulating:
+            total = ops.assign(grad) if holder.grad is None else holder.grad + grad
+            holder.grad = fitted(total, holder.spec, "grad")
 
     x.register_hook(keep)
     vars(x)["_retained"] = node_of(x)

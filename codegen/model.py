@@ -205,6 +205,7 @@ class Entry(NamedTuple):
     skip_transform: tuple[str, ...] = ()
     support_trans_dtype: tuple[str, ...] = ()
     no_need_buffer: tuple[str, ...] = ()
+    no_gradient: tuple[str, ...] = ()
     inplace: tuple[tuple[str, str], ...] = ()  # (input, output)
     view: tuple[tuple[str, str], ...] = ()
     methods: tuple[str, ...] = ()  # further names as a Tensor method

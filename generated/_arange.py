@@ -41,4 +41,6 @@ def arange(
         out, _ = rt.reshard_and_run(plan, start, end, step, dtype, place)
     else:
         out = plan.run(state, start._data, end._data, step._data, dtype)
+    if state.records:
+        OP.warn_of_cuts([out], start=start, end=end, step=step)
     return out

@@ -96,6 +96,8 @@ def cross_entropy_with_softmax(
             ignore_index,
             axis,
         )
+    if state.records:
+        OP.warn_of_cuts([softmax, loss], label=label)
 
     if state.records and input._node:
         node = CrossEntropyWithSoftmaxGrad().record_all(

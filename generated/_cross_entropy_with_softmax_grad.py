@@ -122,4 +122,12 @@ def cross_entropy_with_softmax_grad(
             ignore_index,
             axis,
         )
+    if state.records:
+        OP.warn_of_cuts(
+            [input_grad],
+            label=label,
+            softmax=softmax,
+            softmax_grad=softmax_grad,
+            loss_grad=loss_grad,
+        )
     return input_grad

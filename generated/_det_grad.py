@@ -35,4 +35,6 @@ def det_grad(x: Tensor, out: Tensor, out_grad: Tensor, mirror: Sequence[str] = (
         x_grad, _ = rt.reshard_and_run(plan, x, out, out_grad, mirror)
     else:
         x_grad = plan.run(state, x._data, out._data, out_grad._data)
+    if state.records:
+        OP.warn_of_cuts([x_grad], x=x, out=out, out_grad=out_grad)
     return x_grad

@@ -37,4 +37,6 @@ def gelu_grad(x: Tensor, out_grad: Tensor, approximate: bool, mirror: Sequence[s
         x_grad, _ = rt.reshard_and_run(plan, x, out_grad, approximate, mirror)
     else:
         x_grad = plan.run(state, x._data, out_grad._data, approximate)
+    if state.records:
+        OP.warn_of_cuts([x_grad], x=x, out_grad=out_grad)
     return x_grad

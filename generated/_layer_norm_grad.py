@@ -82,4 +82,13 @@ def layer_norm_grad(
             epsilon,
             begin_norm_axis,
         )
+    if state.records:
+        OP.warn_of_cuts(
+            [x_grad, scale_grad, bias_grad],
+            x=x,
+            scale=scale,
+            mean=mean,
+            variance=variance,
+            out_grad=out_grad,
+        )
     return x_grad, scale_grad, bias_grad

@@ -50,4 +50,6 @@ def linspace(
         out, _ = rt.reshard_and_run(plan, start, stop, number, dtype, place)
     else:
         out = plan.run(state, start._data, stop._data, number._data, dtype)
+    if state.records:
+        OP.warn_of_cuts([out], start=start, stop=stop, number=number)
     return out

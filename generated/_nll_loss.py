@@ -66,6 +66,8 @@ def nll_loss(
         out, total_weight = plan.run(
             state, input._data, label._data, rt.data(weight), ignore_index, reduction
         )
+    if state.records:
+        OP.warn_of_cuts([out, total_weight], weight=weight)
 
     if state.records and input._node:
         node = NllLossGrad().record(plan.slots, out, (input._node, None, None))

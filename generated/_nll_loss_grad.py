@@ -66,6 +66,8 @@ def nll_loss_grad(
             ignore_index,
             reduction,
         )
+    if state.records:
+        OP.warn_of_cuts([input_grad], weight=weight)
 
     if state.records and out_grad._node:
         node = NllLossDoubleGrad().record(

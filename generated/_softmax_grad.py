@@ -37,4 +37,6 @@ def softmax_grad(out: Tensor, out_grad: Tensor, axis: int, mirror: Sequence[str]
         x_grad, _ = rt.reshard_and_run(plan, out, out_grad, axis, mirror)
     else:
         x_grad = plan.run(state, out._data, out_grad._data, axis)
+    if state.records:
+        OP.warn_of_cuts([x_grad], out=out, out_grad=out_grad)
     return x_grad

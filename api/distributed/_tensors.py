@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
 
 from gradsmith.runtime import Tensor
 from gradsmith.runtime.comm.backend import communicator
+from gradsmith.runtime.core.access import leaf_of, node_of, stamp_of
 from gradsmith.runtime.core.arguments import show
 from gradsmith.runtime.core.links import dress_as
 from gradsmith.runtime.core.state import no_grad
@@ -44,7 +46,8 @@ def shard_tensor(
 ) -> Tensor:
     """A new leaf with the global value `data`, which every rank must give alike.
 
-    With `stop_gradient=None` it wants a gradient if `data` is a tensor that does.
+    With `stop_gradient=None` it wants a gradient if `data` is a tensor that does. If `data` is the
+    result of recorded ops, the gradient also flows on to them.
     """
     if stop_gradient is not None:
         check_flag("stop_gradient", stop_gradient)
@@ -55,12 +58,15 @@ def shard_tensor(
     else:
         source = Tensor(data, dtype)
     layout = checked_layout(mesh, placements, source.ndim)
-    with no_grad():
+    with nullcontext() if source.grad_fn and not stop_gradient else no_grad():
         converted = source if dtype is None or source.dtype == dtype else source.astype(dtype)
         tensor = _resharding.reshard(converted, layout, "shard_tensor")
+    history, tensor.stop_gradient = node_of(tensor), True
     # A parameter stays a parameter, with its name and its other marks.
     dress_as(tensor, source)
     tensor.stop_gradient = source.stop_gradient if stop_gradient is None else stop_gradient
+    if history is not None and (leaf := leaf_of(tensor)) is not None:
+        leaf.pass_on(history, stamp_of(tensor))
     return tensor
 
 

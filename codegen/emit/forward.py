@@ -12,7 +12,7 @@ from .kernel import kernel_call
 from .needs import Needs
 from .node import NodeWriter
 from .record import missing_functions, record, signature_parts, views
-from .recording import recording
+from .recording import cut_inputs, recording
 from .scope import Scope, theirs
 from .text import commas, docstring, literal
 
@@ -62,6 +62,7 @@ class ForwardWriter:
             "views": self._views(),
             "visible": None if self.is_public or self.is_update else self._visible(),
             "inplace": self._inplace() if entry.inplace and not entry.is_backward else None,
+            "cuts": commas(f"{name}={theirs(name)}" for name in cut_inputs(entry)),
             "recording": needs and recording(needs, self.locals),
             "node": needs and NodeWriter(needs, self.registry, self.scope).values(),
         }

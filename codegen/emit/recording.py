@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from types import SimpleNamespace as Values
 
-from ..model import Argument, Kind
+from ..model import Argument, Entry, Kind
 from .needs import Needs
 from .scope import theirs
 from .signature import is_single
@@ -28,6 +28,23 @@ def recording(needs: Needs, outputs: Mapping[str, str]) -> Values:
         saved=tuple_of(_saving(needs, name, local(name)) for name in needs.saved),
         attributes=tuple_of(map(local, needs.attributes)),
     )
+
+
+def cut_inputs(entry: Entry) -> list[str]:
+    """The inputs that are read and get no gradient, though the entry does not say so."""
+    is_update = entry.name.endswith("_") and entry.gradient is None
+    is_composite = entry.kernel is None and entry.gradient is None
+    is_marked = "ForwardOnlyTrait" in str(entry.data.get("traits"))  # as Paddle says it
+    if is_update or is_composite or is_marked or entry.missing_backward:
+        return []
+    served = entry.gradient.results.values() if entry.gradient else ()
+    return [
+        arg.name
+        for index, arg in enumerate(entry.inputs)
+        if index not in served
+        and arg.name not in (*entry.no_gradient, *entry.no_need_buffer)
+        and (entry.kernel is None or arg.name in entry.kernel.params)
+    ]
 
 
 def _edges(needs: Needs) -> tuple[str, str]:

@@ -96,6 +96,7 @@ class Linker:
             skip_transform=texts(draft.skip_transform),
             support_trans_dtype=texts(draft.support_trans_dtype),
             no_need_buffer=texts(draft.no_need_buffer),
+            no_gradient=texts(draft.no_gradient),
             inplace=tuple((a.text, b.text) for a, b in draft.inplace),
             view=tuple((a.text, b.text) for a, b in draft.view),
             methods=texts(draft.methods),

@@ -61,6 +61,7 @@ class Draft:
     optional: Words = ()
     intermediate: Words = ()
     no_need_buffer: Words = ()
+    no_gradient: Words = ()
     promote: Words = ()
     floating: Words = ()
     skip_transform: Words = ()

@@ -106,6 +106,7 @@ KEYS: dict[str, Key] = {
     "inplace": Key("inplace", _PAIRS, "(input -> output) pairs of the in-place form."),
     "view": Key("view", _PAIRS, "(input -> output) pairs that share storage."),
     "no_need_buffer": Key("no_need_buffer", _NAMES, "Tensors whose values are never read."),
+    "no_gradient": Key("no_gradient", _NAMES, "Inputs that get no gradient, on purpose."),
     "promote": Key("promote", _NAMES, "Inputs that are converted to their common dtype."),
     "floating": Key("floating", _NAMES, "Inputs that become float32 if integer or bool."),
     "data_transform": Key(None, None, "Which inputs are converted."),

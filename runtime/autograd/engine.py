@@ -20,7 +20,7 @@ from ..base.meta import Array
 from ..comm.events import caused_by
 from ..core.arguments import show
 from ..core.modes import observed
-from ..core.node import Edges, Leaf, Node, Port
+from ..core.node import Edges, Leaf, Node, Port, accumulating
 from ..core.state import State, changed_state, current_state, reset_state, set_state
 from ..core.tensor import Tensor, wrap, wrap_array
 from ..layout.overflow import as_backward, in_backward
@@ -153,12 +153,14 @@ class _Pass:
     def keep(self, node: Any, grad: Any) -> None:
         if self.targets is not None:
             self.results[node] = self.owned(_as_tensor(grad, node))
-        elif (total := node.total) is None:
-            node.grad = self.owned(_as_tensor(grad, node))
-        elif type(grad) is _ndarray and type(total._data) is _ndarray:
-            node.total = wrap(_added(total._data, grad), node.spec)
-        else:
-            node.grad = total + _as_tensor(grad, node)
+            return
+        with accumulating:
+            if (total := node.total) is None:
+                node.grad = self.owned(_as_tensor(grad, node))
+            elif type(grad) is _ndarray and type(total._data) is _ndarray:
+                node.total = wrap(_added(total._data, grad), node.spec)
+            else:
+                node.grad = total + _as_tensor(grad, node)
 
     def owned(self, grad: Tensor) -> Tensor:
         """`grad`, or a copy if the user holds its memory under another name."""

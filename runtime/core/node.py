@@ -8,6 +8,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Callable, Sequence
 from itertools import count
+from threading import RLock
 from typing import TYPE_CHECKING, Any, Self
 from weakref import ref
 
@@ -23,6 +24,9 @@ Hook = Callable[["Tensor"], "Tensor | None"]
 tick = count(1).__next__
 """One clock orders nodes and writes: a node runs after every younger one, and a saved tensor is
 stale if its storage was written after the node was made."""
+
+accumulating = RLock()
+"""Held while a `.grad` is added to, as backward passes may run in several threads."""
 
 _sharded_leaves: Counter[object] = Counter()
 
@@ -140,6 +144,13 @@ class Leaf(Node):
         self.number, layout = 0, spec.layout
         if layout is not None and not layout.is_local and not current_state().dry:
             self.number = _sharded_leaves[layout] = _sharded_leaves[layout] + 1
+
+    def pass_on(self, source: Node, stamp: list[int]) -> None:
+        """The tensor is a copy of another's result, which gets the gradient too until a write."""
+        self.order, self.edges, self._copied = tick(), (source,), stamp
+
+    def on_tensors(self, grad: Any, wanted: Edges, /) -> Sequence[Any]:
+        return (None if self._copied[0] > self.order else grad,)
 
     @property
     def grad(self) -> Tensor | None:

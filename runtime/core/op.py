@@ -18,7 +18,7 @@ from ..base.meta import DType
 from ..layout.rule import Rule
 from .arguments import ATTRIBUTES, number_spec, show
 from .state import current_state
-from .tensor import Tensor, wrap
+from .tensor import Tensor, as_operand, wrap
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 _Names = tuple[str, ...]
@@ -172,7 +172,7 @@ class Op:
                     numbers.append(index)
                     continue
                 if isinstance(value, (np.ndarray, list, tuple)):
-                    checked[index] = Tensor(value)
+                    checked[index] = as_operand(value, self.name)
                     continue
             expected = "a list of Tensors" if is_list else "a Tensor"
             raise TypeError(f"{self.name}: {name} must be {expected}, not {show(value)}")

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Callable
 from contextvars import ContextVar
-from functools import wraps
+from functools import partial, wraps
+from threading import get_ident
 from typing import TYPE_CHECKING, Any, TypeVar, cast, overload
 
 if TYPE_CHECKING:
@@ -46,23 +48,76 @@ class changed_state:
 
     def __init__(self, **fields: Any) -> None:
         self._fields = fields
-        self._before: list[State] = []
+        self._before: dict[int, list[State]] = {}  # by thread, as threads may share a scope
 
     def __enter__(self) -> None:
         now, new = _state.get(), self._fields.get
-        self._before.append(now)
+        self._before.setdefault(get_ident(), []).append(now)
         _state.set(State(new("records", now.records), new("mode", now.mode), new("dry", now.dry)))
 
     def __exit__(self, *_: object) -> None:
-        _state.set(self._before.pop())
+        _state.set(self._before[get_ident()].pop())
 
     def __call__(self, function: _Function) -> _Function:
-        @wraps(function)
-        def call(*args: Any, **keywords: Any) -> Any:
+        def scoped(step: Callable[..., Any], /, *args: Any, **keywords: Any) -> Any:
             with changed_state(**self._fields):
-                return function(*args, **keywords)
+                return step(*args, **keywords)
 
-        return cast(_Function, call)
+        def call(*args: Any, **keywords: Any) -> Any:
+            return scoped(function, *args, **keywords)
+
+        def generate(*args: Any, **keywords: Any) -> Any:
+            return (yield from _Stepped(function(*args, **keywords), scoped))
+
+        async def wait(*args: Any, **keywords: Any) -> Any:
+            return await _Stepped(function(*args, **keywords), scoped)
+
+        wrapper: Any = generate if inspect.isgeneratorfunction(function) else call
+        return cast(
+            _Function, wraps(function)(wait if inspect.iscoroutinefunction(function) else wrapper)
+        )
+
+
+class _Stepped:
+    """A generator or a coroutine whose every step runs in a scope, and its consumer does not."""
+
+    def __init__(self, body: Any, scoped: Callable[..., Any]) -> None:
+        self.send, self.throw = partial(scoped, body.send), partial(scoped, body.throw)
+        self.close = partial(scoped, body.close)
+
+    def __next__(self) -> Any:
+        return self.send(None)
+
+    def __iter__(self) -> Any:
+        return self
+
+    __await__ = __iter__
+
+
+class set_grad_enabled(changed_state):
+    """`enable_grad` or `no_grad`, from now on, or for a `with` block or a decorated function."""
+
+    def __init__(self, mode: bool) -> None:
+        super().__init__(records=bool(mode))
+        self._outside: State | None = _state.get()
+        _state.set(State(bool(mode), self._outside.mode, self._outside.dry))
+
+    def _undo_statement(self) -> None:
+        if self._outside is not None:
+            now = _state.get()
+            is_same = (now.mode, now.dry) == (self._outside.mode, self._outside.dry)
+            _state.set(
+                self._outside if is_same else State(self._outside.records, now.mode, now.dry)
+            )
+            self._outside = None
+
+    def __enter__(self) -> None:
+        self._undo_statement()
+        super().__enter__()
+
+    def __call__(self, function: _Function) -> _Function:
+        self._undo_statement()
+        return super().__call__(function)
 
 
 @overload
@@ -78,11 +133,6 @@ def no_grad(func: Any = None) -> Any:
 def enable_grad() -> changed_state:
     """Record for autograd again, inside `no_grad`."""
     return changed_state(records=True)
-
-
-def set_grad_enabled(mode: bool) -> changed_state:
-    """`enable_grad` or `no_grad`, for a `with` block or a decorated function."""
-    return changed_state(records=bool(mode))
 
 
 def is_grad_enabled() -> bool:

@@ -52,7 +52,7 @@ class _NoSetting:
 class Tensor(Methods):
     """An array that can record its gradient and be sharded over a mesh. Ops are its methods."""
 
-    __slots__ = ("_data", "_spec", "_node", "_stamp", "_alias", "__dict__", "__weakref__")
+    __slots__ = ("_data", "_spec", "_node", "_stamp", "_alias", "_reduced", "__dict__", "__weakref__")
     __array_priority__ = 1000  # `array * tensor` is the tensor's business
 
     _data: Any  # an array; for a DistTensor, one for each of its layout's cells; or NoData
@@ -60,6 +60,7 @@ class Tensor(Methods):
     _node: Node | None  # where its gradient goes
     _stamp: list[int]  # when its storage was last written; aliases share the list
     _alias: Alias | None
+    _reduced: tuple[Any, int, Tensor]  # a pending sum's data and stamp, and their reduced form
     _leaf: Leaf | None = None  # keeps `.grad`, also while `stop_gradient` is set
 
     skip_check_mesh = False
@@ -267,6 +268,7 @@ class Tensor(Methods):
 
 
 _new = object.__new__
+_LIST_CUTS = "tensors in a list get no gradient; join them with stack(), or detach() them"
 
 
 def wrap(data: Any, spec: Spec) -> Tensor:
@@ -296,12 +298,30 @@ def check_flag(name: str, value: Any) -> None:
         raise TypeError(f"{name} must be True or False, not {value!r}; pass arguments by keyword")
 
 
+def hides_gradient(data: Any) -> bool:
+    """Whether a nested list holds a tensor whose gradient a conversion to an array would cut."""
+    if not isinstance(data, (list, tuple)) or set(map(type, data)) <= {float, int, bool}:
+        return False
+    return current_state().records and any(
+        item._node is not None if isinstance(item, Tensor) else hides_gradient(item)
+        for item in data
+    )
+
+
+def as_operand(data: Any, place: str, dtype: Any = None) -> Tensor:
+    if hides_gradient(data):
+        raise TypeError(f"{place}: {_LIST_CUTS}")
+    return Tensor(data, dtype)
+
+
 def to_tensor(
     data: Any, dtype: Any = None, stop_gradient: bool = True, *, place: str | None = None
 ) -> Tensor:
     """A new tensor with a copy of `data`. An array keeps its dtype; Python floats are float32."""
     if place not in (None, "cpu"):
         raise ValueError(f"gradsmith runs on 'cpu' only, not on {place!r}")
+    if hides_gradient(data):
+        warn(f"to_tensor: {_LIST_CUTS}")
     return Tensor(data, dtype, stop_gradient)
 
 

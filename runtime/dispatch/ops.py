@@ -8,10 +8,13 @@ from typing import Any, NoReturn, Self
 
 import numpy as np
 
+from ..autograd.grad_node import edges_of
 from ..base.cache import Cache
+from ..base.callers import warn
 from ..core.alias import BORROWED
 from ..core.op import Op
-from ..core.tensor import data, wrap_array
+from ..core.tensor import data, spec, wrap_array
+from ..layout.spec import members
 from ..package import Package, built_in, package_of
 from ..plan.call import plan_cache
 from ..plan.kernel_call import keywords_of
@@ -114,6 +117,16 @@ class GeneratedOp(Op):
         self.ops, self.kernels = _namespaces(package)
         self.plans = plan_cache(self)
         package.records[name] = self
+
+    def warn_of_cuts(self, outputs: list[Any], /, **inputs: Any) -> None:
+        """For the inputs to which the op passes no gradient back."""
+        for name, value in inputs.items():
+            if any(edges_of(value)) and any(o and o.differentiable for o in members(spec(outputs))):
+                lack = f"{self.backward} gives it none" if self.backward else "it has no backward"
+                warn(
+                    f"{self.name}: {name} wants a gradient, but {lack}, so the graph is cut here; "
+                    f"detach() it, or in the entry add the gradient or 'no_gradient: {name}'"
+                )
 
 
 class missing:

@@ -9,6 +9,7 @@ from functools import cached_property
 from typing import Any, TypeVar
 
 from gradsmith.runtime import Tensor
+from gradsmith.runtime.base.callers import warn
 from gradsmith.runtime.base.meta import Array
 from gradsmith.runtime.core.access import node_of, stamp_of, type_of
 from gradsmith.runtime.core.arguments import show
@@ -37,6 +38,7 @@ class Graph:
     _constants: Mapping[Value, Array | None]  # None in a dry run
     _gradients: Mapping[Value, Value]  # of captured tensors
     has_grad: bool
+    _frozen: frozenset[Value] = frozenset()  # inputs and captures traced with stop_gradient set
 
     @property
     def ops(self) -> list[Operation]:
@@ -113,6 +115,8 @@ class Graph:
         for index, (value, tensor) in enumerate(self._captures.items()):
             if type_of(tensor) is not value._type:
                 check_fits(f"captured tensor {index}", tensor, value._type)
+        if self._frozen and current_state().records:
+            self._check_flags(inputs, where)
         if self._written:
             given = {**dict(zip(self.inputs, inputs, strict=True)), **self._captures}
             stamps = Counter(id(stamp_of(tensor)) for tensor in given.values())
@@ -122,6 +126,15 @@ class Graph:
                         f"{where}the program writes {value} in place, and another of its inputs "
                         "or captured tensors shares that memory; clone() one of them"
                     )
+
+    def _check_flags(self, inputs: Sequence[Tensor], where: str) -> None:
+        cause = "wants a gradient, but had stop_gradient set when the program was traced"
+        for index, (value, tensor) in enumerate(self._captures.items()):
+            if value in self._frozen and not tensor.stop_gradient:
+                raise RuntimeError(f"{where}captured tensor {index} {cause}; trace again")
+        for index, (value, tensor) in enumerate(zip(self.inputs, inputs, strict=True)):
+            if value in self._frozen and not tensor.stop_gradient:
+                warn(f"input {index} {cause}, so it gets None; trace again, or detach() it")
 
     def _frame(self, blank: Frame, inputs: Sequence[Tensor]) -> Frame:
         frame = blank.copy()
@@ -140,8 +153,8 @@ class Graph:
         inputs: Sequence[Tensor],
         done: Collection[Value] = (),
     ) -> Any:
-        """Add the gradients that are not `done` into `.grad`, and give the outputs."""
-        for value, grad in self._gradients.items():
+        """Give the outputs. In grad mode, add the gradients that are not `done` into `.grad`."""
+        for value, grad in self._gradients.items() if current_state().records else ():
             if value not in done and not self._captures[value].stop_gradient:
                 self._captures[value].backward(found(grad))
         sources = [

@@ -18,7 +18,7 @@ from gradsmith.runtime.layout.spec import Spec
 from ._graph import Graph, check_fits
 from ._ir import Operation, Value, mapped
 
-FORMAT, VERSION = "gradsmith.program", 1
+FORMAT, VERSION = "gradsmith.program", 2
 OF_THE_RESULT = {"layout": lambda spec: spec.layout, "spec": lambda spec: spec}
 
 
@@ -31,6 +31,7 @@ def dumps(program: Graph, values: bool, rank: int | None = None) -> str:
         "constants": [[writer.value(v), _packed(a)] for v, a in program._constants.items()],
         "ops": list(map(writer.operation, program._ops)),
         "gradients": [[value.id, grad.id] for value, grad in program._gradients.items()],
+        "frozen": sorted(value.id for value in program._frozen),
         "outputs": _tree(program.outputs),
     }
     meshes = [{"ranks": mesh.mesh.tolist(), "names": mesh.dim_names} for mesh in writer.meshes]

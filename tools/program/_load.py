@@ -128,7 +128,12 @@ class _Reader:
             if value not in captures or grad._type is not value._type.without_partial():
                 raise ValueError(f"{grad} cannot be the gradient of {value}")
         outputs, has_grad = self.tree(document["outputs"]), _of_kind(document["has_grad"], bool)
-        program = kind(inputs, ops, outputs, captures, constants, gradients, has_grad)
+        if document["version"] == 1:  # it has only the flags as they were when it was stored
+            flagged = (c["value"][0] for c in document["captures"] if c["stop_gradient"])
+            lacking = [id for id in flagged if self.known(id) not in gradients]
+            document["frozen"] = lacking if has_grad else []
+        frozen = frozenset(self.each(document, "frozen", self.known))
+        program = kind(inputs, ops, outputs, captures, constants, gradients, has_grad, frozen)
         return program if document["rank"] is None else dist_to_dense(program, document["rank"])
 
     def type(self, entry: Any) -> Spec:

@@ -16,7 +16,7 @@ from gradsmith.runtime.autograd.sums import Total
 from gradsmith.runtime.core.access import node_of
 from gradsmith.runtime.core.arguments import show
 from gradsmith.runtime.core.node import Leaf
-from gradsmith.runtime.core.state import no_grad
+from gradsmith.runtime.core.state import is_grad_enabled, no_grad
 from gradsmith.runtime.layout.mesh import ProcessMesh
 from gradsmith.runtime.layout.overflow import as_backward
 
@@ -114,7 +114,7 @@ class Pipeline:
     def _with_hooks(self) -> set[Value]:
         """A hook need not be linear, so it must see each microbatch's gradient."""
         nodes = {value: node_of(self.program._captures[value]) for value in self.program._gradients}
-        return {value for value, node in nodes.items() if node is not None and node.hooks}
+        return {value for value, node in nodes.items() if node and node.hooks and is_grad_enabled()}
 
     def _checked(self, microbatches: Any) -> list[Sequence[Tensor]]:
         if isinstance(microbatches, Tensor) or not isinstance(microbatches, Iterable):

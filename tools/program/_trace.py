@@ -56,7 +56,7 @@ def trace(fn: Callable[..., Any], *examples: Tensor, grad: bool = False) -> Prog
             tensor = outsider.tensor()
             if tensor is not None and not isinstance(node_of(tensor), Leaf | None):
                 set_node(tensor, outsider.node)
-    return _assemble(tracer, tuple(value for value, _ in inputs), outputs, gradients, bool(grad))
+    return _assemble(tracer, dict(sources), outputs, gradients, bool(grad))
 
 
 def _input(tracer: Tracer, index: int, example: Any) -> tuple[Value, Tensor]:
@@ -130,7 +130,7 @@ def _backward(
 
 def _assemble(
     tracer: Tracer,
-    inputs: tuple[Value, ...],
+    inputs: dict[Value, Tensor],
     outputs: Any,
     gradients: dict[Value, Value],
     has_grad: bool,
@@ -168,7 +168,10 @@ def _assemble(
                 f"cannot trace {value._type}, which the function made without an op and without "
                 "data; make it outside, and let the function close over it"
             )
-    return Program(inputs, tuple(ops), outputs, captures, constants, gradients, has_grad)
+    frozen = {value for value, leaf in inputs.items() if leaf.stop_gradient}
+    frozen |= {v for v, tensor in captures.items() if tensor.stop_gradient and v not in gradients}
+    parts = tuple(inputs), tuple(ops), outputs, captures, constants, gradients, has_grad
+    return Program(*parts, frozenset(frozen if has_grad else ()))
 
 
 def _folded(op: Operation, constants: dict[Value, Array | None]) -> bool:

@@ -47,9 +47,11 @@ class Undo:
         if (id(tensor), "stamp") in self._steps:
             return
         self._steps[id(tensor), "stamp"] = lambda at=stamp[0]: stamp.__setitem__(0, at)  # type: ignore[misc]
-        for member in (tensor, *(alias.relatives() if alias else ())):
+        is_known = alias is None or (id(alias.family), "members") in self._steps
+        for member in (tensor, *(alias.relatives() if alias and not is_known else ())):
             self.keep(member, "_data", "_spec", "_node", "_stamp", "_leaf")
         if alias is not None:
+            self.keep(alias.family, "members")
             self.keep(tensor, "_alias")
             self.keep(alias, "base")
             self.keep_contents(alias.family.snapshots)
