@@ -75,7 +75,7 @@
 
 - backward_op: cast_grad
   forward: cast
-  formula: x_grad = cast(out_grad, x.dtype)
+  formula: x_grad = out_grad  # every gradient is given its input's dtype
 
 - backward_op: conj_grad
   forward: conj

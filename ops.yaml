@@ -3121,6 +3121,13 @@
   python: topk(x, k, axis=None, largest=True, sorted=True)
   infer_meta: {func: TopKInferMeta, spmd_rule: topk_rule}
   kernel: {func: topk}
+  merge: |
+    # Pieces are in order, so ties go to the earliest, as in one pass.
+    order = pieces_beside(x.ndim, axis)
+    dim = axis % x.ndim
+    found = indices_pieces + reshape(piece_starts, [-1] + [1] * x.ndim)
+    out, best = topk(flatten(transpose(out_pieces, order), dim, dim + 1), k, dim, largest, sorted)
+    indices = take_along_axis(flatten(transpose(found, order), dim, dim + 1), best, dim)
   backward: topk_grad
   reference: topk_reference
   samples:

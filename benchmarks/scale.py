@@ -114,12 +114,43 @@ def checkpoint_size() -> Iterator[Row]:
         yield Row(work, peer, scaled(large, 1e3), scaled(small, 1e3), "ms", 12)
 
 
+def dry_run_of_views(count: int) -> None:
+    buffer = gs.zeros([count, 4])
+    views = [buffer[index] for index in range(count)]
+    with dist.dry_run():
+        for view in views:
+            view.scale_(2.0)
+
+
+def views() -> Row:
+    times = interleaved(partial(dry_run_of_views, 5000), partial(dry_run_of_views, 500), rounds=5)
+    many, few = (scaled(samples, 1e3) for samples in times)
+    return Row("A dry run that writes 5,000 views of one buffer", "500 views", many, few, "ms", 12)
+
+
+def planning() -> Row:
+    """Every call has new shapes, so nothing is cached. No axis fits a row."""
+    mesh, times = dist.ProcessMesh(np.arange(64).reshape([2] * 6).tolist()), []
+    first, second = ([dist.Shard(dim) for dim in dims] for dims in ([0, 1, 2] * 2, [2, 2, 1] * 2))
+    for size in range(64, 79):
+        with dist.dry_run():
+            x = dist.shard_tensor(gs.ones([size] * 3), mesh, first)
+            y = dist.shard_tensor(gs.ones([size] * 3), mesh, second)
+            start = time.perf_counter()
+            x @ y
+            times.append((time.perf_counter() - start) * 1e3)
+    return Row("Planning a product on six mesh axes", "budget", times, [50] * len(times), "ms", 1)
+
+
 def rows() -> Iterator[Row]:
     yield importing()
     yield graph_size()
     yield from mesh_size()
     yield changing_shapes()
     yield from checkpoint_size()
+
+    yield views()
+    yield planning()
 
 
 if __name__ == "__main__":

@@ -12,6 +12,9 @@ from enum import Enum
 from types import MappingProxyType
 from typing import Any, NamedTuple
 
+PIECE_NAMES = ("piece_starts", "piece_ends", "piece_of")
+"""What a `merge` formula may read about the cuts."""
+
 
 class Position(NamedTuple):
     """A place in a registry file. Lines and columns count from 1."""
@@ -89,7 +92,7 @@ class Step(NamedTuple):
 
 
 class SpmdRule(NamedTuple):
-    """A named rule (`function`) or an inline one (`dims`). Either may list `linear` groups."""
+    """A named rule (`function`) or an inline one (`dims`), with the keys that go with both."""
 
     position: Position
     function: Function | None = None
@@ -99,6 +102,9 @@ class SpmdRule(NamedTuple):
     min: str = ""
     whole: str = ""
     linear: tuple[tuple[str, ...], ...] = ()
+    merge: str = ""
+    rows: tuple[str, ...] = ()
+    each: tuple[str, ...] = ()
 
 
 class Callee(NamedTuple):
@@ -197,6 +203,8 @@ class Entry(NamedTuple):
     local_shape: str | None = None  # always an output
     global_shape: str | None = None
     formula: Formula | None = None
+    merge: Formula | None = None
+    flops: Formula | None = None  # one assignment, without a target
     composite: Function | None = None
     reference: Function | None = None  # only `verify` calls it, with all of `args`
     data_type: tuple[str | Constant, ...] = ()  # candidates, first one given wins

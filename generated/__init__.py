@@ -314,7 +314,7 @@ _package = _Package(
         "gradsmith.oplib.sort": """
             argsort topk kthvalue searchsorted argsort_infer_meta top_k_infer_meta
             kthvalue_infer_meta searchsorted_infer_meta topk_rule kthvalue_rule searchsorted_rule
-            argsort_reference topk_reference kthvalue_reference searchsorted_reference
+            pieces_beside argsort_reference topk_reference kthvalue_reference searchsorted_reference
             """,
         "gradsmith.oplib.update": """
             sgd_update momentum_update adam_update sgd_update_infer_meta momentum_update_infer_meta

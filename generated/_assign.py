@@ -44,7 +44,7 @@ def assign_(x: Tensor, *, name: str | None = None) -> Tensor:
 
 
 class AssignGrad(rt.GradNode, op=OP):
-    takes_arrays = has_formula = True
+    takes_arrays = has_formula = passes_gradient = True
 
     def backward(self, ops: rt.Ops, out_grad: rt.Grad, wanted: rt.Edges) -> rt.Grads:
         x_grad = out_grad

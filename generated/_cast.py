@@ -36,8 +36,7 @@ def cast(x: Tensor, dtype: rt.DTypeLike, *, name: str | None = None) -> Tensor:
         out = plan.run(state, x._data, dtype)
 
     if state.records and x._node:
-        node = CastGrad().record(plan.slots, out, (x._node,))
-        node.saved = (x._spec,)
+        CastGrad().record(plan.slots, out, (x._node,))
     return out
 
 
@@ -47,9 +46,8 @@ def cast_(x: Tensor, dtype: rt.DTypeLike, *, name: str | None = None) -> Tensor:
 
 
 class CastGrad(rt.GradNode, op=OP):
-    takes_arrays = has_formula = True
+    takes_arrays = has_formula = passes_gradient = True
 
     def backward(self, ops: rt.Ops, out_grad: rt.Grad, wanted: rt.Edges) -> rt.Grads:
-        [x] = self.restore(ops, out_grad)
-        x_grad = ops.cast(out_grad, x.dtype)
+        x_grad = out_grad
         return self.set_grad_output_dist_attr(ops, wanted, x_grad)

@@ -22,6 +22,16 @@ OP = rt.Op(
     ),
     infer_meta="unchanged_infer_meta",
     infer_meta_params=("softmax",),
+    forward=(
+        "cross_entropy_with_softmax",
+        "input_grad",
+        "label",
+        "soft_label",
+        "use_softmax",
+        rt.Given(True),
+        "ignore_index",
+        "axis",
+    ),
     optional=("softmax_grad",),
     mirrors=True,
 )

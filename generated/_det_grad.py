@@ -11,6 +11,7 @@ OP = rt.Op(
     kernel_params=("x", "out", "out_grad"),
     infer_meta=rt.gradient_metas,
     infer_meta_params=("x",),
+    forward=("det", "x"),
     mirrors=True,
 )
 

@@ -9,6 +9,7 @@ OP = rt.Op(
     infer_meta="unchanged_infer_meta",
     infer_meta_params=("x",),
     spmd_rule="diagonal_grad_rule",
+    forward=("diagonal", "x", "offset", "axis1", "axis2"),
     no_need_buffer=("x",),
     backward="diagonal_double_grad",
 )

@@ -10,6 +10,7 @@ OP = rt.Op(
     infer_meta="unchanged_infer_meta",
     infer_meta_params=("weight",),
     spmd_rule="embedding_grad_infer_spmd",
+    forward=("embedding", "x", "weight", "padding_idx", rt.Given(False)),
     linear=(("out_grad",),),
     no_need_buffer=("weight",),
     backward="embedding_double_grad",

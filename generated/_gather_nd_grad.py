@@ -9,6 +9,7 @@ OP = rt.Op(
     infer_meta="unchanged_infer_meta",
     infer_meta_params=("x",),
     spmd_rule="gather_nd_grad_rule",
+    forward=("gather_nd", "x", "index"),
     no_need_buffer=("x",),
     backward="gather_nd_double_grad",
 )

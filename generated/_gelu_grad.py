@@ -11,6 +11,7 @@ OP = rt.Op(
     kernel_params=("x", "out_grad", "approximate"),
     infer_meta=rt.gradient_metas,
     infer_meta_params=("x",),
+    forward=("gelu", "x", "approximate"),
     mirrors=True,
 )
 

@@ -12,6 +12,7 @@ OP = rt.Op(
     kernel_params=("x", "indices", "value", "out_grad", "accumulate"),
     infer_meta=rt.gradient_metas,
     infer_meta_params=("x", "value"),
+    forward=("index_put", "x", "indices", "value", "accumulate"),
     no_need_buffer=("x", "value"),
     backward="index_put_double_grad",
     mirrors=True,

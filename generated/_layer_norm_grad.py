@@ -22,6 +22,7 @@ OP = rt.Op(
     ),
     infer_meta=rt.gradient_metas,
     infer_meta_params=("x", "scale", "bias"),
+    forward=("layer_norm", "x", "scale", "bias", "epsilon", "begin_norm_axis"),
     optional=("scale", "bias"),
     no_need_buffer=("bias",),
     mirrors=True,

@@ -11,6 +11,7 @@ OP = rt.Op(
     kernel_params=("x", "mask", "out_grad"),
     infer_meta=rt.gradient_metas,
     infer_meta_params=("x",),
+    forward=("masked_select", "x", "mask"),
     no_need_buffer=("x",),
     backward="masked_select_double_grad",
     mirrors=True,

@@ -10,6 +10,7 @@ OP = rt.Op(
     infer_meta="unchanged_infer_meta",
     infer_meta_params=("input",),
     spmd_rule="nll_loss_grad_rule",
+    forward=("nll_loss", "input", "label", "weight", "ignore_index", "reduction"),
     linear=(("out_grad",),),
     optional=("weight",),
     no_need_buffer=("input",),

@@ -12,6 +12,7 @@ OP = rt.Op(
     kernel_params=("x", "out_grad", "paddings", "mode", "pad_value", "data_format"),
     infer_meta=rt.gradient_metas,
     infer_meta_params=("x",),
+    forward=("pad3d", "x", "paddings", "mode", "pad_value", "data_format"),
     no_need_buffer=("x",),
     backward="pad3d_double_grad",
     mirrors=True,

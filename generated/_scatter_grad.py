@@ -12,6 +12,7 @@ OP = rt.Op(
     kernel_params=("index", "updates", "out_grad", "overwrite"),
     infer_meta="scatter_grad_infer_meta",
     infer_meta_params=("index", "updates", "out_grad", "overwrite"),
+    forward=("scatter", "x_grad", "index", "updates", "overwrite"),
     no_need_buffer=("updates",),
     backward="scatter_double_grad",
     mirrors=True,

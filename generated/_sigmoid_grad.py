@@ -9,6 +9,7 @@ OP = rt.Op(
     infer_meta="unchanged_infer_meta",
     infer_meta_params=("out",),
     spmd_rule=rt.Rule.parse("..., ... -> ..."),
+    forward=("sigmoid", "x_grad"),
     linear=(("out_grad",),),
     backward="sigmoid_double_grad",
 )

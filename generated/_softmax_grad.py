@@ -11,6 +11,7 @@ OP = rt.Op(
     kernel_params=("out", "out_grad", "axis"),
     infer_meta="unchanged_infer_meta",
     infer_meta_params=("out",),
+    forward=("softmax", "x_grad", "axis"),
     mirrors=True,
 )
 

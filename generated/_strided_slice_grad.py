@@ -10,6 +10,7 @@ OP = rt.Op(
     infer_meta="general_unary_grad_infer_meta",
     infer_meta_params=("x",),
     spmd_rule="strided_slice_grad_infer_spmd_dynamic",
+    forward=("strided_slice", "x", "axes", "starts", "ends", "strides"),
     linear=(("out_grad",),),
     no_need_buffer=("x",),
     backward="strided_slice_double_grad",

@@ -10,6 +10,7 @@ OP = rt.Op(
     infer_meta="unchanged_infer_meta",
     infer_meta_params=("arr",),
     spmd_rule="take_along_axis_grad_rule",
+    forward=("take_along_axis", "arr", "indices", "axis"),
     no_need_buffer=("arr",),
     backward="take_along_axis_double_grad",
 )

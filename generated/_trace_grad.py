@@ -12,6 +12,7 @@ OP = rt.Op(
     kernel_params=("x", "out_grad", "offset", "axis1", "axis2"),
     infer_meta=rt.gradient_metas,
     infer_meta_params=("x",),
+    forward=("trace", "x", "offset", "axis1", "axis2"),
     no_need_buffer=("x",),
     backward="trace_double_grad",
     mirrors=True,

@@ -21,10 +21,10 @@ def adjoint(inputs: Iterable[Term], output: Term) -> Rule:
 
 
 def contraction(terms: list[Term], output: Term) -> Rule:
-    """A product of the members of a `Tensor[]`, summed over the factors that the output lacks."""
+    """A product of the members of the list `x`, summed over the factors that the output lacks."""
     factors = dict.fromkeys(factor for term in terms for factor in term)
     summed = [factor for factor in factors if factor is not None and factor not in output]
-    return Rule([Each(terms)], [output], sum=summed)
+    return Rule([Each(terms)], [output], sum=summed, linear=[f"x[{i}]" for i in range(len(terms))])
 
 
 def gather_terms(x: Meta, index: Meta, axis: int) -> tuple[list[Term], Term]:

@@ -9,12 +9,12 @@ import numpy as np
 
 from gradsmith.runtime import Array, Dims, Meta, Rule, dtypes
 
+from . import helper
 from ._axes import normalize_axis, reduced_shape, with_size
 from ._checks import require_ndim, require_real, require_shape
 from ._naive import along, table
 from ._positions import along_axis
 from ._terms import dims_except
-from .common import lanes_with_indices_rule
 
 _SHORT_LANE = 64  # up to this length a full sort beats a selection
 
@@ -70,7 +70,16 @@ def top_k_infer_meta(x: Meta, k: int, axis: int, largest: bool, sorted: bool) ->
 
 
 def topk_rule(x: Meta, k: int, axis: int, *attributes: Any) -> Rule:
-    return lanes_with_indices_rule(x, axis)
+    term = dims_except(x.ndim, axis)
+    lanes = ["ranked" if factor is None else factor for factor in term]
+    return Rule([lanes], [term, term], merge=["ranked"])
+
+
+@helper
+def pieces_beside(ndim: int, axis: int) -> Dims:
+    """The `perm` that moves a first dim of pieces to just before `axis` of the other `ndim`."""
+    axis %= ndim
+    return (*range(1, axis + 1), 0, *range(axis + 1, ndim + 1))
 
 
 def _select(x: Array, k: int, largest: bool) -> Array:

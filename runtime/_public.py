@@ -17,7 +17,7 @@ from .base.meta import (
     moves_data,
 )
 from .core.tensor import Tensor
-from .layout.rule import Each, Fits, Rule, Term
+from .layout.rule import Each, Fits, Product, Rule, Term
 from .plan.shortcuts import SMALL, Shortcut, with_shortcut
 from .plan.widening import in_float32
 
@@ -32,6 +32,7 @@ __all__ = [
     "Each",
     "Fits",
     "Meta",
+    "Product",
     "Rule",
     "ShardInfo",
     "Shortcut",

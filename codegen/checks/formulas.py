@@ -50,6 +50,15 @@ def check_formula(draft: Draft, script: Script, reads: Sequence[Reads], report: 
         _check_targets(draft, script, {name for read in reads for name in read.names}, report)
 
 
+def check_reads(draft: Draft, script: Script, read: Reads, report: Report) -> None:
+    """For one expression over the entry's arguments."""
+    given = {arg.name: arg for arg in draft.args or ()}
+    for name, node in read.names.items():
+        if name not in given:
+            _report_unknown(draft, script.word(node), list(given), set(), report)
+    _check_uses(script, script.statements[0], read, given, report)
+
+
 def check_body(
     draft: Draft, script: Script, parameters: Sequence[Word], reads: Sequence[Reads], report: Report
 ) -> None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from types import SimpleNamespace as Values
 
-from ..model import Argument, Entry, Kind, Output, Registry
+from ..model import PIECE_NAMES, Argument, Entry, Formula, Kind, Output, Registry
 from . import signature
 from .formula import Writer
 from .kernel import kernel_call
@@ -46,7 +46,7 @@ class ForwardWriter:
             "name": entry.name,
             "doc": docstring(entry.description or f"The op `{entry.name}`."),
             "signature": signature_parts(entry, self.args),
-            "record": record(entry, self.args, bool(saved)),
+            "record": record(entry, self.registry, self.args, bool(saved)),
             "function": self.function,
             "is_public": self.is_public,
             "is_missing": bool(missing_functions(entry)),
@@ -58,6 +58,8 @@ class ForwardWriter:
             "outputs": outputs,
             "packed_outputs": outputs if len(entry.outputs) == 1 else f"({outputs})",
             "formula": self._formula(),
+            "merge": self._merge(),
+            "flops": self._flops(),
             "kernel": entry.kernel and kernel_call(entry, entry.kernel, self.args, saved),
             "views": self._views(),
             "visible": None if self.is_public or self.is_update else self._visible(),
@@ -74,16 +76,35 @@ class ForwardWriter:
         entry, formula = self.entry, self.entry.formula
         if formula is None or entry.is_backward:  # a backward formula lives in the grad node
             return None
+        return self._function("formula", formula, [arg.name for arg in entry.args])
+
+    def _merge(self) -> Values | None:
+        entry, merge = self.entry, self.entry.merge
+        if merge is None:
+            return None
+        read = {name for line in merge.assignments for name in line.reads}
+        names = [*(a.name for a in entry.args), *(f"{o.name}_pieces" for o in entry.outputs)]
+        return self._function("merge", merge, names + [n for n in PIECE_NAMES if n in read])
+
+    def _flops(self) -> Values | None:
+        flops = self.entry.flops
+        return flops and self._function("flops", flops, [arg.name for arg in self.entry.args])
+
+    def _function(self, kind: str, formula: Formula, parameters: Sequence[str]) -> Values:
+        entry = self.entry
         int_lists = {arg.name for arg in entry.args if arg.kind is Kind.INTS}
         writer = Writer(self.registry, self.scope, int_lists)
         if not all(callee.function for callee in formula.callees.values()):
             self.scope.bound["ops"] = "OP.ops"
+        lines = [writer.statement(line, formula.callees) for line in formula.assignments]
+        if formula.assignments[-1].targets:
+            lines.append(f"return {commas(theirs(output.name) for output in entry.outputs)}")
         return Values(
-            name=f"_{entry.name}_formula",
-            has_steps=not formula.is_invoke,
-            parameters=commas(f"{theirs(arg.name)}: Any" for arg in entry.args),
-            lines=[writer.statement(line, formula.callees) for line in formula.assignments],
-            results=commas(theirs(output.name) for output in entry.outputs),
+            has_steps=kind != "flops" and not formula.is_invoke,
+            kind=kind,
+            name=f"_{entry.name}_{kind}",
+            parameters=commas(f"{theirs(name)}: Any" for name in parameters),
+            lines=lines,
         )
 
     def _views(self) -> list[Values]:

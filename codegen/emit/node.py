@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 from itertools import groupby
 from types import SimpleNamespace as Values
 
@@ -48,9 +49,16 @@ class NodeWriter:
         flags = {
             "takes_arrays": self._takes_arrays(),
             "has_formula": formula and not formula.is_invoke,
+            "passes_gradient": self._passes_gradient(),
             "saves_values": any(self.needs.saved.values()),
         }
         return [flag for flag, is_set in flags.items() if is_set]
+
+    def _passes_gradient(self) -> bool:
+        """Whether the op has one input, which gets the incoming gradient as it is."""
+        lines = self.entry.formula.assignments if self.entry.formula else ()
+        given = [ast.unparse(line.value) for line in lines]
+        return len(self.forward.inputs) == len(given) == 1 and given == [*self.needs.incoming]
 
     def _incoming_arguments(self) -> str:
         optional = {arg.name for arg in self.entry.args if arg.optional}

@@ -5,11 +5,12 @@ from __future__ import annotations
 import textwrap
 from collections.abc import Iterable, Sequence
 
-from ..model import Argument, Constant, Entry, Output, SpmdRule
+from ..model import Argument, Constant, Entry, Output, Registry, Role, SpmdRule
 from .scope import named
 from .signature import has_rule, is_single, mirror_argument
 from .text import commas, literal, tuple_of
 
+_BESIDE = ("rows", "each")  # these go with a named rule too
 _COPIED = ("promote", "floating", "skip_transform", "support_trans_dtype", "no_need_buffer")
 
 
@@ -49,9 +50,26 @@ def _params(params: Iterable[str | Constant]) -> str:
 def _rule(rule: SpmdRule) -> str:
     if rule.function is not None:
         return named(rule.function)
-    given = ((key, getattr(rule, key)) for key in ("sum", "max", "min", "whole"))
-    keywords = (f"{key}={literal(value)}" for key, value in given if value)
+    given = ((key, getattr(rule, key)) for key in ("sum", "max", "min", "whole", "merge", *_BESIDE))
+    keywords = [f"{key}={literal(value)}" for key, value in given if value]
+    if not rule.dims:
+        return f"rt.Rule({commas(keywords)})"
     return f"rt.Rule.parse({commas([literal(rule.dims), *keywords])})"
+
+
+def forward_of(entry: Entry, registry: Registry) -> str | None:
+    """For a gradient kernel without `flops`: its forward, and what stands for each argument."""
+    owner = str(entry.data.get("forward")).partition("(")[0].strip()
+    forward = registry.entries.get(owner) if entry.is_backward and not entry.flops else None
+    if forward is None or forward.gradient is None or forward.is_backward or not forward.kernel:
+        return None
+    links, own = forward.gradient.names, {arg.name for arg in entry.args}
+    sources = {index: name for name, index in forward.gradient.results.items()}
+    given = (Role.INPUT, Role.ATTRIBUTE)
+    sources |= {link.index: n for n, link in links.items() if link.role in given and n in own}
+    absent = (arg.default or (Constant(None) if arg.optional else None) for arg in forward.args)
+    params = [sources.get(index, default) for index, default in enumerate(absent)]
+    return None if None in params else _params([owner, *filter(None, params)])
 
 
 def signature_parts(entry: Entry, args: Sequence[Argument]) -> list[str]:
@@ -65,7 +83,9 @@ def signature_parts(entry: Entry, args: Sequence[Argument]) -> list[str]:
     return [literal(line.replace("\xa0", " ")) for line in lines]
 
 
-def record(entry: Entry, args: Sequence[Argument], saves: bool) -> dict[str, str]:
+def record(
+    entry: Entry, registry: Registry, args: Sequence[Argument], saves: bool
+) -> dict[str, str]:
     """Keyword arguments, without those that have their default value."""
     names = tuple(arg.name for arg in args)
     fields = {}
@@ -80,6 +100,10 @@ def record(entry: Entry, args: Sequence[Argument], saves: bool) -> dict[str, str
     rule = entry.spmd_rule if has_rule(entry) else None
     if rule is not None:
         fields["spmd_rule"] = _rule(rule)
+        if rule.function and (keys := {k: getattr(rule, k) for k in _BESIDE if getattr(rule, k)}):
+            fields["rule_keys"] = literal(keys)
+    if forward := forward_of(entry, registry):
+        fields["forward"] = forward
     if len(entry.data_type) > 1 or (entry.support_trans_dtype and entry.data_type):
         fields["data_type"] = _params(entry.data_type)
     values = {

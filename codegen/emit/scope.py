@@ -19,7 +19,7 @@ MARK = "\x01"  # literals and docstrings escape it, so it stands only before nam
 _LOCALS = {"OP", "ops", "state", "plan", "slots", "node", "edges", "self", "grads", "wanted"}
 _LOCALS |= {"base", "mirror", "name", "PACKAGE"}
 # Attributes that a class body defines. No expression reads them as plain names.
-_MEMBERS = {"backward", "has_formula", "saves_values", "takes_arrays"}
+_MEMBERS = {"backward", "has_formula", "passes_gradient", "saves_values", "takes_arrays"}
 _INTERFACE = "gradsmith.runtime.v2"
 # The module and the attribute of each name that the templates use. No attribute: the module.
 _IMPORTS = {

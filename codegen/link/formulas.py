@@ -21,6 +21,8 @@ PYTHON_FUNCTIONS = {
     "enumerate": (1, 2),
     "zip": (1, 99),
 }
+# Where only numbers are computed, these are Python's too, and no ops.
+_ON_NUMBERS = {"sum": (1, 1), "min": (1, 99), "max": (1, 99)}
 
 
 class FormulaLinker:
@@ -79,8 +81,9 @@ class FormulaLinker:
     def _link_call(self, call: ast.Call, free: set[ast.Name]) -> None:
         assert isinstance(call.func, ast.Name)
         name = self.script.word(call.func)
-        if name.text in PYTHON_FUNCTIONS:
-            fewest, most = PYTHON_FUNCTIONS[name.text]
+        pythons = PYTHON_FUNCTIONS | (_ON_NUMBERS if self.script.key == "flops" else {})
+        if name.text in pythons:
+            fewest, most = pythons[name.text]
             if call.keywords or not fewest <= len(call.args) <= most:
                 takes = counted(fewest, "argument") if fewest == most else "arguments"
                 self.report.error(

@@ -14,6 +14,7 @@ from ..parse import limits
 from ..parse.draft import Draft, texts
 from ..parse.samples import read_samples
 from .catalog import Catalog
+from .extras import link_flops, link_merge
 from .formulas import FormulaLinker
 from .python import link_python
 from .steps import bind_steps
@@ -41,7 +42,7 @@ class Linker:
         pending = list(users)
         while pending:
             user = pending.pop()
-            callees = user.formula.callees.values() if user.formula else ()
+            callees = [c for f in (user.formula, user.merge) if f for c in f.callees.values()]
             names = [callee.name for callee in callees if callee.is_builtin]
             if user.gradient and user.gradient.is_builtin:
                 names.append(user.gradient.entry.name)
@@ -69,6 +70,7 @@ class Linker:
         steps = bind_steps(self.catalog, draft)
         check_rule(draft, steps.kernel, report)
         check_entry(draft, report)
+        merge, flops = link_merge(self.catalog, draft), link_flops(self.catalog, draft)
         if draft.args is None or draft.outputs is None:
             return None
         local_shape = draft.local_shape.text if draft.local_shape else None
@@ -88,6 +90,8 @@ class Linker:
             local_shape=local_shape,
             global_shape=draft.global_shape.text if draft.global_shape else None,
             formula=formula,
+            merge=merge,
+            flops=flops,
             composite=steps.composite,
             reference=steps.reference,
             data_type=draft.params(draft.data_type),

@@ -8,7 +8,7 @@ from ..bind import Call, Found
 from ..functions import Purpose
 from ..model import Constant, Function, SpmdRule, Step
 from ..names import counted, loose
-from ..parse.draft import Draft, Params, Words
+from ..parse.draft import Draft, Params, Words, texts
 from ..parse.keys import RULE
 from .catalog import Catalog
 
@@ -88,7 +88,7 @@ def _unlike_builtin(draft: Draft, ours: Draft | None, call: Call) -> str | None:
 
 
 def _rule(draft: Draft, function: Function | None) -> SpmdRule | None:
-    if function is None and draft.dims is None:
+    if function is None and draft.dims is None and not draft.rows:
         return None
     return SpmdRule(
         draft.keys[RULE],
@@ -98,6 +98,9 @@ def _rule(draft: Draft, function: Function | None) -> SpmdRule | None:
         max=_letters(draft.max),
         min=_letters(draft.min),
         whole=_letters(draft.whole),
+        merge=_letters(draft.merged),
+        rows=tuple(map(str, draft.rows)),
+        each=texts(draft.each),
         linear=tuple(tuple(name.text for name in group) for group in draft.linear),
     )
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from ..model import Constant
 from .literals import BOOLEANS, BadLiteral, parse_literal
 from .nodes import Items, Node, Text, Word, quoted
-from .words import parse_names, pieces, split, text_of, trim, word
+from .words import pieces, split, text_of, trim, word
 
 _KERNEL = re.compile(r"\s*+([^\s,{}]++)\s*+(?:\{([^{}>]*->[^{}>]*)\})?[\s,]*")
 _COMPLEX = re.compile(r"complex\s*\(\s*(\w+)\s*\)")
@@ -78,54 +78,6 @@ def parse_composite(node: Node) -> Composite:
         mentioned.append(_name_or_constant(text, first, last))
     name = word(text, *trim(text.value, start, opening), str)
     return Composite(name, tuple(item for item in mentioned if isinstance(item, Word)))
-
-
-def parse_linear(node: Node) -> tuple[tuple[Word, ...], ...]:
-    groups: list[tuple[Word, ...]] = []
-    for item in node.items if isinstance(node, Items) else [node]:
-        names = parse_names(item)
-        groups += [names] if isinstance(item, Items) else [(name,) for name in names]
-    return tuple(group for group in groups if group)
-
-
-def parse_factors(node: Node) -> tuple[Word, ...]:
-    """`nk`, `n, k` or `[n, k]`. A factor is a letter or `...`."""
-    factors = []
-    for text, start, end in pieces(node, "letters"):
-        for match in re.compile(r"\.\.\.|\S").finditer(text.value, start, end):
-            if not re.fullmatch(r"[A-Za-z]|\.\.\.", match[0]):
-                raise text.fault(match.start(), f"a factor is a letter, not {match[0]!r}")
-            factors.append(Word(match[0], text, match.start()))
-    return tuple(factors)
-
-
-class Dims(NamedTuple):
-    node: Text
-    inputs: tuple[tuple[Word, ...], ...]
-    outputs: tuple[tuple[Word, ...], ...]
-
-
-def parse_dims(node: Node) -> Dims:
-    text = text_of(node, 'dims in quotes, such as "nk, nk -> n"')
-    sides: list[list[list[Word]]] = [[[]]]
-    for match in re.finditer(r"->|\.\.\.|\S", text.value):
-        token, term = match[0], sides[-1][-1]
-        if token == "->" and len(sides) == 1:
-            sides.append([[]])
-        elif token == ",":
-            sides[-1].append([])
-        elif not re.fullmatch(r"[A-Za-z_]|\.\.\.", token):
-            message = f"unexpected {token!r} in dims; a term holds letters, '_' and '...'"
-            raise text.fault(match.start(), message)
-        elif token == "..." and any(factor.text == token for factor in term):
-            raise text.fault(match.start(), "a term can hold only one '...'")
-        else:
-            term.append(Word(token, text, match.start()))
-    if len(sides) == 1:
-        hint = "" if text.style else "; quote them, or YAML ends them at the first comma"
-        raise text.fault(0, f"dims need '->' between the inputs and the outputs{hint}")
-    inputs, outputs = (tuple(map(tuple, side)) for side in sides)
-    return Dims(text, inputs, outputs)
 
 
 def _name_or_constant(text: Text, start: int, end: int) -> Word | Constant:

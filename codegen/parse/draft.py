@@ -8,10 +8,11 @@ from typing import Any
 
 from ..diagnostics import Report
 from ..model import Argument, Constant, Link, Output, Position
-from .calls import Composite, Dims
+from .calls import Composite
 from .formula import Script
 from .nodes import Node, Word
 from .python import Definition
+from .rules import Dims, WrittenRow
 from .signature import Clause
 
 Words = tuple[Word, ...]
@@ -40,6 +41,8 @@ class Draft:
     backward: Word | None = None
     formula: Script | None = None
     invoke: Script | None = None
+    merge: Script | None = None
+    flops: Script | None = None
     composite: Composite | None = None
     reference: Word | None = None
     kernel: Word | None = None
@@ -57,6 +60,9 @@ class Draft:
     max: Words = ()
     min: Words = ()
     whole: Words = ()
+    merged: Words = ()
+    rows: tuple[WrittenRow, ...] = ()
+    each: Words = ()
     linear: tuple[Words, ...] = ()
     optional: Words = ()
     intermediate: Words = ()

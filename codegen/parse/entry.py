@@ -71,6 +71,7 @@ def _read_entry(table: Table, report: Report) -> Draft:
             report.error(draft.keys[key], f"'{key}' belongs in a forward entry")
     if draft.invoke is not None:  # it wins over every other body
         draft.kernel = draft.infer_meta = draft.rule = draft.composite = draft.dims = None
+        draft.rows = ()
     return draft
 
 

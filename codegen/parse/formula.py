@@ -116,6 +116,19 @@ def parse_formula(node: Node, report: Report) -> Script:
     return script
 
 
+def parse_expression(node: Node) -> Script:
+    script = Script(text_of(node, "an expression"), key="flops")
+    # Line breaks become spaces, which keeps every position.
+    match parse_code(script, script.text.value.replace("\n", " ")):
+        case [ast.Expr(value=value)]:
+            script._lines = [" ".join(script._lines)]
+            check_expression(script, value)
+        case _:
+            raise Fault(node.position, "expected one expression, such as 2 * x.size * y.shape[1]")
+    script.statements.append(Statement((), value))
+    return script
+
+
 def parse_invoke(node: Node) -> Script:
     script = Script(text_of(node, "a call"), key="invoke")
     split(script.text)
@@ -200,7 +213,9 @@ def _syntax_fault(script: Script, bare: str, offset: int, reason: str) -> Fault:
     if is_folded and line.count(" = ") > 1:
         return Fault(text.position, "YAML joins these lines into one; write 'formula: |'")
     reason = re.sub(r" \(detected at line \d+\)| on line \d+", "", reason)
-    noun = {"invoke": "call", "python": "function"}.get(script.key, "formula")
+    noun = {"invoke": "call", "python": "function", "flops": "expression"}.get(
+        script.key, "formula"
+    )
     return Fault(text.at(offset), f"cannot read this {noun}: {reason}")
 
 

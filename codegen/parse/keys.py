@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from ..diagnostics import Report
-from . import calls, formula, python, signature, words
+from . import calls, formula, python, rules, signature, words
 from .nodes import Node, Text
 
 UNARY_OPERATORS = ("neg", "abs", "invert")
@@ -46,7 +46,7 @@ _NAMES = _form(words.parse_names, "list")
 _PAIRS = _form(words.parse_pairs, "list")
 _PARAMS = _form(calls.parse_params, "params")
 _CANDIDATES = _form(calls.parse_candidates, "list")
-_FACTORS = _form(calls.parse_factors, "list")
+_FACTORS = _form(rules.parse_factors, "list")
 _IGNORED = Key(None, _form(lambda node: None, "anything"), "Accepted, without effect.")
 RULE = "infer_meta.spmd_rule"
 
@@ -64,6 +64,16 @@ KEYS: dict[str, Key] = {
     "backward": Key("backward", _OP, "The entry that differentiates this one."),
     "formula": Key(
         "formula", Form(formula.parse_formula, "text"), "The outputs as assignments over ops."
+    ),
+    "merge": Key(
+        "merge",
+        Form(formula.parse_formula, "text"),
+        "The outputs from NAME_pieces, the kernel's results on the pieces of a merged factor.",
+    ),
+    "flops": Key(
+        "flops",
+        _form(formula.parse_expression, "number"),
+        "The kernel's floating-point operations, from shapes and attributes.",
     ),
     "invoke": Key("invoke", _form(formula.parse_invoke, "text"), "A formula of one call."),
     "composite": Key(
@@ -90,15 +100,20 @@ KEYS: dict[str, Key] = {
     RULE: Key(None, None, "The sharding rule: a function's name, or an inline rule."),
     f"{RULE}.func": Key("rule", _FUNCTION, "A named rule, instead of dims."),
     f"{RULE}.dims": Key(
-        "dims", _form(calls.parse_dims, "text"), 'A term for each tensor: "nk, nk -> n".'
+        "dims", _form(rules.parse_dims, "text"), 'A term for each tensor: "nk, nk -> n".'
     ),
     f"{RULE}.sum": Key("sum", _FACTORS, "Factors that are summed away."),
     f"{RULE}.max": Key("max", _FACTORS, "Factors that are reduced to their maximum."),
     f"{RULE}.min": Key("min", _FACTORS, "Factors that are reduced to their minimum."),
     f"{RULE}.whole": Key("whole", _FACTORS, "Factors that are never sharded."),
+    f"{RULE}.merge": Key("merged", _FACTORS, "Factors whose pieces the entry's merge joins."),
+    f"{RULE}.rows": Key(
+        "rows", _form(rules.parse_rows, "list"), 'Rows, written out: ["S1, S0, P -> P"].'
+    ),
+    f"{RULE}.each": Key("each", _NAMES, "Tensor[] inputs whose members are planned one by one."),
     f"{RULE}.linear": Key(
         "linear",
-        _form(calls.parse_linear, "groups"),
+        _form(rules.parse_linear, "groups"),
         "Inputs through which a Partial passes: each alone, [x, y], or jointly, [[x, y]].",
     ),
     "optional": Key("optional", _NAMES, "Inputs and outputs that may be None."),

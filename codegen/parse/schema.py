@@ -22,6 +22,7 @@ _TEXT_OR_NULL = {"type": ["string", "null"]}
 _DEFINITIONS: dict[str, Schema] = {
     "anything": {},
     "text": {"type": "string"},
+    "number": {"type": ["string", "number"]},
     "name": {"type": "string", "pattern": "^[A-Za-z_][A-Za-z0-9_]*$"},
     "list": {"anyOf": [_TEXT_OR_NULL, _array(_ref("text"))]},
     "params": {"anyOf": [_TEXT_OR_NULL, _array({"type": ["string", "number", "boolean"]})]},

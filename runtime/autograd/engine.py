@@ -25,6 +25,7 @@ from ..core.state import State, changed_state, current_state, reset_state, set_s
 from ..core.tensor import Tensor, wrap, wrap_array
 from ..layout.overflow import as_backward, in_backward
 from ..layout.spec import Spec
+from ..primitives.precision import retype
 from ..primitives.reshard import copy_of
 from .given import hooked, seed_of
 from .sums import Sum
@@ -203,7 +204,11 @@ def _conformed(grad: Any, spec: Spec, cause: str) -> Any:
         )
     if not isinstance(grad, Tensor):
         return quiet().run(np.asarray, grad, spec.dtype)
-    return grad if have.dtype == spec.dtype else grad.astype(spec.dtype)
+    if have.dtype == spec.dtype:
+        return grad
+    is_pending = grad._spec.layout and grad._spec.layout.partial_axes
+    is_real = "c" not in (have.dtype.kind, spec.dtype.kind) and grad._spec.differentiable
+    return retype(grad, spec.dtype) if is_pending and is_real else grad.astype(spec.dtype)
 
 
 def _routes(roots: Iterable[Node], targets: Collection[Node]) -> dict[Node, Edges]:

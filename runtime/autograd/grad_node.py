@@ -63,7 +63,7 @@ class GradNode(Node):
     ops: Any
     kernels: Any
     is_view: bool
-    has_formula = False
+    has_formula = passes_gradient = False
 
     def __init_subclass__(cls, op: Any) -> None:
         cls.name, cls.is_view = op.backward, bool(op.view)
@@ -109,10 +109,10 @@ class GradNode(Node):
             return self.backward(self.ops, grad, wanted)
 
     def takes_pending(self, axis: int) -> bool:
-        # Reducing after a view of everything costs the same, and may serve other gradients too.
+        # After a copy or a view of everything, reducing costs the same, and may serve others too.
         layout, base = self.spec.layout, self.slots.specs[0]
         return (
-            self.is_view
+            (self.is_view or self.passes_gradient)
             and (layout is None or not layout.placements[axis].is_shard())
             and base is not None
             and prod(base.shape) == prod(self.spec.shape)

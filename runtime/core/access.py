@@ -19,6 +19,11 @@ stamp_of: Callable[[Tensor], list[int]] = attrgetter("_stamp")
 alias_of: Callable[[Tensor], Alias | None] = attrgetter("_alias")
 
 
+def is_tensor(value: object) -> bool:
+    """For any object at all, also a tensor that is still being made."""
+    return issubclass(type(value), Tensor) and hasattr(value, "_node")
+
+
 def set_node(tensor: Tensor, node: Node | None) -> None:
     tensor._node = node
 

@@ -51,6 +51,7 @@ class Op:
     infer_meta_params: tuple[str | Given, ...] = ()
     spmd_rule: Rule | Callable[..., Any] | None = None
     linear: tuple[_Names, ...] = ()
+    rule_keys: Mapping[str, _Names] | None = None  # `rows` and `each`, beside a named rule
     local_shape: str | None = None
     data_type: tuple[str | Given, ...] = ()
     promote: _Names = ()
@@ -63,10 +64,13 @@ class Op:
     backward: str | None = None
     saves: bool = False  # whether the grad node keeps values of inputs
     mirrors: bool = False  # whether the last attribute holds the layouts that its forward implies
+    forward: tuple[str | Given, ...] = ()  # its name, then what stands for its arguments
     missing: _Names = ()  # the functions that it cannot run without
 
     function: Callable[..., Any] = field(init=False)
     formula: Callable[..., Any] = field(init=False)
+    merge: Callable[..., Any] = field(init=False)
+    in_stages: Callable[..., Any] = field(init=False)  # takes rows and output specs first
     plans: Cache[Any] = field(init=False)  # by the metadata of a call
 
     def __post_init__(self) -> None:
@@ -81,7 +85,9 @@ class Op:
         # The attributes that metadata depends on.
         keyed = (*self.infer_meta_params, *(self.data_type if self.support_trans_dtype else ()))
         self.keyed = tuple(name for name in self.attributes if name in keyed)
-        self.has_formula = self.is_composite = False
+        self.has_formula = self.is_composite = self.has_merge = False
+        self.imposed: Sequence[Any] = ()  # see `imposing`
+        self.flops: Callable[..., Any] | None = None
         kinds = [self.args[name] for name in self.inputs if name in self.promote]
         self._promotes_pair = len(self.inputs) == 2 and kinds == ["tensor", "tensor"]
         self._kernel_takes_first = self.kernel_params == (*self.args,)[: len(self.kernel_params)]
@@ -112,6 +118,10 @@ class Op:
         self.is_composite = self.kernel is None and self.backward is None
         return formula
 
+    def defines_flops(self, flops: _Function) -> _Function:
+        self.flops = flops
+        return flops
+
     @property
     def source(self) -> str:
         """The entry's `file:line` in the registry."""
@@ -122,7 +132,8 @@ class Op:
         return self._listing()["entry"].get("samples", [])
 
     def _listing(self) -> dict[str, Any]:
-        return sys.modules[self.module.rpartition(".")[0]]._package.listing(self.name)
+        name = self.name.partition(".")[0]  # the first stage of an op has the op's entry
+        return sys.modules[self.module.rpartition(".")[0]]._package.listing(name)
 
     def refuse(self) -> NoReturn:
         raise NotImplementedError(

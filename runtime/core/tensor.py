@@ -52,7 +52,10 @@ class _NoSetting:
 class Tensor(Methods):
     """An array that can record its gradient and be sharded over a mesh. Ops are its methods."""
 
-    __slots__ = ("_data", "_spec", "_node", "_stamp", "_alias", "_reduced", "__dict__", "__weakref__")
+    __slots__ = (
+        *("_data", "_spec", "_node", "_stamp", "_alias", "_reduced"),
+        *("__dict__", "__weakref__"),
+    )
     __array_priority__ = 1000  # `array * tensor` is the tensor's business
 
     _data: Any  # an array; for a DistTensor, one for each of its layout's cells; or NoData

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import cache, cached_property, partial
-from typing import Any, NoReturn, Self
+from typing import Any, NoReturn, Self, TypeVar
 
 import numpy as np
 
@@ -20,6 +20,9 @@ from ..plan.call import plan_cache
 from ..plan.kernel_call import keywords_of
 from ..plan.meta_plan import CallPlan
 from .operators import operator_method
+from .stages import FirstStage, run_in_stages
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
 
 
 class Ops:
@@ -117,6 +120,12 @@ class GeneratedOp(Op):
         self.ops, self.kernels = _namespaces(package)
         self.plans = plan_cache(self)
         package.records[name] = self
+
+    def defines_merge(self, merge: _Function) -> _Function:
+        self.first_stage = FirstStage(self)
+        self.merge, self.has_merge = merge, True
+        self.in_stages = partial(run_in_stages, self.first_stage)
+        return merge
 
     def warn_of_cuts(self, outputs: list[Any], /, **inputs: Any) -> None:
         """For the inputs to which the op passes no gradient back."""

@@ -16,7 +16,7 @@ from ..plan.formulas import run_instead_of_kernel
 from ..plan.meta_plan import CallPlan
 from ..plan.on_shards import PerShard
 from ..plan.shard_plan import ShardPlan
-from ..primitives.reshard import resharded
+from ..primitives.reshard import resharded, resharded_once
 
 
 def convert_all_inputs_to_dist_tensor(plan: CallPlan, *inputs: Any) -> Sequence[Any]:
@@ -48,7 +48,8 @@ def reshard_inputs(plan: CallPlan, *inputs: Any) -> Sequence[Any]:
         if tensor is None or tensor._spec is spec:
             return tensor
         if (id(tensor), spec) not in done:
-            done[id(tensor), spec] = resharded(tensor, spec, plan.op.name)
+            move = resharded if plan.op.writes else resharded_once
+            done[id(tensor), spec] = move(tensor, spec, plan.op.name)
         return done[id(tensor), spec]
 
     return [
@@ -62,7 +63,7 @@ def reshard_and_run(plan: CallPlan, *args: Any) -> tuple[Any, Sequence[Any]]:
     op, count = plan.op, len(plan.inputs)
     inputs = saved = args[:count]
     if plan.runs_formula:
-        return run_instead_of_kernel(plan.meta, *args), saved
+        return run_instead_of_kernel(plan, *args), saved
     if plan.moves_inputs:
         inputs = tuple(reshard_inputs(plan, *inputs))
         saved = tuple(map(_keep_reduced, saved, inputs))

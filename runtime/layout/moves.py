@@ -1,12 +1,9 @@
-"""The cheapest way from one layout to another on the same mesh, a mesh axis at a time."""
+"""Go from one layout to another on the same mesh, a mesh axis at a time."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from functools import cached_property, lru_cache
-from heapq import heappop, heappush
-from itertools import count
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -14,14 +11,9 @@ from ..base.meta import Array, Dims
 from ..comm.backend import communicator
 from ..comm.events import communicate
 from .overflow import check_terms, has_narrow_terms
+from .paths import bytes_sent, code_of, collective, find_path
 from .placements import PARTIAL, REPLICATE, Layout, Placement, Shard, split
 from .spec import NoData, Spec
-
-# In bytes. It is small, so that it only decides between routes that move the same amount.
-_LATENCY = 0.5
-
-# By the first letters of the placements before and after. The moves not listed need no other rank.
-_COLLECTIVES = {"SR": "all_gather", "SS": "all_to_all", "PR": "all_reduce", "PS": "reduce_scatter"}
 
 
 class Move:
@@ -33,11 +25,8 @@ class Move:
         self.source, self.target = source, source.placed(self.after)
         self.axis, self.how, self.old, self.new = axis, how, self.before.placements[axis], placement
         self.ranks = ranks = self.before.mesh._sizes[axis]
-        self.kind = _COLLECTIVES.get(str(self.old)[0] + str(self.new)[0]) if ranks > 1 else None
-        sent = (ranks - 1) * source.local_bytes if self.kind else 0
-        if self.kind != "all_gather":
-            sent = -(-sent * (2 if self.kind == "all_reduce" else 1) // ranks)
-        self.bytes = sent
+        self.kind = collective(code_of(self.old), code_of(self.new), ranks)
+        self.bytes = bytes_sent(self.kind, ranks, source.local_bytes)
 
     def __call__(self, shards: Any, cause: str) -> Any:
         if self.ranks == 1:
@@ -114,47 +103,20 @@ def _padded(part: Array, dim: int, extent: int, ranks: int, position: int) -> Ar
     return whole
 
 
-class Route(NamedTuple):
-    cost: float
-    moves: tuple[Move, ...]
+class Route:
+    """The cheapest way to `goal`. A planner weighs many, so moves are made only when asked for."""
+
+    def __init__(self, source: Spec, goal: Layout) -> None:
+        self._source = source
+        self.cost, self._steps = find_path(source, goal)
+
+    @cached_property
+    def moves(self) -> tuple[Move, ...]:
+        moves, spec = [], self._source
+        for axis, placement in self._steps:
+            moves.append(Move(spec, axis, placement))
+            spec = moves[-1].target
+        return tuple(moves)
 
 
-def _stack(layout: Layout, dim: int) -> list[int]:
-    """The axes that cut `dim`, outermost first. An axis of one rank cuts nothing."""
-    sizes = layout.mesh._sizes
-    return [a for a, p in enumerate(layout.placements) if p.is_shard(dim) and sizes[a] > 1]
-
-
-def _options(now: Layout, goal: Layout) -> Iterator[tuple[int, Placement]]:
-    """Each axis may go to its goal or to Replicate, and only a dim's innermost axis may change."""
-    for axis, (have, want) in enumerate(zip(now.placements, goal.placements, strict=True)):
-        if now.mesh._sizes[axis] == 1:
-            if have != want:
-                yield axis, want
-            continue
-        if isinstance(have, Shard) and _stack(now, have.dim)[-1] != axis:
-            continue
-        if have != want:
-            pushed = [*_stack(now, want.dim), axis] if isinstance(want, Shard) else []
-            if not isinstance(want, Shard) or _stack(goal, want.dim)[: len(pushed)] == pushed:
-                yield axis, want
-        if want != REPLICATE and (isinstance(have, Shard) or have == PARTIAL != want):
-            yield axis, REPLICATE
-
-
-@lru_cache(maxsize=2048)
-def route(source: Spec, goal: Layout) -> Route:
-    """Dijkstra's search, over layouts."""
-    ticket, seen = count(), set()
-    queue: list[tuple[float, int, int, Spec, tuple[Move, ...]]] = [(0.0, 0, 0, source, ())]
-    while True:
-        cost, _, _, spec, moves = heappop(queue)
-        assert spec.layout is not None
-        if spec.layout == goal:
-            return Route(cost, moves)
-        if spec.layout not in seen:
-            seen.add(spec.layout)
-            for axis, placement in _options(spec.layout, goal):
-                move = Move(spec, axis, placement)
-                total = cost + (move.bytes + _LATENCY if move.kind else 0)
-                heappush(queue, (total, len(moves), next(ticket), move.target, (*moves, move)))
+route = lru_cache(maxsize=2048)(Route)

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Hashable, Iterable, Sequence
+from copy import copy
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from ..base.meta import Block
@@ -17,13 +20,22 @@ class Each(NamedTuple):
     terms: Sequence[Iterable[Hashable]]
 
 
+@dataclass(frozen=True)
+class Product:
+    """A dim that is a product of factors, outermost first: `(hg)` in an inline rule."""
+
+    factors: tuple[Hashable, ...]
+
+
 def factors(term: Iterable[Hashable]) -> Term:
-    """`"...k_"` as `(..., "k", None)`. Anything but text is taken as it is."""
+    """`"...k_(hg)"` as `(..., "k", None, Product(("h", "g")))`. Anything else stays as it is."""
     if not isinstance(term, str):
         return tuple(term)
-    letters = term.replace("...", ".").replace("_", "\0")
-    special: dict[str, Hashable] = {".": ..., "\0": None}
-    return tuple(special.get(letter, letter) for letter in letters if letter not in " ,")
+    special: dict[str, Hashable] = {"...": ..., "_": None}
+    return tuple(
+        Product(factors(token[1:-1])) if token[0] == "(" else special.get(token, token)
+        for token in re.findall(r"\.\.\.|\(.*?\)|[^ ,]", term)
+    )
 
 
 def _terms(terms: Iterable[Any]) -> tuple[Term | Each, ...]:
@@ -33,26 +45,26 @@ def _terms(terms: Iterable[Any]) -> tuple[Term | Each, ...]:
     )
 
 
+def _all(values: Iterable[Any]) -> tuple[Any, ...]:
+    return (values,) if isinstance(values, str) else tuple(values)
+
+
 class Rule:
     """How an op may be split along one mesh axis.
 
-    `inputs` and `outputs` hold a term for each tensor that the kernel takes and returns. A term
-    gives each dim a factor: any hashable label, None for a dim that stays whole, or `...` for
-    broadcast dims. A tuple of labels offers the dim to each of them.
-
-    A dim of size 1 is broadcast where its factor is larger elsewhere, and dims of other unequal
-    sizes are split only where the cuts are proportional. `fits` replaces both tests: it gets the
-    blocks that one rank would hold, inputs first, and says whether the kernel can serve them.
-
-    `linear` lists inputs, by name or by position among `inputs`, that let a pending sum through.
+    `inputs` and `outputs` hold a term for each tensor that the kernel takes and returns. The other
+    arguments are the keys of an inline rule. The manual's page on the registry describes them all.
     """
 
-    __slots__ = ("fits", "inputs", "linear", "max", "min", "outputs", "sum", "whole")
+    __slots__ = (
+        *("each", "fits", "inputs", "linear", "max", "merge"),
+        *("min", "outputs", "rows", "sum", "whole"),
+    )
 
     def __init__(
         self,
-        inputs: Iterable[Any],
-        outputs: Iterable[Any],
+        inputs: Iterable[Any] = (),
+        outputs: Iterable[Any] = (),
         *,
         sum: Iterable[Hashable] = (),
         max: Iterable[Hashable] = (),
@@ -60,17 +72,27 @@ class Rule:
         whole: Iterable[Hashable] = (),
         linear: Iterable[str | int | Iterable[str | int]] = (),
         fits: Fits | None = None,
+        merge: Iterable[Hashable] = (),
+        rows: Iterable[str] = (),
+        each: Iterable[str] = (),
     ) -> None:
         self.inputs, self.outputs = _terms(inputs), _terms(outputs)
         self.sum, self.max, self.min = factors(sum), factors(max), factors(min)
-        self.whole = factors(whole)
-        groups = [linear] if isinstance(linear, str) else linear
-        self.linear = tuple((g,) if isinstance(g, (str, int)) else tuple(g) for g in groups)
-        self.fits = fits
+        self.whole, self.merge = factors(whole), factors(merge)
+        self.linear = tuple((g,) if isinstance(g, (str, int)) else tuple(g) for g in _all(linear))
+        self.fits, self.rows, self.each = fits, _all(rows), _all(each)
+
+    def extended(self, rows: Iterable[str] = (), each: Iterable[str] = ()) -> Rule:
+        """With what an entry says beside its named rule."""
+        rule = copy(self)
+        rule.rows, rule.each = (*self.rows, *rows), (*self.each, *each)
+        return rule
 
     @classmethod
-    def parse(cls, dims: str, **rest: Any) -> Rule:
+    def parse(cls, dims: str = "", **rest: Any) -> Rule:
         """The rule that an inline `spmd_rule` with these keys describes."""
+        if not dims and rest.get("rows"):
+            return cls(**rest)
         inputs, arrow, outputs = dims.partition("->")
         if not arrow:
             raise ValueError(f"the rule {dims!r} needs '->' between its inputs and its outputs")

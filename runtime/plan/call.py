@@ -16,16 +16,16 @@ from ..layout.spec import Spec, each, members
 from .inference import key_of
 from .meta_plan import CallPlan, Plan
 from .on_shards import OnShards
-from .planner import plan_by_mirror, plan_by_rule
-from .rows import Row, rule_of
+from .planner import plan_by_mirror, plan_by_rule, plan_in_stages
+from .rows import MERGE, Row, rule_of
 from .shard_plan import ShardPlan
 
 _PLANS_PER_OP = 256
 _DERIVED_PER_PLAN = 32
 
 
-def plan_cache(op: Op, imposed: Sequence[Row] = ()) -> Cache[Any]:
-    return Cache(partial(Plan, op, imposed=imposed), _PLANS_PER_OP)
+def plan_cache(op: Op) -> Cache[Any]:
+    return Cache(partial(Plan, op), _PLANS_PER_OP)
 
 
 def plan_call(op: Op, *args: Any) -> CallPlan:
@@ -47,12 +47,12 @@ def plan_call(op: Op, *args: Any) -> CallPlan:
 
 @contextmanager
 def imposing(op: Op, rows: Sequence[Row]) -> Iterator[None]:
-    """Make the op's sharded calls use these rows, one for each mesh axis, despite its rule."""
-    cached, op.plans = op.plans, plan_cache(op, rows)
+    """Make the op's next sharded call use these rows, one for each mesh axis, despite its rule."""
+    cached, op.plans, op.imposed = op.plans, plan_cache(op), rows
     try:
         yield
     finally:
-        op.plans = cached
+        op.plans, op.imposed = cached, ()
 
 
 def _known(meta: Plan, key: Any, make: Callable[[], Any]) -> Any:
@@ -106,8 +106,14 @@ def _refuse_strays(op: Op, inputs: Sequence[Any], mesh: ProcessMesh) -> None:
 
 def _apply_spmd_rule(meta: Plan, attributes: Sequence[Any]) -> ShardPlan:
     op, key = meta.op, ()
+    if op.imposed:
+        rows, op.imposed = op.imposed, ()
+        if all(row.reduction != MERGE for row in rows):
+            return _runnable(ShardPlan(meta, rows))
+        if staged := plan_in_stages(meta, rows, attributes):
+            return staged
     # A named rule and a formula read the attributes, and an inline rule does not.
-    reads_attributes = op.has_formula or callable(op.spmd_rule)
+    reads_attributes = op.has_formula or op.has_merge or callable(op.spmd_rule)
     if op.mirrors:
         key = attributes[-1]
     elif reads_attributes:
@@ -117,8 +123,6 @@ def _apply_spmd_rule(meta: Plan, attributes: Sequence[Any]) -> ShardPlan:
 
 def _choose(meta: Plan, attributes: Sequence[Any], key: tuple[Any, ...]) -> ShardPlan:
     op = meta.op
-    if meta.imposed:
-        return _runnable(ShardPlan(meta, meta.imposed))
     if op.mirrors:
         return _runnable(plan_by_mirror(meta, key))
     rule = rule_of(meta, dict(zip(op.attributes, attributes, strict=True)))

@@ -10,7 +10,7 @@ from ..core.state import changed_state
 from ..core.tensor import Tensor
 from ..layout.spec import Spec, each, members, pack, regroup
 from ..primitives.reshard import copy_of
-from .meta_plan import Plan
+from .meta_plan import CallPlan
 from .slots import Slots
 
 
@@ -31,8 +31,10 @@ def run_formula(op: Op, *args: Any) -> tuple[Slots, Any]:
     return Slots(specs(inputs), list(members(specs(outputs))), False), pack(outputs)
 
 
-def run_instead_of_kernel(plan: Plan, *args: Any) -> Any:
-    """The outputs by the op's formula. The op's own node gives their gradient."""
+def run_instead_of_kernel(call: CallPlan, *args: Any) -> Any:
+    """The outputs by the plan's formula. The op's own node gives their gradient."""
+    assert call.formula is not None
+    plan = call.meta
     op, count = plan.op, len(plan.op.inputs)
     casts = plan.casts
     given = {id(t._stamp) for t in members(args[:count]) if t is not None}
@@ -52,7 +54,7 @@ def run_instead_of_kernel(plan: Plan, *args: Any) -> Any:
             each(lambda t, to=casts[name]: t.astype(to), value) if name in casts else value  # type: ignore[misc]
             for name, value in zip(op.inputs, args, strict=False)
         ]
-        result = op.formula(*inputs, *args[count:])
+        result = call.formula(*inputs, *args[count:])
         results = members(op.results(result))
         pairs = zip(results, members(plan.outputs), strict=True)
         return pack(regroup((spec and finished(out, spec) for out, spec in pairs), plan.outputs))

@@ -37,15 +37,16 @@ class CallPlan:
     inputs_fit: bool  # whether all sharded calls with this metadata may go straight to `run`
     run: Callable[..., Any]
     slots: Slots
+    formula: Callable[..., Any] | None = None  # what runs instead of the kernel
     is_local = runs_formula = moves_inputs = False
 
 
 class Plan(Inference, CallPlan):
     """It serves a dense call as it is, and one on local tensors rank by rank."""
 
-    def __init__(self, op: Op, key: Any, imposed: Sequence[Any] = ()) -> None:
+    def __init__(self, op: Op, key: Any) -> None:
         super().__init__(op, key)
-        self.meta, self.imposed = self, imposed
+        self.meta = self
         self.inputs_contain_dist_tensor, self.inputs_fit = bool(self.layouts), False
         self.is_local = any(layout.is_local for layout in self.layouts)
         self.viewed = tuple(self.values[base] for base, _ in op.view)

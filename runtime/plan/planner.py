@@ -1,24 +1,27 @@
-"""Choose a row of the op's rule for each mesh axis."""
+"""From an op's rule to the plan of a sharded call: its kernel on rows, or a formula instead."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
-from itertools import product
+from collections.abc import Iterator, Sequence
+from functools import partial
+from math import prod
 from typing import Any
 
 from ..comm import seeds
 from ..comm.events import Event, observing
 from ..core.state import changed_state
 from ..core.tensor import wrap
-from ..layout.mesh import ProcessMesh
-from ..layout.moves import route
-from ..layout.placements import PARTIAL, REPLICATE, Layout, Shard, layout_of, parse_placement
+from ..layout.placements import PARTIAL, REPLICATE, Shard, parse_placement
 from ..layout.rule import Rule
-from ..layout.spec import NoData, Spec, each, members
+from ..layout.spec import NoData, each, members, regroup, spec_of
+from .choice import Choice, choose, cost_of, finishing_cost
 from .formulas import run_instead_of_kernel
+from .inference import Inference, key_of
 from .meta_plan import Plan
-from .rows import Misfit, Operand, Row, operands_of, replicated_row, rows_of
+from .operands import Misfit, Operand, groups_of, operands_of
+from .rows import MERGE, Row, replicated_row, rows_of
 from .shard_plan import ShardPlan
+from .soundness import mesh_under
 
 
 def plan_by_rule(
@@ -26,20 +29,105 @@ def plan_by_rule(
 ) -> ShardPlan:
     operands = operands_of(plan)
     rows, reason = [replicated_row(operands)], None
+    by_member: list[Choice] = []
     if rule is None or plan.is_dynamic:
         reason = "no rule"
     else:
         try:
             rows = rows_of(plan, rule)
+            by_member += _by_member(plan, rule, operands) if rule.each else ()
         except Misfit as misfit:
             reason = str(misfit)
-    chosen, by_formula = choose(rows, operands, rule), False
+    joint = choose([row for row in rows if row.reduction != MERGE], operands, rule)
+    chosen = min([*by_member, joint], key=partial(cost_of, operands=operands))
+    best = ShardPlan(plan, chosen, why_replicated=reason, is_fixed=is_fixed)
     is_empty = any(0 in operand.spec.shape for operand in operands)
-    if plan.op.has_formula and not is_empty and (cost := _cost(chosen, operands)):
-        by_formula = _formula_cost(plan, attributes) < cost
-    return ShardPlan(
-        plan, chosen, why_replicated=reason, runs_formula=by_formula, is_fixed=is_fixed
-    )
+    if (plan.op.has_formula or plan.op.has_merge) and not is_empty:
+        lowest = cost_of(chosen, operands)
+        for other in _without_kernel(best, rows, rule, attributes) if lowest else ():
+            if (cost := _cost_of_running(other, attributes)) < lowest:
+                best, lowest = other, cost
+    return best
+
+
+def _by_member(plan: Plan, rule: Rule, operands: Sequence[Operand]) -> Iterator[Choice]:
+    """Each member takes the rows that suit it, if all then agree about the tensors they share."""
+    groups = groups_of(rule, operands)
+    shared = set(groups[0]).intersection(*groups) if len(groups) > 1 else set()
+    for is_free in (True, False) if groups else ():
+        choices = []
+        for group in groups:
+            own = [operands[index] for index in group]
+            at = [position for position, index in enumerate(group) if index in shared]
+            rows = [
+                row
+                for row in rows_of(plan, rule, own)
+                if row.reduction in (None, "sum")
+                and (is_free or all(row.placements[position] == REPLICATE for position in at))
+            ]
+            choices.append(choose(rows, own, rule))
+        joined = [_joined(rows, groups) for rows in zip(*choices, strict=True)]
+        if all(joined):
+            yield tuple(filter(None, joined))
+            return
+
+
+def _joined(rows: Sequence[Row], groups: Sequence[Sequence[int]]) -> Row | None:
+    placed: dict[int, Any] = {}
+    for row, group in zip(rows, groups, strict=True):
+        for index, placement in zip(group, row.placements, strict=True):
+            if placed.setdefault(index, placement) != placement:
+                return None
+    placements = tuple(placed[index] for index in sorted(placed))
+    return Row("each", placements, "sum" if PARTIAL in placements else None)
+
+
+def _without_kernel(
+    plain: ShardPlan, rows: Sequence[Row], rule: Rule | None, attributes: Sequence[Any]
+) -> Iterator[ShardPlan]:
+    plan = plain.meta
+    if plan.op.has_formula:
+        yield ShardPlan(plan, plain.rows, why_replicated=plain.why_replicated, by=plan.op.formula)
+    operands = operands_of(plan)
+    chosen = choose(rows, operands, rule)
+    if _shrinks(chosen, operands) and (staged := plan_in_stages(plan, chosen, attributes)):
+        yield staged
+
+
+def _shrinks(rows: Sequence[Row], operands: Sequence[Operand]) -> bool:
+    """Whether less is left to merge than was cut. So a `merge` may call its own op, and end."""
+    sizes = mesh_under(operands)._sizes
+    merged = [(row, n) for row, n in zip(rows, sizes, strict=True) if row.reduction == MERGE]
+    count = prod(n for _, n in merged)
+    pairs = list(zip(operands, merged[0][0].placements, strict=True)) if merged else []
+    cut = [(o.spec.shape, p.dim) for o, p in pairs if o.is_input and isinstance(p, Shard)]
+    left = count * max((prod(o.spec.shape) for o, p in pairs if p == PARTIAL), default=0)
+    return any(left < prod(shape) and count < shape[dim] for shape, dim in cut)
+
+
+def plan_in_stages(plan: Plan, rows: Sequence[Row], attributes: Sequence[Any]) -> ShardPlan | None:
+    """None unless the op gives, for the smallest of the pieces, what its `merge` expects."""
+    operands = operands_of(plan)
+    axes = [axis for axis, row in enumerate(rows) if row.reduction == MERGE]
+    if not axes:
+        return None
+    count = prod(mesh_under(operands)._sizes[axis] for axis in axes)
+    pieces = []
+    for operand, placement in zip(operands, rows[axes[0]].placements, strict=True):
+        shape = list(operand.spec.shape)
+        if isinstance(placement, Shard):
+            shape[placement.dim] //= count
+        pieces.append(spec_of(tuple(shape), operand.spec.dtype))
+    rest = iter(pieces)
+    inputs = regroup((spec and next(rest) for spec in members(plan.inputs)), plan.inputs)
+    frozen = (tuple(value) if type(value) is list else value for value in inputs)
+    try:
+        outputs = Inference(plan.op, key_of(plan.op, frozen, attributes)).outputs
+    except (IndexError, ValueError):
+        return None
+    if any(0 in spec.shape for spec in pieces) or [*filter(None, members(outputs))] != [*rest]:
+        return None
+    return ShardPlan(plan, rows, by=partial(plan.op.in_stages, tuple(rows), plan.outputs))
 
 
 def plan_by_mirror(plan: Plan, mirror: Sequence[str]) -> ShardPlan:
@@ -57,127 +145,13 @@ def plan_by_mirror(plan: Plan, mirror: Sequence[str]) -> ShardPlan:
     return ShardPlan(plan, rows)
 
 
-def _mesh(operands: Sequence[Operand]) -> ProcessMesh:
-    layout = operands[0].spec.layout
-    assert layout is not None
-    return layout.mesh
-
-
-def _layouts(rows: Sequence[Row], operands: Sequence[Operand]) -> list[Layout]:
-    columns = zip(*(row.placements for row in rows), strict=True)
-    return [layout_of(_mesh(operands), column) for column in columns]
-
-
-def choose(rows: Sequence[Row], operands: Sequence[Operand], rule: Rule | None) -> Sequence[Row]:
-    """A row that the inputs fit wins its axis. Otherwise the cheapest candidate does."""
-    fitting, possible = [], []
-    for axis in range(_mesh(operands).ndim):
-        have = [_placement(operand, axis) for operand in operands if operand.is_input]
-        candidates = [rows[0], *(row for row in rows[1:] if _is_candidate(row, have))]
-        fitting.append([r for r in candidates if list(r.placements[: len(have)]) == have])
-        possible.append(candidates)
-    # Rows that fit each axis alone may clash together, so give up as few of them as will do.
-    best = None
-    for choice in product(*possible):
-        ignored = sum(
-            bool(fit) and row not in fit for row, fit in zip(choice, fitting, strict=True)
-        )
-        if (best is None or ignored <= best[0][0]) and is_sound(choice, operands, rule):
-            rank = (ignored, _cost(choice, operands), *_tie_break(choice, operands))
-            if best is None or rank < best[0]:
-                best = rank, choice
-    assert best is not None  # all-Replicate is always sound
-    return best[1]
-
-
-def _placement(operand: Operand, axis: int) -> Any:
-    spec = operand.spec if operand.has_values else operand.spec.without_partial()
-    assert spec.layout is not None
-    return spec.layout.placements[axis]
-
-
-def _is_candidate(row: Row, have: Sequence[Any]) -> bool:
-    pairs = list(zip(have, row.placements, strict=False))
-    keeps = any(old == new != REPLICATE for old, new in pairs)
-    return keeps and not any(new == PARTIAL != old for old, new in pairs)
-
-
-def _tie_break(rows: Iterable[Row], operands: Sequence[Operand]) -> tuple[int, int]:
-    """At equal cost, prefer a finished result, then split work."""
-    outputs = [
-        placement
-        for row in rows
-        for operand, placement in zip(operands, row.placements, strict=True)
-        if not operand.is_input
-    ]
-    return outputs.count(PARTIAL), -sum(isinstance(placement, Shard) for placement in outputs)
-
-
-def _finishing_cost(spec: Spec) -> float:
-    return route(spec, spec.layout.without_partial).cost if spec.layout else 0.0
-
-
-def _cost(rows: Sequence[Row], operands: Sequence[Operand]) -> float:
-    """Resharding the inputs, and an all-reduce for each Partial output."""
-    return sum(
-        route(spec, layout).cost if is_input else _finishing_cost(spec.placed(layout))
-        for (_, spec, is_input, has_values), layout in zip(
-            operands, _layouts(rows, operands), strict=True
-        )
-        if has_values and (is_input or layout.partial_axes)
-    )
-
-
-def is_sound(rows: Sequence[Row], operands: Sequence[Operand], rule: Rule | None) -> bool:
-    """Whether these rows, one for each mesh axis, can be used together."""
-    if len({row.reduction for row in rows} - {None}) > 1:
-        return False  # a maximum of pending sums is not the pending sum of maxima
-    axes = [a for a, row in enumerate(rows) if any(isinstance(p, Shard) for p in row.placements)]
-    if rule is None or not axes:
-        return True
-    layouts, sizes = _layouts(rows, operands), _mesh(operands)._sizes
-    if rule.fits is None and all(_is_uniform(rows[a], rows, operands) for a in axes):
-        return True
-    for cell in product(*(range(n) if axis in axes else (0,) for axis, n in enumerate(sizes))):
-        blocks = [lay.block(o.spec.shape, cell) for o, lay in zip(operands, layouts, strict=True)]
-        if rule.fits is not None:
-            if not rule.fits(blocks):
-                return False
-        elif not all(_is_proportional(rows[axis], blocks) for axis in axes):
-            return False
-    return True
-
-
-def _is_uniform(row: Row, rows: Sequence[Row], operands: Sequence[Operand]) -> bool:
-    """Whether the row's dims have one size, and are cut by the same axes."""
-    cuts = {
-        (operand.spec.shape[p.dim], tuple(other.placements[index] == p for other in rows))
-        for index, (operand, p) in enumerate(zip(operands, row.placements, strict=True))
-        if isinstance(p, Shard)
-    }
-    return len(cuts) == 1
-
-
-def _is_proportional(row: Row, blocks: Sequence[Any]) -> bool:
-    spans = [
-        (block.offset[p.dim], block.shape[p.dim], block.global_shape[p.dim])
-        for block, p in zip(blocks, row.placements, strict=True)
-        if isinstance(p, Shard)
-    ]
-    start, size, total = spans[0]
-    return all(
-        bool(n) == bool(total) and (at * total, length * total) == (start * n, size * n)
-        for at, length, n in spans
-    )
-
-
-def _formula_cost(plan: Plan, attributes: Sequence[Any]) -> float:
-    """What the op's formula would move, found by running it without data."""
+def _cost_of_running(plan: ShardPlan, attributes: Sequence[Any]) -> float:
+    """What the plan's formula would move, found by running it without data."""
     events: list[Event] = []
-    inputs = [each(lambda spec: wrap(NoData(), spec), value) for value in plan.inputs]
+    inputs = [each(lambda spec: wrap(NoData(), spec), value) for value in plan.meta.inputs]
     dry = changed_state(records=False, mode=None, dry=True)
     with dry, observing(events.append, alone=True), seeds.stream(0):
         outputs = run_instead_of_kernel(plan, *inputs, *attributes)
     outputs = members(outputs if type(outputs) is tuple else [outputs])
-    pending = sum(_finishing_cost(out._spec) for out in outputs if out is not None)
+    pending = sum(finishing_cost(out._spec) for out in outputs if out is not None)
     return pending + sum(event.bytes for event in events)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from copy import copy
 from functools import cached_property
 from typing import Any
@@ -29,16 +29,14 @@ class ShardPlan(CallPlan):
         rows: Sequence[Row],
         *,
         why_replicated: str | None = None,
-        runs_formula: bool = False,
+        by: Callable[..., Any] | None = None,
         is_fixed: bool = False,
     ) -> None:
-        """`is_fixed`: no attribute beyond those in the key of `meta` could change the rows."""
+        """`by` is a formula that runs instead of the kernel. `is_fixed`: no attribute beyond those
+        in the key of `meta` could change the rows."""
         self.meta, self.op, self.mesh = meta, meta.op, meta.layouts[0].mesh
-        self.rows, self.why_replicated, self.runs_formula = (
-            tuple(rows),
-            why_replicated,
-            runs_formula,
-        )
+        self.rows, self.why_replicated = tuple(rows), why_replicated
+        self.formula, self.runs_formula = by, (runs_formula := by is not None)
         columns = zip(*(row.placements for row in rows), strict=True)
 
         def place(spec: Spec) -> Spec:
@@ -82,12 +80,11 @@ class ShardPlan(CallPlan):
 
     def is_idle(self, at: Dims) -> bool:
         """Whether that rank has no work, so that its outputs are the `identity`."""
-        return all(0 in block_at(spec, at).shape for spec in members(self.outputs) if spec) or any(
-            block_at(spec, at).shape[placement.dim] == 0
-            for spec in members((*self.inputs, *self.outputs))
-            if spec
-            for placement in _layout(spec).placements
-            if isinstance(placement, Shard)
+        specs = filter(None, members((*self.inputs, *self.outputs)))
+        shapes = [block_at(spec, at).shape for spec in specs]
+        count = sum(spec is not None for spec in members(self.inputs))
+        return all(0 in shape for shape in shapes[count:]) or any(
+            _is_spared(row, shapes, count) for row in self.rows
         )
 
     def identity(self, shard: ShardInfo) -> list[Any]:
@@ -127,6 +124,14 @@ class ShardPlan(CallPlan):
             value = self.outputs[list(self.op.outputs).index(name)]
         layouts = (_layout(spec) for spec in members([value]) if spec)
         return ";".join(",".join(map(text, layout.placements, self.rows)) for layout in layouts)
+
+
+def _is_spared(row: Row, shapes: Sequence[Dims], inputs: int) -> bool:
+    """Whether all that the row cuts is empty here, and nothing else passes through it."""
+    pairs = zip(row.placements, shapes, strict=True)
+    cuts = [shape[placement.dim] for placement, shape in pairs if isinstance(placement, Shard)]
+    is_all_cut = PARTIAL not in row.placements[:inputs] and REPLICATE not in row.placements[inputs:]
+    return is_all_cut and set(cuts) == {0}
 
 
 def block_at(spec: Spec, at: Dims) -> Block:

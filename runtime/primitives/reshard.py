@@ -112,3 +112,27 @@ def resharded(tensor: Tensor, spec: Spec, cause: str) -> Tensor:
     """For the length of one op: nothing is recorded, and no mode sees it."""
     check_readable(tensor)
     return stand_in(tensor, moved(tensor._data, tensor._spec, spec.layout, cause), spec)
+
+
+def resharded_once(tensor: Tensor, spec: Spec, cause: str) -> Tensor:
+    """As `resharded`, but a pending sum keeps what it was last reduced to, for the next op."""
+    is_borrowed_data = current_state().dry and type(tensor._data) is not NoData
+    if not is_reduction(tensor._spec, spec) or is_borrowed_data:
+        return resharded(tensor, spec, cause)
+    data, written, earlier = getattr(tensor, "_reduced", (None, 0, tensor))
+    is_current = data is tensor._data and written == tensor._stamp[0]
+    source = earlier if is_current and is_nearer(earlier._spec, tensor._spec, spec) else tensor
+    result = resharded(source, spec, cause)._data
+    tensor._reduced = tensor._data, tensor._stamp[0], wrap(result, spec)
+    return stand_in(tensor, result, spec)
+
+
+def is_reduction(source: Spec, goal: Spec) -> bool:
+    before, after = source.layout, goal.layout
+    if before is None or after is None or before.mesh != after.mesh:
+        return False
+    return not {*before.partial_axes} <= {*after.partial_axes}
+
+
+def is_nearer(first: Spec, second: Spec, goal: Spec) -> bool:
+    return route(first, goal.layout).cost < route(second, goal.layout).cost

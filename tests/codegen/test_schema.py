@@ -41,7 +41,8 @@ def test_faults_are_invalid(old, new):
 
 
 def test_the_manual_names_every_key():
-    words = set(re.findall(r"\w+", (ROOT / "docs" / "registry.md").read_text()))
+    pages = ((ROOT / "docs" / name).read_text() for name in ("registry.md", "rules.md"))
+    words = set(re.findall(r"\w+", "".join(pages)))
     assert {path.rpartition(".")[2] for path in KEYS} <= words
 
 

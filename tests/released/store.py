@@ -39,7 +39,7 @@ def sharded():
 
 
 def main():
-    generate = "generate ops.yaml --bind old_kernels --out old_ops".split()
+    generate = ["generate", "ops.yaml", "--bind", "old_kernels", "--out", "old_ops"]
     subprocess.run([sys.executable, "-m", "gradsmith.cli", *generate], check=True)
     sys.path.insert(0, "")
     import old_ops

@@ -203,10 +203,12 @@ class _Reader:
     def record(self, name: str, package: str | None) -> Op:
         if package is None and name in PRIMITIVES and name not in _NEVER_TRACED:
             return PRIMITIVES[name]
-        named = [sys.modules.get(package or "")]
+        named, entry = [sys.modules.get(package or "")], name.partition(".")[0]
         for module in named if package in (None, _BUILT_IN) else [*self.packages, *named]:
-            if (found := _package_of(module)) and found.modules.get(name) == name:
-                return found.op(name)
+            if (found := _package_of(module)) and found.modules.get(entry) == entry:
+                op: Any = found.op(entry)
+                if op.name == name or (op.has_merge and op.first_stage.name == name):
+                    return op if op.name == name else op.first_stage
         advice = "this gradsmith has none of that name"
         if package not in (None, _BUILT_IN):
             advice = f"import its package {package!r}, or pass that in packages=[...]"

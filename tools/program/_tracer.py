@@ -32,6 +32,7 @@ from gradsmith.runtime.plan.call import plan_call
 from gradsmith.runtime.plan.formulas import run_formula, run_instead_of_kernel
 from gradsmith.runtime.plan.meta_plan import Plan
 from gradsmith.runtime.primitives.local import vary
+from gradsmith.runtime.primitives.reshard import is_nearer, is_reduction
 from gradsmith.runtime.primitives.table import PRIMITIVES
 
 from ._bindings import Bindings
@@ -60,6 +61,7 @@ class Tracer(Mode):
         self.seen: list[ref[Tensor]] = []  # tensors whose values Python has read
         self.seed: Origin | None = None  # set for the backward pass: where it starts
         self._running: Origin | None = None  # of the node that runs
+        self._reduced: dict[Any, Value] = {}
         self._sum: Origin | None = None  # of the node whose gradients are being added
 
     def on_node(self, node: Node, proceed: Callable[[], Any]) -> Any:
@@ -116,7 +118,7 @@ class Tracer(Mode):
         for out in members(op.results(returned)):
             if out is not None and node_of(out) is not None:
                 origin = self.origins.get(self.bindings.find(out).id, Origin())
-                self._stamp(node_of(out), origin, start)
+                self._mark(node_of(out), origin, start)
         return returned
 
     def _is_known(self, op: Op, args: tuple[Any, ...], inputs: list[Any]) -> bool:
@@ -170,7 +172,7 @@ class Tracer(Mode):
                 inputs = self._moved(op, inputs, reshard_inputs(plan, *inputs))
                 plan = plan_call(op, *inputs, *attributes)
             if plan.runs_formula:
-                inner = self._by_ops(run_instead_of_kernel, plan.meta, *inputs, *attributes)
+                inner = self._by_ops(run_instead_of_kernel, plan, *inputs, *attributes)
                 return self._same(op, proceed(*inputs, *attributes), inner)
         return self._record(op, inputs, attributes, proceed)
 
@@ -220,17 +222,28 @@ class Tracer(Mode):
         origin = self.origins.get(latest, self.seed)
         return origin._replace(serves=self._sum.serves if self._sum else None)
 
-    def _stamp(self, node: Node | None, origin: Origin, start: int) -> None:
+    def _mark(self, node: Node | None, origin: Origin, start: int) -> None:
         if node is not None and node.order > start and node not in self.origins:
             self.origins[node] = origin
             for edge in node.edges:
-                self._stamp(edge, origin, start)
+                self._mark(edge, origin, start)
 
     def _reshard(self, value: Value, spec: Spec, cause: str) -> Value:
         assert _RESHARD is not None
         result = self.bindings.new(spec)
         self._emit(_RESHARD, (value,), (spec.layout, cause), (result,))
         return result
+
+    def _reshard_once(self, value: Value, spec: Spec, op: Op) -> Value:
+        """As an eager call does, start from what a pending sum was last reduced to."""
+        if op.writes or not is_reduction(value._type, spec):
+            return self._reshard(value, spec, op.name)
+        key = value, self.seed is None, current_chunk_id()
+        earlier = self._reduced.get(key, value)
+        source = earlier if is_nearer(earlier._type, value._type, spec) else value
+        if source._type is not spec:
+            source = self._reduced[key] = self._reshard(source, spec, op.name)
+        return source
 
     def _moved(self, op: Op, before: list[Any], after: Sequence[Any]) -> list[Any]:
         """Record a reshard for each input that a step of dispatch has replaced."""
@@ -243,7 +256,7 @@ class Tracer(Mode):
                 if reads:
                     key = self.value_of(old), type_of(new)
                     if key not in done:
-                        done[key] = self._reshard(*key, op.name)
+                        done[key] = self._reshard_once(*key, op)
                     self.bindings.bind(new, done[key])
                 elif self.bindings.is_blank(old):
                     mark_borrowed(new)

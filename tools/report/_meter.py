@@ -12,7 +12,15 @@ from gradsmith.debug._calls import forward_source, note_source
 from gradsmith.runtime import Tensor, dtypes
 from gradsmith.runtime.base.callers import user_source
 from gradsmith.runtime.comm.events import Event, communicate, observing
-from gradsmith.runtime.core.access import alias_of, data_of, leaf_of, node_of, stamp_of, type_of
+from gradsmith.runtime.core.access import (
+    alias_of,
+    data_of,
+    is_tensor,
+    leaf_of,
+    node_of,
+    stamp_of,
+    type_of,
+)
 from gradsmith.runtime.core.alias import BORROWED
 from gradsmith.runtime.core.modes import Mode
 from gradsmith.runtime.core.node import Leaf, Node, tick
@@ -20,7 +28,7 @@ from gradsmith.runtime.core.op import Op
 from gradsmith.runtime.core.state import changed_state, current_state
 from gradsmith.runtime.core.tensor import wrap
 from gradsmith.runtime.layout.mesh import ProcessMesh
-from gradsmith.runtime.layout.spec import NoData, members
+from gradsmith.runtime.layout.spec import NoData, each, members
 from gradsmith.runtime.primitives.aliasing import mark_view, prepare_view
 from gradsmith.runtime.primitives.table import PRIMITIVES
 
@@ -147,7 +155,7 @@ class Meter(Mode):
         self._mark_gradients()
         alive = self.ledger.alive
         for holder in gc.get_objects():
-            if issubclass(type(holder), Tensor) and hasattr(holder, "_node"):
+            if is_tensor(holder):
                 storage = alive.get(id(owner_of(data_of(holder))))
                 if storage is not None and _is_parameter(holder):
                     storage.role, storage.is_update = PARAMETER, False
@@ -302,12 +310,12 @@ class Meter(Mode):
 
 def _measure(op: Op, args: tuple[Any, ...], outputs: Sequence[Tensor]) -> Work:
     work = work_of(op, args, [type_of(out) for out in outputs])
-    if not work.runs_formula:
+    if work.formula is None:
         return work
     # No mode sees the ops inside an op, so run them once more under a meter of their own.
-    inner = Meter()
+    inner, count = Meter(), len(op.inputs)
     with changed_state(records=False, mode=inner), observing(inner.events.append, alone=True):
-        op.formula(*args)
+        work.formula(*(each(_fresh, value) for value in args[:count]), *args[count:])
     parts = [part for part, _, _ in inner.calls]
     made = [storage for storage in inner.ledger.storages if not storage.is_found]
     levels = (
@@ -321,6 +329,10 @@ def _measure(op: Op, args: tuple[Any, ...], outputs: Sequence[Tensor]) -> Work:
     lacking = (part for part in moving if part.why_replicated)
     work.why_replicated = "; ".join(f"{part.name}: {part.why_replicated}" for part in lacking)
     return work
+
+
+def _fresh(tensor: Tensor) -> Tensor:
+    return wrap(NoData(), type_of(tensor))
 
 
 def _tensors(result: Any) -> list[Tensor]:

@@ -2,23 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 from gradsmith.debug._calls import named
 from gradsmith.runtime import Tensor
-from gradsmith.runtime.base.meta import Dims
 from gradsmith.runtime.comm.events import Event
 from gradsmith.runtime.core.access import alias_of, data_of, type_of
 from gradsmith.runtime.core.op import Op
+from gradsmith.runtime.dispatch.steps import convert_all_inputs_to_dist_tensor
 from gradsmith.runtime.layout.mesh import ProcessMesh
 from gradsmith.runtime.layout.moves import route
 from gradsmith.runtime.layout.placements import Layout
 from gradsmith.runtime.layout.spec import NoData, Spec, members
 from gradsmith.runtime.plan.call import plan_call
-from gradsmith.runtime.plan.rows import rule_of
+from gradsmith.runtime.plan.meta_plan import CallPlan
 from gradsmith.runtime.plan.shard_plan import ShardPlan
 from gradsmith.runtime.primitives.table import PRIMITIVES
 
@@ -40,7 +40,7 @@ class Work:
     result: Spec | None = None  # set if that and `events` are all that comes of the call
     events: Sequence[Event] = ()
     viewed: int | None = None  # the argument that `result` is a view of
-    runs_formula: bool = False
+    formula: Callable[..., Any] | None = None  # if that runs instead of a kernel
     only_adds: bool = False  # its result is a sum of its inputs, perhaps scaled or moved
 
 
@@ -62,7 +62,7 @@ def work_of(op: Op, args: Sequence[Any], outputs: Sequence[Spec]) -> Work:
     elif op is PRIMITIVES["retype"]:
         work.only_adds = True
     elif op.kernel is None:
-        work.runs_formula = op.has_formula
+        work.formula = op.formula if op.has_formula else None
     else:
         shapes = {spec.shape for spec in (*outputs, *(type_of(tensor) for _, tensor in inputs))}
         work.only_adds = len(shapes) == 1 and any({*group} == {*op.inputs} for group in op.linear)
@@ -79,6 +79,9 @@ def learn_outcome(
         return
     if "scalars" in op.args.values():  # [2] and [2.0] are one kind, but may give other dtypes
         return
+    given = (type_of(tensor).layout for _, tensor in named(op.inputs, args))
+    if work.implicit and any(layout and layout.partial_axes for layout in given):
+        return  # another op may have reduced it already
     layout, base = type_of(result).layout, data_of(result).base
     if (layout and layout.is_local) or (work.senders and op is not PRIMITIVES["reshard"]):
         return
@@ -107,17 +110,17 @@ def _add_kernel(work: Work, op: Op, args: Sequence[Any]) -> None:
     call, attributes = plan_call(op, *args), args[len(op.inputs) :]
     plan = call.meta
     if plan.is_dynamic or call.runs_formula:
-        work.runs_formula = call.runs_formula
+        work.formula = call.formula and partial(_by_formula, call)
         return
     if isinstance(call, ShardPlan):
         _add_moves(work, call, args)
-    specs = [spec for spec in members((*call.inputs, *call.outputs)) if spec]
-    rule = rule_of(plan, dict(zip(op.attributes, attributes, strict=True)))
-    work.flops = count_flops(plan, rule, [_local_shape(spec) for spec in specs])
+    work.flops = count_flops(call, attributes)
 
 
-def _local_shape(spec: Spec) -> Dims:
-    return spec.layout.block(spec.shape, spec.layout.origin).shape if spec.layout else spec.shape
+def _by_formula(call: CallPlan, *args: Any) -> Any:
+    count = len(call.inputs)
+    assert call.formula is not None
+    return call.formula(*convert_all_inputs_to_dist_tensor(call, *args[:count]), *args[count:])
 
 
 def _add_moves(work: Work, layouts: ShardPlan, args: Sequence[Any]) -> None:

@@ -12,7 +12,8 @@ import numpy as np
 from gradsmith.runtime import dtypes
 from gradsmith.runtime.layout.placements import PARTIAL, REPLICATE, Placement, Shard
 from gradsmith.runtime.layout.rule import Rule
-from gradsmith.runtime.plan.rows import Misfit, Operand, Row, operands_of, rows_of
+from gradsmith.runtime.plan.operands import Misfit, Operand, operands_of
+from gradsmith.runtime.plan.rows import Row, rows_of
 
 from ._case import Case, Fault
 from ._sharding import check_rows, line_meshes, row_fault, rule_and_rows

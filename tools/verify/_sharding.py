@@ -25,8 +25,9 @@ from gradsmith.runtime.layout.placements import (
 from gradsmith.runtime.layout.rule import Rule
 from gradsmith.runtime.layout.spec import spec_of
 from gradsmith.runtime.plan.call import imposing
-from gradsmith.runtime.plan.planner import is_sound
-from gradsmith.runtime.plan.rows import Misfit, Row, operands_of, replicated_row, rows_of, rule_of
+from gradsmith.runtime.plan.operands import Misfit, operands_of
+from gradsmith.runtime.plan.rows import Row, replicated_row, rows_of, rule_of
+from gradsmith.runtime.plan.soundness import is_sound
 
 from ._case import Case, Fault, coarsest, largest, noise, raised
 

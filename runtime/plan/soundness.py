@@ -1,0 +1,78 @@
+"""Whether rows, one for each mesh axis, can be used together on the tensors of a call."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from itertools import product
+from typing import Any
+
+from ..layout.mesh import ProcessMesh
+from ..layout.placements import Layout, Shard, layout_of
+from ..layout.rule import Rule
+from .operands import Operand
+from .rows import MERGE, Row
+
+
+def mesh_under(operands: Sequence[Operand]) -> ProcessMesh:
+    layout = operands[0].spec.layout
+    assert layout is not None
+    return layout.mesh
+
+
+def layouts_of(rows: Sequence[Row], operands: Sequence[Operand]) -> list[Layout]:
+    columns = zip(*(row.placements for row in rows), strict=True)
+    return [layout_of(mesh_under(operands), column) for column in columns]
+
+
+def is_sound(rows: Sequence[Row], operands: Sequence[Operand], rule: Rule | None) -> bool:
+    if len({row.reduction for row in rows} - {None}) > 1:
+        return False  # a maximum of pending sums is not the pending sum of maxima
+    if len({row.label for row in rows if row.reduction == MERGE}) > 1:
+        return False
+    axes = [a for a, row in enumerate(rows) if any(isinstance(p, Shard) for p in row.placements)]
+    if rule is None or not axes:
+        return True
+    layouts, sizes = layouts_of(rows, operands), mesh_under(operands)._sizes
+    if rule.fits is None and all(_is_uniform(rows[a], rows, operands) for a in axes):
+        return True
+    for cell in product(*(range(n) if axis in axes else (0,) for axis, n in enumerate(sizes))):
+        blocks = [lay.block(o.spec.shape, cell) for o, lay in zip(operands, layouts, strict=True)]
+        if not all(_is_in_step(rows[axis], blocks) for axis in axes):
+            return False
+        if rule.fits is not None:
+            if not rule.fits(blocks):
+                return False
+        elif not all(_is_proportional(rows[axis], blocks) for axis in axes):
+            return False
+    return True
+
+
+def _is_uniform(row: Row, rows: Sequence[Row], operands: Sequence[Operand]) -> bool:
+    """Whether the row's dims have one size, and are cut by the same axes."""
+    cuts = {
+        (operand.spec.shape[p.dim], tuple(other.placements[index] == p for other in rows))
+        for index, (operand, p) in enumerate(zip(operands, row.placements, strict=True))
+        if isinstance(p, Shard)
+    }
+    return len(cuts) == 1 and not row.steps
+
+
+def _is_in_step(row: Row, blocks: Sequence[Any]) -> bool:
+    return not any(
+        block.offset[p.dim] % step or block.shape[p.dim] % step
+        for block, p, step in zip(blocks, row.placements, row.steps, strict=False)
+        if isinstance(p, Shard)
+    )
+
+
+def _is_proportional(row: Row, blocks: Sequence[Any]) -> bool:
+    spans = [
+        (block.offset[p.dim], block.shape[p.dim], block.global_shape[p.dim])
+        for block, p in zip(blocks, row.placements, strict=True)
+        if isinstance(p, Shard)
+    ]
+    start, size, total = spans[0]
+    return all(
+        bool(n) == bool(total) and (at * total, length * total) == (start * n, size * n)
+        for at, length, n in spans
+    )
