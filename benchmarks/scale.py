@@ -148,7 +148,6 @@ def rows() -> Iterator[Row]:
     yield from mesh_size()
     yield changing_shapes()
     yield from checkpoint_size()
-
     yield views()
     yield planning()
 

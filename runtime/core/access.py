@@ -18,6 +18,10 @@ leaf_of: Callable[[Tensor], Leaf | None] = attrgetter("_leaf")
 stamp_of: Callable[[Tensor], list[int]] = attrgetter("_stamp")
 alias_of: Callable[[Tensor], Alias | None] = attrgetter("_alias")
 
+# For whoever must put back what an in-place op changes.
+CONTENT_FIELDS = ("_data", "_spec", "_node", "_stamp", "_leaf")
+ALIAS_FIELD = "_alias"
+
 
 def is_tensor(value: object) -> bool:
     """For any object at all, also a tensor that is still being made."""

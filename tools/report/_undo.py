@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from gradsmith.runtime import Tensor
-from gradsmith.runtime.core.access import alias_of, stamp_of
+from gradsmith.runtime.core.access import ALIAS_FIELD, CONTENT_FIELDS, alias_of, stamp_of
 
 
 def containers(value: Any, seen: set[int]) -> Iterator[Any]:
@@ -49,10 +49,10 @@ class Undo:
         self._steps[id(tensor), "stamp"] = lambda at=stamp[0]: stamp.__setitem__(0, at)  # type: ignore[misc]
         is_known = alias is None or (id(alias.family), "members") in self._steps
         for member in (tensor, *(alias.relatives() if alias and not is_known else ())):
-            self.keep(member, "_data", "_spec", "_node", "_stamp", "_leaf")
+            self.keep(member, *CONTENT_FIELDS)
         if alias is not None:
             self.keep(alias.family, "members")
-            self.keep(tensor, "_alias")
+            self.keep(tensor, ALIAS_FIELD)
             self.keep(alias, "base")
             self.keep_contents(alias.family.snapshots)
 
