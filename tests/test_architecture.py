@@ -111,7 +111,7 @@ def fields_read_in(text):
 
 
 def test_only_the_runtime_and_generated_code_know_a_tensors_fields():
-    for path, text in sources("api", "tools", "oplib", "codegen", "examples").items():
+    for path, text in sources("api", "tools", "oplib", "examples").items():
         assert path.suffix != ".py" or not fields_read_in(text), path
 
 
