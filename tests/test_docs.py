@@ -49,5 +49,11 @@ def test_the_architecture_shows_a_real_record():
         assert set(block.splitlines()) <= set((ROOT / name).read_text().splitlines())
 
 
+def test_the_rules_are_those_of_the_example():
+    registry = (ROOT / "examples/modern_ops/ops.yaml").read_text("utf-8")
+    snippets = blocks(ROOT / "docs/rules.md", "yaml")
+    assert snippets and [snippet for snippet in snippets if snippet not in registry] == []
+
+
 def test_the_readme_lists_every_page():
     assert all(f"docs/{page.name}" in PAGES[0].read_text("utf-8") for page in PAGES[1:])

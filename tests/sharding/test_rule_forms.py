@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from meshes import S0, S1, P, R, assert_close, leaf, mesh, spread
 from packages import arrays, check_sharded, generate
-from sharding.agreeing import sent_by
+from sharding.agreeing import on_line, sent_by
 
 import gradsmith as gs
 import gradsmith.distributed as dist
@@ -76,12 +76,6 @@ REGISTRY = """
 @pytest.fixture(scope="module")
 def ops(tmp_path_factory):
     return generate(REGISTRY, tmp_path_factory.mktemp("forms"), ["rule_form_functions"])
-
-
-def on_line(ranks, *pairs):
-    shapes, placements = zip(*pairs, strict=True)
-    line = mesh(list(range(ranks)))
-    return [spread(a, line, [p]) for a, p in zip(arrays(*shapes), placements, strict=True)]
 
 
 @pytest.mark.parametrize("bias", [R, P])
