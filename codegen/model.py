@@ -107,6 +107,17 @@ class SpmdRule(NamedTuple):
     each: tuple[str, ...] = ()
 
 
+class Bound(NamedTuple):
+    """A part of a `domain`: every element of the input stands in this relation to the number."""
+
+    name: str
+    relation: str
+    number: float
+
+    def __str__(self) -> str:
+        return f"{self.name} {self.relation} {self.number:g}"
+
+
 class Callee(NamedTuple):
     """What a call in a formula reaches: an op, or else a Python function."""
 
@@ -207,6 +218,7 @@ class Entry(NamedTuple):
     flops: Formula | None = None  # one assignment, without a target
     composite: Function | None = None
     reference: Function | None = None  # only `verify` calls it, with all of `args`
+    domain: tuple[Bound, ...] = ()  # `verify` makes up no value outside it
     data_type: tuple[str | Constant, ...] = ()  # candidates, first one given wins
     promote: tuple[str, ...] = ()
     floating: tuple[str, ...] = ()

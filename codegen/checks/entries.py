@@ -90,6 +90,7 @@ def check_keys(draft: Draft, report: Report) -> None:
     for names in (draft.promote, draft.floating, draft.support_trans_dtype):
         expect(names, "a tensor argument", inputs)
     expect((*draft.skip_transform, *draft.no_gradient), "a tensor argument", inputs)
+    expect((name for name, _ in draft.domain), "a tensor argument", inputs)
     for pairs in (draft.inplace, draft.view):
         expect((source for source, _ in pairs), "a tensor argument", inputs)
         expect((target for _, target in pairs), "an output", outputs)

@@ -9,7 +9,7 @@ from ..diagnostics import Report
 from ..model import Argument, Kind
 from ..names import nearest
 from ..parse.draft import Draft
-from ..parse.formula import Script, Statement
+from ..parse.formula import Script, Statement, index_of, is_ellipsis
 from ..parse.nodes import Word
 from ..parse.reads import Reads
 
@@ -116,9 +116,9 @@ def _check_uses(
                 report.error(
                     script.at(name), f"'{name.id}' is not a tensor, so it has no .{node.attr}"
                 )
-            case ast.Subscript(value=ast.Name() as name) if kind_of(name) is Kind.TENSOR:
-                message = f"a formula indexes shapes and lists, not the tensor '{name.id}'"
-                report.error(script.at(name), f"{message}; call an op")
+            case ast.Subscript(value=ast.Name() as name) if kind := kind_of(name):
+                if reason := _why_no_index(node, name.id, kind, read):
+                    report.error(script.at(name), reason)
         for condition in _conditions(node):
             for name in Reads(condition).values.values():
                 if kind_of(name) is Kind.TENSOR:
@@ -126,6 +126,20 @@ def _check_uses(
                     report.error(
                         script.at(name), f"{message}; use 'is None', or an op that selects"
                     )
+
+
+def _why_no_index(node: ast.Subscript, name: str, kind: Kind, read: Reads) -> str | None:
+    index = index_of(node)
+    if kind is not Kind.TENSOR:
+        takes_one = len(index) == 1 and not is_ellipsis(index[0])
+        return None if takes_one else f"'{name}' is not a tensor, so it takes one index or slice"
+    if name not in read.values:
+        return f"this slices '{name}' only for its metadata; work that out from {name}.shape"
+    for item in index:
+        parts = (item.lower, item.upper, item.step) if isinstance(item, ast.Slice) else (item,)
+        if any(isinstance(p, ast.Constant) and isinstance(p.value, (str, float)) for p in parts):
+            return f"'{name}' is indexed with integers, slices, None and '...'"
+    return None
 
 
 def _conditions(node: ast.AST) -> list[ast.expr]:

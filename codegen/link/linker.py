@@ -94,6 +94,7 @@ class Linker:
             flops=flops,
             composite=steps.composite,
             reference=steps.reference,
+            domain=tuple(bound for _, bound in draft.domain),
             data_type=draft.params(draft.data_type),
             promote=texts(draft.promote),
             floating=texts(draft.floating),

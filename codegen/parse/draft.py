@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ..diagnostics import Report
-from ..model import Argument, Constant, Link, Output, Position
+from ..model import Argument, Bound, Constant, Link, Output, Position
 from .calls import Composite
 from .formula import Script
 from .nodes import Node, Word
@@ -45,6 +45,7 @@ class Draft:
     flops: Script | None = None
     composite: Composite | None = None
     reference: Word | None = None
+    domain: tuple[tuple[Word, Bound], ...] = ()
     kernel: Word | None = None
     kernel_params: Params | None = None
     data_type: Params = ()

@@ -19,7 +19,7 @@ _NAMES_A_THING = (*_NAME_KEYS, "forward", "func")  # these cannot be left out, s
 _EMPTY_IS_A_VALUE = ("args", "output", "param")
 _DECLARING = ("args", "output", "forward")
 _NULL_NAME = re.compile(r"\b(null|Null|NULL)\s*[,)=]")
-_NOT_IN_BACKWARD = ("method", "operator", "python")
+_NOT_IN_BACKWARD = ("method", "operator", "python", "domain")
 
 _Fields = dict[str, tuple[Text, Node]]
 

@@ -243,14 +243,19 @@ def _target(script: Script, node: ast.expr) -> Word:
 
 def check_expression(script: Script, root: ast.expr) -> None:
     pending: list[tuple[ast.AST, int]] = [(root, 1)]
+    ellipses: list[ast.expr] = []  # those in an index, the one place for them
     while pending:
         node, depth = pending.pop()
         if depth > limits.FORMULA_DEPTH:
             raise _too_deep(script.at(root))
         if isinstance(node, ast.comprehension):
             _check_loop(script, node)
-        elif isinstance(node, ast.Name):
+        elif isinstance(node, ast.Name) or node in ellipses:
             continue
+        elif isinstance(node, ast.Subscript):
+            ellipses += (own := list(filter(is_ellipsis, index_of(node))))
+            if len(own) > 1:
+                raise Fault(script.at(own[1]), "an index can hold only one '...'")
         elif isinstance(node, (ast.expr, ast.keyword)):
             _check_node(script, node)
         below = children(node)
@@ -300,6 +305,14 @@ def _check_node(script: Script, node: ast.expr | ast.keyword) -> None:
                     message = "'is' compares only with None; use '=='"
     if message:
         raise Fault(script.at(node), message, guess)
+
+
+def index_of(node: ast.Subscript) -> list[ast.expr]:
+    return node.slice.elts if isinstance(node.slice, ast.Tuple) else [node.slice]
+
+
+def is_ellipsis(node: ast.expr) -> bool:
+    return isinstance(node, ast.Constant) and node.value is ...
 
 
 def is_none(node: ast.expr) -> bool:

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from ..diagnostics import Report
-from . import calls, formula, python, rules, signature, words
+from . import calls, domain, formula, python, rules, signature, words
 from .nodes import Node, Text
 
 UNARY_OPERATORS = ("neg", "abs", "invert")
@@ -143,6 +143,11 @@ KEYS: dict[str, Key] = {
         "Python functions for the op: names, signatures or defs, alone or under their namespaces.",
     ),
     "samples": Key("samples", _form(lambda node: node, "samples"), "Inputs for gradsmith verify."),
+    "domain": Key(
+        "domain",
+        _form(domain.parse_domain, "list"),
+        "Bounds on the inputs, which gradsmith verify keeps to: x > 0, -1 <= y <= 1, z != 0.",
+    ),
     "reference": Key(
         "reference", _FUNCTION, "A function over arrays that gradsmith verify takes as the truth."
     ),

@@ -38,7 +38,8 @@ class Reads:
             ) if is_none(right):
                 self._visit(left, loops, False)
             case ast.Subscript(value=value, slice=index):
-                self._visit(value, loops, for_values)
+                # Only a tensor takes several indices, and its metadata cannot be sliced.
+                self._visit(value, loops, for_values or isinstance(index, ast.Tuple))
                 self._visit(index, loops, True)
             case ast.Call(args=args, keywords=keywords):
                 unread = self._unread(node)
