@@ -784,12 +784,55 @@
 
 - backward_op: rms_norm_grad
   forward: rms_norm
+  args: (Tensor x, Tensor scale, Tensor out_grad, float epsilon)
+  output: Tensor(x_grad), Tensor(scale_grad)
+  optional: scale
+  kernel: {func: rms_norm_grad}
   formula: |
     inverse = rsqrt(mean(square(x), [-1], True) + epsilon)
     unit = x * inverse
     grad = out_grad if scale is None else out_grad * scale
     x_grad = inverse * (grad - unit * mean(grad * unit, [-1], True))
     scale_grad = None if scale is None else reduce_as(out_grad * unit, scale)
+
+# ---- Attention -----------------------------------------------------------------------------------
+
+# The formula holds the scores, and serves only higher orders.
+- backward_op: blocked_attention_grad
+  forward: blocked_attention
+  args: (Tensor q, Tensor k, Tensor v, Tensor mask, Tensor hidden_rows, Tensor seed, Tensor lse,
+    Tensor out_grad, Tensor lse_grad, float scale, bool causal, int64_t diagonal, float dropout_p)
+  output: Tensor(q_grad), Tensor(k_grad), Tensor(v_grad), Tensor(mask_grad)
+  optional: mask, hidden_rows, seed, lse_grad, mask_grad
+  infer_meta: {func: blocked_attention_grad_infer_meta, param: [q, k, v, mask]}
+  kernel: {func: blocked_attention_grad}
+  flops: 2 * score_count(q.shape, k.shape, causal) * (3 * q.shape[3] + 2 * v.shape[3])
+  formula: |
+    group = group_size(q.shape, k.shape)
+    swap = [0, 2, 1, 3]
+    weights = attention_weights(q, k, mask, hidden_rows, scale, causal, diagonal)
+    kept = (
+        dropout(weights, seed, dropout_p, False, "upscale_in_train", 0, False) if dropout_p > 0
+        else weights
+    )
+    grad = transpose(out_grad, swap)
+    pull = kept * matmul(grad, transpose(repeat_interleave(v, group, 2), [0, 2, 3, 1]))
+    mean = sum(pull, [3], None, True)
+    scores_grad = pull - weights * (mean if lse_grad is None else mean - unsqueeze(lse_grad, [3]))
+    keys = transpose(repeat_interleave(k, group, 2), swap)
+    q_grad = transpose(matmul(scores_grad, keys), swap) * scale
+    by_query_head = transpose(matmul(scores_grad, transpose(q, swap), True), swap)
+    k_grad = sum(reshape(by_query_head, [*k.shape[:3], group, k.shape[3]]), [3]) * scale
+    spread = transpose(matmul(kept, grad, True), swap)
+    v_grad = sum(reshape(spread, [*v.shape[:3], group, v.shape[3]]), [3])
+    mask_grad = reduce_as(scores_grad, mask) if mask is not None and is_float(mask.dtype) else None
+
+- backward_op: rotary_embedding_grad
+  forward: rotary_embedding
+  formula: |
+    x_grad = rotary_embedding(
+        out_grad, sin, cos, position_ids, adjacent, time_major, base, not transposed
+    )
 
 # ---- Constants and random numbers ----------------------------------------------------------------
 

@@ -1052,7 +1052,7 @@
   description: silu(x) * y. Without y, the two halves of the last dim of x take their places.
   args: (Tensor x, Tensor y)
   output: Tensor(out)
-  python: {nn.functional: swiglu}
+  python: {"nn.functional, incubate.nn.functional": swiglu}
   optional: y
   promote: x, y
   floating: x, y
@@ -2609,6 +2609,132 @@
     - {x: [5, 7], scale: [7]}
     - {x: [3, 2, 5], scale: null, epsilon: 0.25}
 
+# ---- Attention -----------------------------------------------------------------------------------
+# Tensors are [batch, sequence, heads, head_dim], and a group of query heads may share a key head.
+
+# A bool mask is True where allowed, and any other is added. Under causal, query i sees the keys up
+# to i + diagonal. hidden_rows gives each key one or two ranges of queries that do not see it.
+- op: blocked_attention
+  description: Attention and the logsumexp of its scores, in memory linear in the length.
+  args: (Tensor q, Tensor k, Tensor v, Tensor mask, Tensor hidden_rows, Tensor seed,
+    float scale = 1.0, bool causal = false, int64_t diagonal = 0, float dropout_p = 0.0)
+  output: Tensor(out), Tensor(lse)
+  optional: mask, hidden_rows, seed
+  no_gradient: hidden_rows, seed
+  promote: q, k, v
+  floating: q, k, v
+  infer_meta:
+    func: blocked_attention_infer_meta
+    param: [q, k, v, mask, hidden_rows, seed, dropout_p]
+    spmd_rule: blocked_attention_rule
+  kernel: {func: blocked_attention}
+  flops: 2 * score_count(q.shape, k.shape, causal) * (q.shape[3] + v.shape[3])
+  backward: blocked_attention_grad
+  reference: blocked_attention_reference
+  samples:
+    - {q: [2, 3, 4, 2], k: [2, 5, 2, 2], v: [2, 5, 2, 3], mask: null, hidden_rows: null, seed: null,
+       scale: 0.5, causal: true, diagonal: 2}
+    - q: [2, 3, 2, 2]
+      k: [2, 3, 1, 2]
+      v: [2, 3, 1, 2]
+      mask: [2, 1, 3]
+      hidden_rows: null
+      seed: {values: 7, dtype: int64}
+      dropout_p: 0.25
+    - q: [1, 3, 2, 2]
+      k: [1, 3, 2, 2]
+      v: [1, 3, 2, 2]
+      mask: {values: [[true, false, true], [false, true, true], [true, true, false]], dtype: bool}
+      hidden_rows: {values: [[[[0, 1], [0, 0], [0, 0]]]], dtype: int64}
+      seed: null
+
+- op: attention_weights
+  description: The weights that blocked_attention gives the values, as [batch, heads, queries, keys].
+  args: (Tensor q, Tensor k, Tensor mask, Tensor hidden_rows, float scale = 1.0,
+    bool causal = false, int64_t diagonal = 0)
+  output: Tensor(out)
+  optional: mask, hidden_rows
+  formula: |
+    keys = repeat_interleave(k, group_size(q.shape, k.shape), 2)
+    raw = matmul(transpose(q * scale, [0, 2, 1, 3]), transpose(keys, [0, 2, 3, 1]))
+    masked = (
+        raw if mask is None
+        else where(mask, raw, float("-inf")) if is_bool(mask.dtype)
+        else raw + mask
+    )
+    ordered = (
+        where(tril(ones(raw.shape[2:], "bool"), diagonal), masked, float("-inf")) if causal
+        else masked
+    )
+    ranges = None if hidden_rows is None else unsqueeze(hidden_rows, [2])
+    rows = None if ranges is None else reshape(cumsum(ones([q.shape[1]], "int64")), [-1, 1, 1])
+    # A row lies in a range if it is past one of its bounds and not past the other.
+    past = None if ranges is None else reshape(ranges < rows, [0, 0, 0, 0, -1, 2])
+    bounds = None if ranges is None else unbind(past, 5)
+    scores = (
+        ordered if ranges is None
+        else where(any(bounds[0] & ~bounds[1], [4]), float("-inf"), ordered)
+    )
+    attends = any(scores != float("-inf"), [3], True)
+    out = cast(zero_unless(softmax(zero_unless(scores, attends), 3), attends), q.dtype)
+  reference: attention_weights_reference
+  samples:
+    - {q: [2, 3, 4, 2], k: [2, 3, 2, 2], mask: [3, 3], hidden_rows: null, scale: 0.5, causal: true}
+    - q: [1, 3, 2, 2]
+      k: [1, 2, 2, 2]
+      mask: null
+      hidden_rows: {values: [[[[2, 3, 0, 1], [0, 0, 1, 2]]]], dtype: int64}
+
+# A pair is two neighbours if adjacent, and else a feature of each half. Without sin and cos, pair i
+# at position p turns by p / base ** (2 * i / head_dim).
+- op: rotary_embedding
+  description: x with each pair of features turned by its position's angle, or back if transposed.
+  args: (Tensor x, Tensor sin, Tensor cos, Tensor position_ids, bool adjacent = true,
+    bool time_major = false, float base = 10000.0, bool transposed = false)
+  output: Tensor(out)
+  optional: sin, cos, position_ids
+  no_gradient: sin, cos, position_ids
+  infer_meta:
+    func: rotary_embedding_infer_meta
+    param: [x, sin, cos, position_ids, time_major, base]
+    spmd_rule: rotary_embedding_rule
+  kernel: {func: rotary_embedding}
+  flops: 3 * x.size
+  backward: rotary_embedding_grad
+  reference: rotary_embedding_reference
+  samples:
+    - {x: [2, 3, 2, 4], sin: null, cos: null, position_ids: null}
+    - {x: [3, 2, 2, 4], sin: [4, 4], cos: [4, 4], position_ids: null, adjacent: false,
+       time_major: true}
+    - x: [2, 3, 1, 4]
+      sin: [2, 5, 1, 4]
+      cos: [2, 5, 1, 4]
+      position_ids: {shape: [2, 3], dtype: int64, low: 0, high: 5}
+      transposed: true
+
+# Each tensor is planned alone, as queries and keys may be split differently.
+- op: fused_rotary_position_embedding
+  description: The rotary embedding of q, k and v. Paddle's neox style pairs neighbours.
+  args: (Tensor q, Tensor k, Tensor v, Tensor sin, Tensor cos, Tensor position_ids,
+    bool use_neox_rotary_style = true, bool time_major = false, float rotary_emb_base = 10000.0)
+  output: Tensor(out_q), Tensor(out_k), Tensor(out_v)
+  python: {incubate.nn.functional: fused_rotary_position_embedding}
+  optional: k, v, sin, cos, position_ids, out_k, out_v
+  formula: |
+    turned = [
+        None if x is None
+        else rotary_embedding(
+            x, sin, cos, position_ids, use_neox_rotary_style, time_major, rotary_emb_base
+        )
+        for x in [q, k, v]
+    ]
+    out_q = turned[0]
+    out_k = turned[1]
+    out_v = turned[2]
+  reference: fused_rotary_position_embedding_reference
+  samples:
+    - {q: [2, 3, 2, 4], k: [2, 3, 1, 4], v: null, sin: null, cos: null, position_ids: null}
+
 # ---- Constants and random numbers ----------------------------------------------------------------
 
 - op: full
@@ -2859,6 +2985,18 @@
       seed: 7
       fix_seed: true
 
+
+- op: dropout_seed
+  description: A seed for dropout on the ranks of x, which is fresh or follows from fixed integers.
+  args: (Tensor x, Tensor fixed)
+  output: Tensor(out)
+  optional: fixed
+  no_need_buffer: x
+  no_gradient: x, fixed
+  infer_meta: {func: dropout_seed_infer_meta}
+  kernel: {func: dropout_seed}
+  samples:
+    - {x: [5, 7], fixed: {values: [7, 0], dtype: int64}}
 
 # ---- Reading at given positions ------------------------------------------------------------------
 # A negative index counts from the end.

@@ -11,30 +11,31 @@ _package = _Package(
     ops="""
         abs abs_ acos acos_ acosh acosh_ adam_update_ add add_ add_n addmm addmm_ affine all
         allclose amax amin any arange argmax argmin argsort asin asin_ asinh asinh_ assign
-        assign_ atan atan_ atan2 atanh atanh_ batch_norm bce_loss bce_loss_ bernoulli bincount
-        bitwise_and bitwise_and_ bitwise_not bitwise_not_ bitwise_or bitwise_or_ bitwise_xor
-        bitwise_xor_ bmm broadcast_tensors cast cast_ ceil ceil_ celu cholesky clip clip_ concat
-        conj conv2d conv2d_transpose conv2d_weight copysign copysign_ cos cos_ cosh cosh_ cross
-        cross_entropy_with_softmax cross_entropy_with_softmax_ cummax cummin cumprod cumprod_
-        cumsum cumsum_ det diag diag_embed diagonal dist divide divide_ dot dropout einsum
-        elementwise_pow elu elu_ embedding equal equal_ equal_all erf erf_ exp exp_ expand
-        expand_as expm1 expm1_ eye fill fill_ flatten flatten_ flip floor floor_ floor_divide
-        floor_divide_ fmax fmin fold frobenius_norm full full_like gather gather_nd gaussian
-        gelu greater_equal greater_equal_ greater_than greater_than_ group_norm hardshrink
-        hardsigmoid hardswish hardtanh hardtanh_ huber_loss imag index_add index_add_ index_put
-        index_put_ index_sample index_select instance_norm inverse isclose isfinite isinf isnan
-        kldiv_loss kron kthvalue label_mask label_smooth layer_norm leaky_relu leaky_relu_ lerp
-        lerp_ less_equal less_equal_ less_than less_than_ linear_scan linspace log log_ log10
-        log10_ log1p log1p_ log2 log2_ log_softmax logcumsumexp logical_and logical_and_
-        logical_not logical_not_ logical_or logical_or_ logical_xor logical_xor_ logit logit_
-        logsigmoid logsumexp masked_select matmul matrix_power max maximum mean mean_all
-        meshgrid min minimum mish momentum_update_ multi_dot multiply multiply_ mv neg neg_
-        nll_loss nonzero not_equal not_equal_ numel one_hot ones ones_like p_norm pad pad3d
+        assign_ atan atan_ atan2 atanh atanh_ attention_weights batch_norm bce_loss bce_loss_
+        bernoulli bincount bitwise_and bitwise_and_ bitwise_not bitwise_not_ bitwise_or
+        bitwise_or_ bitwise_xor bitwise_xor_ blocked_attention bmm broadcast_tensors cast cast_
+        ceil ceil_ celu cholesky clip clip_ concat conj conv2d conv2d_transpose conv2d_weight
+        copysign copysign_ cos cos_ cosh cosh_ cross cross_entropy_with_softmax
+        cross_entropy_with_softmax_ cummax cummin cumprod cumprod_ cumsum cumsum_ det diag
+        diag_embed diagonal dist divide divide_ dot dropout dropout_seed einsum elementwise_pow
+        elu elu_ embedding equal equal_ equal_all erf erf_ exp exp_ expand expand_as expm1
+        expm1_ eye fill fill_ flatten flatten_ flip floor floor_ floor_divide floor_divide_ fmax
+        fmin fold frobenius_norm full full_like fused_rotary_position_embedding gather gather_nd
+        gaussian gelu greater_equal greater_equal_ greater_than greater_than_ group_norm
+        hardshrink hardsigmoid hardswish hardtanh hardtanh_ huber_loss imag index_add index_add_
+        index_put index_put_ index_sample index_select instance_norm inverse isclose isfinite
+        isinf isnan kldiv_loss kron kthvalue label_mask label_smooth layer_norm leaky_relu
+        leaky_relu_ lerp lerp_ less_equal less_equal_ less_than less_than_ linear_scan linspace
+        log log_ log10 log10_ log1p log1p_ log2 log2_ log_softmax logcumsumexp logical_and
+        logical_and_ logical_not logical_not_ logical_or logical_or_ logical_xor logical_xor_
+        logit logit_ logsigmoid logsumexp masked_select matmul matrix_power max maximum mean
+        mean_all meshgrid min minimum mish momentum_update_ multi_dot multiply multiply_ mv neg
+        neg_ nll_loss nonzero not_equal not_equal_ numel one_hot ones ones_like p_norm pad pad3d
         pixel_shuffle pixel_unshuffle pool2d positions pow pow_ prelu prod put_along_axis
         put_along_axis_ randint real reciprocal reciprocal_ reduce_as relu relu_ relu6 remainder
-        remainder_ repeat_interleave reshape reshape_ rms_norm roll round round_ rsqrt rsqrt_
-        scale scale_ scatter scatter_ scatter_nd_add searchsorted selu set_value_with_tensor
-        set_value_with_tensor_ sgd_update_ shape sigmoid sigmoid_
+        remainder_ repeat_interleave reshape reshape_ rms_norm roll rotary_embedding round
+        round_ rsqrt rsqrt_ scale scale_ scatter scatter_ scatter_nd_add searchsorted selu
+        set_value_with_tensor set_value_with_tensor_ sgd_update_ shape sigmoid sigmoid_
         sigmoid_cross_entropy_with_logits sigmoid_cross_entropy_with_logits_ sign silu sin sin_
         sinh sinh_ slice softmax softmax_ softplus softshrink softsign solve split
         split_with_num sqrt sqrt_ square squared_l2_norm squeeze squeeze_ stack stanh
@@ -45,33 +46,34 @@ _package = _Package(
         """,
     entries="""
         abs acos acosh adam_update_ add add_n addmm affine all allclose amax amin any arange
-        argmax argmin argsort asin asinh assign atan atan2 atanh batch_norm bce_loss bernoulli
-        bincount bitwise_and bitwise_not bitwise_or bitwise_xor bmm broadcast_tensors cast ceil
-        celu cholesky clip concat conj conv2d conv2d_transpose conv2d_weight copysign cos cosh
-        cross cross_entropy_with_softmax cross_entropy_with_softmax_grad cummax cummin cumprod
-        cumsum det det_grad diag diag_embed diagonal diagonal_grad dist divide dot dropout
+        argmax argmin argsort asin asinh assign atan atan2 atanh attention_weights batch_norm
+        bce_loss bernoulli bincount bitwise_and bitwise_not bitwise_or bitwise_xor
+        blocked_attention blocked_attention_grad bmm broadcast_tensors cast ceil celu cholesky
+        clip concat conj conv2d conv2d_transpose conv2d_weight copysign cos cosh cross
+        cross_entropy_with_softmax cross_entropy_with_softmax_grad cummax cummin cumprod cumsum
+        det det_grad diag diag_embed diagonal diagonal_grad dist divide dot dropout dropout_seed
         einsum elementwise_pow elu embedding embedding_grad equal equal_all erf exp expand
         expand_as expm1 eye fill flatten flip floor floor_divide fmax fmin fold frobenius_norm
-        full full_like gather gather_grad gather_nd gather_nd_grad gaussian gelu gelu_grad
-        greater_equal greater_than group_norm hardshrink hardsigmoid hardswish hardtanh
-        huber_loss imag index_add index_put index_put_grad index_sample index_select
-        instance_norm inverse isclose isfinite isinf isnan kldiv_loss kron kthvalue label_mask
-        label_smooth layer_norm layer_norm_grad leaky_relu lerp less_equal less_than linear_scan
-        linspace log log10 log1p log2 log_softmax logcumsumexp logical_and logical_not
-        logical_or logical_xor logit logsigmoid logsumexp masked_select masked_select_grad
-        matmul matrix_power max maximum mean mean_all meshgrid min minimum mish momentum_update_
-        multi_dot multiply mv neg nll_loss nll_loss_grad nonzero not_equal numel one_hot ones
-        ones_like p_norm pad pad3d pad3d_grad pixel_shuffle pixel_unshuffle pool2d
-        pool2d_double_grad pool2d_grad positions pow prelu prod put_along_axis randint real
-        reciprocal reduce_as relu relu6 remainder repeat_interleave reshape reshape_grad
-        rms_norm roll round rsqrt scale scatter scatter_grad scatter_nd_add searchsorted selu
-        set_value_with_tensor sgd_update_ shape sigmoid sigmoid_cross_entropy_with_logits
-        sigmoid_double_grad sigmoid_grad sign silu sin sinh slice softmax softmax_grad softplus
-        softshrink softsign solve split split_with_num sqrt square squared_l2_norm squeeze stack
-        stanh strided_slice strided_slice_grad subtract sum sum_outer swiglu swish
-        take_along_axis take_along_axis_grad tan tanh tanh_shrink thresholded_relu tile topk
-        trace trace_grad transpose triangular_solve tril triu trunc unbind unfold uniform
-        unsqueeze unstack where zero_unless zeros zeros_like
+        full full_like fused_rotary_position_embedding gather gather_grad gather_nd
+        gather_nd_grad gaussian gelu gelu_grad greater_equal greater_than group_norm hardshrink
+        hardsigmoid hardswish hardtanh huber_loss imag index_add index_put index_put_grad
+        index_sample index_select instance_norm inverse isclose isfinite isinf isnan kldiv_loss
+        kron kthvalue label_mask label_smooth layer_norm layer_norm_grad leaky_relu lerp
+        less_equal less_than linear_scan linspace log log10 log1p log2 log_softmax logcumsumexp
+        logical_and logical_not logical_or logical_xor logit logsigmoid logsumexp masked_select
+        masked_select_grad matmul matrix_power max maximum mean mean_all meshgrid min minimum
+        mish momentum_update_ multi_dot multiply mv neg nll_loss nll_loss_grad nonzero not_equal
+        numel one_hot ones ones_like p_norm pad pad3d pad3d_grad pixel_shuffle pixel_unshuffle
+        pool2d pool2d_double_grad pool2d_grad positions pow prelu prod put_along_axis randint
+        real reciprocal reduce_as relu relu6 remainder repeat_interleave reshape reshape_grad
+        rms_norm rms_norm_grad roll rotary_embedding round rsqrt scale scatter scatter_grad
+        scatter_nd_add searchsorted selu set_value_with_tensor sgd_update_ shape sigmoid
+        sigmoid_cross_entropy_with_logits sigmoid_double_grad sigmoid_grad sign silu sin sinh
+        slice softmax softmax_grad softplus softshrink softsign solve split split_with_num sqrt
+        square squared_l2_norm squeeze stack stanh strided_slice strided_slice_grad subtract sum
+        sum_outer swiglu swish take_along_axis take_along_axis_grad tan tanh tanh_shrink
+        thresholded_relu tile topk trace trace_grad transpose triangular_solve tril triu trunc
+        unbind unfold uniform unsqueeze unstack where zero_unless zeros zeros_like
         """,
     homes={
         "gradsmith.oplib.activation": """
@@ -91,6 +93,11 @@ _package = _Package(
             fmax_reference fmin_reference copysign_reference neg_reference abs_reference
             sign_reference square_reference reciprocal_reference scale_reference
             elementwise_pow_reference pow_reference lerp_reference reduce_as_reference
+            """,
+        "gradsmith.oplib.attention": """
+            blocked_attention blocked_attention_grad blocked_attention_infer_meta
+            blocked_attention_grad_infer_meta blocked_attention_rule is_float is_bool score_count
+            group_size blocked_attention_reference attention_weights_reference
             """,
         "gradsmith.oplib.channel_norm": """
             group_norm instance_norm batch_norm group_norm_infer_meta instance_norm_infer_meta
@@ -199,8 +206,8 @@ _package = _Package(
             split_with_num_reference unbind_reference unstack_reference
             """,
         "gradsmith.oplib.layer_norm": """
-            layer_norm layer_norm_grad rms_norm layer_norm_infer_meta rms_norm_infer_meta
-            layer_norm_infer_spmd layer_norm_reference rms_norm_reference
+            layer_norm layer_norm_grad rms_norm rms_norm_grad layer_norm_infer_meta
+            rms_norm_infer_meta layer_norm_infer_spmd layer_norm_reference rms_norm_reference
             """,
         "gradsmith.oplib.losses": """
             bce_loss huber_loss kldiv_loss sigmoid_cross_entropy_with_logits nll_loss nll_loss_grad
@@ -244,9 +251,9 @@ _package = _Package(
             kron_reference cross_reference
             """,
         "gradsmith.oplib.random": """
-            uniform gaussian randint bernoulli dropout uniform_random_infer_meta gaussian_infer_meta
-            randint_infer_meta bernoulli_infer_meta dropout_infer_meta dropout_infer_spmd
-            dropout_factor
+            uniform gaussian randint bernoulli dropout dropout_seed uniform_random_infer_meta
+            gaussian_infer_meta randint_infer_meta bernoulli_infer_meta dropout_infer_meta
+            dropout_seed_infer_meta dropout_infer_spmd dropout_factor
             """,
         "gradsmith.oplib.rearrange": """
             expand expand_as tile flip roll repeat_interleave meshgrid broadcast_tensors
@@ -269,6 +276,10 @@ _package = _Package(
             rows_shape sum_reference mean_reference mean_all_reference prod_reference max_reference
             amax_reference min_reference amin_reference all_reference any_reference argmax_reference
             argmin_reference positions_reference
+            """,
+        "gradsmith.oplib.rotary": """
+            rotary_embedding rotary_embedding_infer_meta rotary_embedding_rule
+            rotary_embedding_reference fused_rotary_position_embedding_reference
             """,
         "gradsmith.oplib.scan": """
             cumsum cumprod logcumsumexp cummax cummin linear_scan cum_scalar_axis_infer_meta
@@ -327,33 +338,34 @@ _package.add_methods(
     """
     abs abs_ acos acos_ acosh acosh_ adam_update_ add add_ addmm addmm_ affine all allclose
     amax amin any arange asin asin_ asinh asinh_ assign assign_ atan atan_ atan2 atanh
-    atanh_ batch_norm bce_loss bce_loss_ bernoulli bincount bitwise_and bitwise_and_
-    bitwise_not bitwise_not_ bitwise_or bitwise_or_ bitwise_xor bitwise_xor_ bmm cast cast_
-    ceil ceil_ celu cholesky clip clip_ conj conv2d conv2d_transpose conv2d_weight copysign
-    copysign_ cos cos_ cosh cosh_ cross cross_entropy_with_softmax
-    cross_entropy_with_softmax_ cumprod_ cumsum_ det diag diag_embed diagonal dist divide
-    divide_ dot dropout elementwise_pow elu elu_ embedding equal equal_ equal_all erf erf_
-    exp exp_ expand expand_as expm1 expm1_ fill fill_ flip floor floor_ floor_divide
-    floor_divide_ fmax fmin fold frobenius_norm gather_nd gelu greater_equal greater_equal_
-    greater_than greater_than_ group_norm hardshrink hardsigmoid hardswish hardtanh
-    hardtanh_ huber_loss imag index_put index_put_ index_sample index_select instance_norm
-    inverse isclose isfinite isinf isnan kldiv_loss kron kthvalue label_mask label_smooth
-    layer_norm leaky_relu leaky_relu_ lerp lerp_ less_equal less_equal_ less_than less_than_
+    atanh_ attention_weights batch_norm bce_loss bce_loss_ bernoulli bincount bitwise_and
+    bitwise_and_ bitwise_not bitwise_not_ bitwise_or bitwise_or_ bitwise_xor bitwise_xor_
+    blocked_attention bmm cast cast_ ceil ceil_ celu cholesky clip clip_ conj conv2d
+    conv2d_transpose conv2d_weight copysign copysign_ cos cos_ cosh cosh_ cross
+    cross_entropy_with_softmax cross_entropy_with_softmax_ cumprod_ cumsum_ det diag
+    diag_embed diagonal dist divide divide_ dot dropout dropout_seed elementwise_pow elu
+    elu_ embedding equal equal_ equal_all erf erf_ exp exp_ expand expand_as expm1 expm1_
+    fill fill_ flip floor floor_ floor_divide floor_divide_ fmax fmin fold frobenius_norm
+    fused_rotary_position_embedding gather_nd gelu greater_equal greater_equal_ greater_than
+    greater_than_ group_norm hardshrink hardsigmoid hardswish hardtanh hardtanh_ huber_loss
+    imag index_put index_put_ index_sample index_select instance_norm inverse isclose
+    isfinite isinf isnan kldiv_loss kron kthvalue label_mask label_smooth layer_norm
+    leaky_relu leaky_relu_ lerp lerp_ less_equal less_equal_ less_than less_than_
     linear_scan linspace log log_ log10 log10_ log1p log1p_ log2 log2_ logical_and
     logical_and_ logical_not logical_not_ logical_or logical_or_ logical_xor logical_xor_
     logsigmoid masked_select matmul matrix_power max maximum mean mean_all min minimum mish
     momentum_update_ multiply multiply_ mv neg neg_ nll_loss not_equal not_equal_ numel
     one_hot ones_like p_norm pad pad3d pixel_shuffle pixel_unshuffle pool2d positions pow_
     prelu put_along_axis put_along_axis_ real reciprocal reciprocal_ reduce_as relu relu_
-    relu6 remainder remainder_ repeat_interleave reshape reshape_ rms_norm roll round round_
-    rsqrt rsqrt_ scale scale_ scatter scatter_ scatter_nd_add searchsorted selu
-    set_value_with_tensor set_value_with_tensor_ sgd_update_ shape sigmoid sigmoid_
-    sigmoid_cross_entropy_with_logits sigmoid_cross_entropy_with_logits_ sign silu sin sin_
-    sinh sinh_ softmax_ softplus softshrink softsign solve split split_with_num sqrt sqrt_
-    square squared_l2_norm squeeze squeeze_ stanh strided_slice subtract subtract_ sum
-    sum_outer swiglu swish take_along_axis tan tan_ tanh tanh_ tanh_shrink thresholded_relu
-    thresholded_relu_ tile trace transpose transpose_ triangular_solve trunc trunc_ unbind
-    unfold unsqueeze unsqueeze_ unstack where_ zero_unless zeros_like
+    relu6 remainder remainder_ repeat_interleave reshape reshape_ rms_norm roll
+    rotary_embedding round round_ rsqrt rsqrt_ scale scale_ scatter scatter_ scatter_nd_add
+    searchsorted selu set_value_with_tensor set_value_with_tensor_ sgd_update_ shape sigmoid
+    sigmoid_ sigmoid_cross_entropy_with_logits sigmoid_cross_entropy_with_logits_ sign silu
+    sin sin_ sinh sinh_ softmax_ softplus softshrink softsign solve split split_with_num
+    sqrt sqrt_ square squared_l2_norm squeeze squeeze_ stanh strided_slice subtract
+    subtract_ sum sum_outer swiglu swish take_along_axis tan tan_ tanh tanh_ tanh_shrink
+    thresholded_relu thresholded_relu_ tile trace transpose transpose_ triangular_solve
+    trunc trunc_ unbind unfold unsqueeze unsqueeze_ unstack where_ zero_unless zeros_like
     """,
     aliases={"astype": "cast", "conjugate": "conj"},
     operators={
@@ -418,6 +430,7 @@ else:
     from ._atan import atan as atan, atan_ as atan_
     from ._atan2 import atan2 as atan2
     from ._atanh import atanh as atanh, atanh_ as atanh_
+    from ._attention_weights import attention_weights as attention_weights
     from ._batch_norm import batch_norm as batch_norm
     from ._bce_loss import bce_loss as bce_loss, bce_loss_ as bce_loss_
     from ._bernoulli import bernoulli as bernoulli
@@ -426,6 +439,7 @@ else:
     from ._bitwise_not import bitwise_not as bitwise_not, bitwise_not_ as bitwise_not_
     from ._bitwise_or import bitwise_or as bitwise_or, bitwise_or_ as bitwise_or_
     from ._bitwise_xor import bitwise_xor as bitwise_xor, bitwise_xor_ as bitwise_xor_
+    from ._blocked_attention import blocked_attention as blocked_attention
     from ._bmm import bmm as bmm
     from ._broadcast_tensors import broadcast_tensors as broadcast_tensors
     from ._cast import cast as cast, cast_ as cast_
@@ -458,6 +472,7 @@ else:
     from ._divide import divide as divide, divide_ as divide_
     from ._dot import dot as dot
     from ._dropout import dropout as dropout
+    from ._dropout_seed import dropout_seed as dropout_seed
     from ._einsum import einsum as einsum
     from ._elementwise_pow import elementwise_pow as elementwise_pow
     from ._elu import elu as elu, elu_ as elu_
@@ -481,6 +496,9 @@ else:
     from ._frobenius_norm import frobenius_norm as frobenius_norm
     from ._full import full as full
     from ._full_like import full_like as full_like
+    from ._fused_rotary_position_embedding import (
+        fused_rotary_position_embedding as fused_rotary_position_embedding,
+    )
     from ._gather import gather as gather
     from ._gather_nd import gather_nd as gather_nd
     from ._gaussian import gaussian as gaussian
@@ -577,6 +595,7 @@ else:
     from ._reshape import reshape as reshape, reshape_ as reshape_
     from ._rms_norm import rms_norm as rms_norm
     from ._roll import roll as roll
+    from ._rotary_embedding import rotary_embedding as rotary_embedding
     from ._round import round as round, round_ as round_
     from ._rsqrt import rsqrt as rsqrt, rsqrt_ as rsqrt_
     from ._scale import scale as scale, scale_ as scale_

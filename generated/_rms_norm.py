@@ -52,7 +52,7 @@ def rms_norm(
 
     if state.records and any(edges := rt.edges_of(x, scale)):
         node = RmsNormGrad().record(plan.slots, out, edges)
-        node.saved = (rt.save(x), rt.save(scale) if x._node else rt.save_meta(scale))
+        node.saved = (rt.save(x), rt.save(scale))
         node.attributes = (epsilon,)
     return out
 
@@ -63,13 +63,19 @@ class RmsNormGrad(rt.GradNode, op=OP):
     def backward(self, ops: rt.Ops, out_grad: rt.Grad, wanted: rt.Edges) -> rt.Grads:
         x, scale = self.restore(ops, out_grad)
         [epsilon] = self.attributes
-        x_wanted, scale_wanted = wanted
-        x_grad = scale_grad = None
-        inverse = ops.rsqrt(ops.mean(ops.square(x), (-1,), True) + epsilon)
-        unit = x * inverse
-        if x_wanted:
-            grad = out_grad if scale is None else out_grad * scale
-            x_grad = inverse * (grad - unit * ops.mean(grad * unit, (-1,), True))
-        if scale_wanted:
-            scale_grad = None if scale is None else ops.reduce_as(out_grad * unit, scale)
+        if self.needs_formula(ops):
+            x_wanted, scale_wanted = wanted
+            x_grad = scale_grad = None
+            inverse = ops.rsqrt(ops.mean(ops.square(x), [-1], True) + epsilon)
+            unit = x * inverse
+            if x_wanted:
+                grad = out_grad if scale is None else out_grad * scale
+                x_grad = inverse * (grad - unit * ops.mean(grad * unit, [-1], True))
+            if scale_wanted:
+                scale_grad = None if scale is None else ops.reduce_as(out_grad * unit, scale)
+        else:
+            mirror = self.mirror(
+                "input x", "input scale", "output_grad out", "input_grad x", "input_grad scale"
+            )
+            x_grad, scale_grad = ops.rms_norm_grad(x, scale, out_grad, epsilon, mirror)
         return self.set_grad_output_dist_attr(ops, wanted, x_grad, scale_grad)

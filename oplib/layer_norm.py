@@ -20,7 +20,7 @@ from gradsmith.runtime import (
     in_blocks,
 )
 
-from ._arrays import as_rows
+from ._arrays import as_rows, by_rows
 from ._axes import normalize_axis
 from ._checks import require_float
 
@@ -143,12 +143,41 @@ def rms_norm_infer_meta(x: Meta, scale: Meta | None, epsilon: float) -> Meta:
     return x
 
 
+def _inverse_rms(x: Array, epsilon: float) -> Array:
+    inverse: Array = np.reciprocal(np.sqrt(np.vecdot(x, x) / float(x.shape[-1]) + epsilon))
+    return inverse[..., None]
+
+
 def rms_norm(x: Array, scale: Array | None, epsilon: float) -> Array:
-    out = x * np.reciprocal(np.sqrt(np.vecdot(x, x)[..., None] / x.shape[-1] + epsilon))
-    if scale is not None:
-        out *= scale
-    return out
+    def normalize(x: Array, out: Array | None = None) -> Array:
+        out = np.multiply(x, _inverse_rms(x, epsilon), out)
+        if scale is not None:
+            out *= scale
+        return out
+
+    return normalize(x) if x.size < LARGE else by_rows(normalize, x)
 
 
 def rms_norm_reference(x: Array, scale: Array | None, epsilon: float) -> Array:
     return x / ((x**2).mean(-1, keepdims=True) + epsilon) ** 0.5 * (1 if scale is None else scale)
+
+
+def rms_norm_grad(
+    x: Array, scale: Array | None, out_grad: Array, epsilon: float
+) -> tuple[Array, Array | None]:
+    def fill(x: Array, grad: Array, x_grad: Array) -> Any:
+        inverse, scale_grad = _inverse_rms(x, epsilon), None
+        unit = np.multiply(x, inverse, x_grad)
+        if scale is not None:
+            scale_grad = np.einsum("ij,ij->j", grad, unit)
+            grad = np.multiply(grad, scale, empty(x.shape, x.dtype))
+        x_grad *= np.vecdot(grad, unit)[:, None] / -float(x.shape[1])
+        x_grad += grad
+        x_grad *= inverse
+        return scale_grad
+
+    rows = as_rows(x)
+    x_grad = empty(rows.shape, x.dtype)
+    parts = in_blocks(fill, rows, as_rows(out_grad), x_grad)
+    scale_grad = None if scale is None else reduce(add, parts).astype(scale.dtype, copy=False)
+    return x_grad.reshape(x.shape), scale_grad

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import reduce
 from math import isfinite, tau
 from typing import Any
 
@@ -164,3 +165,15 @@ def dropout(
     out = zero_unless(x, mask)
     out *= dropout_factor(p, is_test, mode)
     return out, mask
+
+
+def dropout_seed_infer_meta(x: Meta, fixed: Meta | None) -> Meta:
+    if fixed is not None:
+        require_integer(fixed, "a fixed seed")
+    return Meta((), dtypes.int64)
+
+
+def dropout_seed(x: Array, fixed: Array | None, *, draw: int) -> Array:
+    if fixed is not None:
+        draw = reduce(random.mix, fixed.ravel().tolist(), 0)
+    return np.array(draw >> 1, np.int64)

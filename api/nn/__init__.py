@@ -1,6 +1,7 @@
 """Layers, losses and gradient clipping, with Paddle's names, arguments and defaults."""
 
 from . import functional, initializer, utils
+from ._attention import MultiHeadAttention
 from ._clip import ClipGradByGlobalNorm, ClipGradByNorm, ClipGradByValue
 from ._containers import LayerList, ParameterList, Sequential
 from ._layer import Layer
@@ -52,7 +53,6 @@ from ._weighted import (
     GroupNorm,
     LayerNorm,
     Linear,
-    MultiHeadAttention,
     RMSNorm,
 )
 

@@ -58,7 +58,7 @@ class Rule:
 
     __slots__ = (
         *("each", "fits", "inputs", "linear", "max", "merge"),
-        *("min", "outputs", "rows", "sum", "whole"),
+        *("min", "outputs", "rows", "stays", "sum", "whole"),
     )
 
     def __init__(
@@ -75,7 +75,9 @@ class Rule:
         merge: Iterable[Hashable] = (),
         rows: Iterable[str] = (),
         each: Iterable[str] = (),
+        stays: int | None = None,
     ) -> None:
+        self.stays = () if stays is None else (stays,)
         self.inputs, self.outputs = _terms(inputs), _terms(outputs)
         self.sum, self.max, self.min = factors(sum), factors(max), factors(min)
         self.whole, self.merge = factors(whole), factors(merge)

@@ -23,7 +23,8 @@ _FIRST = Shard(0)
 def choose(rows: Sequence[Row], operands: Sequence[Operand], rule: Rule | None) -> Choice:
     """A row that the inputs fit wins its axis. Otherwise the cheapest candidate does."""
     axes = range(mesh_under(operands).ndim)
-    possible, winning = zip(*(_options(rows, operands, axis) for axis in axes), strict=True)
+    options = (_options(rows, operands, axis, rule.stays if rule else ()) for axis in axes)
+    possible, winning = zip(*options, strict=True)
     wanted = [win or every for win, every in zip(winning, possible, strict=True)]
 
     def rank(choice: Choice) -> tuple[Any, ...]:
@@ -61,7 +62,7 @@ def _descend(
 
 
 def _options(
-    rows: Sequence[Row], operands: Sequence[Operand], axis: int
+    rows: Sequence[Row], operands: Sequence[Operand], axis: int, stays: Sequence[int]
 ) -> tuple[list[Row], list[Row]]:
     """The candidates for an axis, and those among them that win whatever they cost."""
     have = [_placement(operand, axis) for operand in operands if operand.is_input]
@@ -71,6 +72,9 @@ def _options(
         read = [(at, old) for at, old in enumerate(have) if operands[at].has_values]
         if any(old.is_shard() for _, old in read):
             winning = [r for r in candidates if all(r.placements[at] == old for at, old in read)]
+    for at in stays:
+        if not winning and have[at].is_shard():
+            winning = [row for row in candidates if row.placements[at] == have[at]]
     if not winning and have.count(_FIRST) > 1 and PARTIAL not in have:
         # Data and weights share the axis. To give up the batch may cost less here, but it would
         # leave every rank all the work that follows.

@@ -3,26 +3,31 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from math import inf
 from typing import TYPE_CHECKING, Any
 
 import gradsmith.generated as ops
 from gradsmith._names import serve
 from gradsmith.oplib._axes import normalize_axes
-from gradsmith.runtime import Tensor, in_float32
+from gradsmith.runtime import Tensor
 from gradsmith.runtime.base.callers import warn
 from gradsmith.runtime.core.access import type_of
 from gradsmith.runtime.core.arguments import Ints, as_ints, show
 
-from ._orders import paddles_order
+from .._orders import paddles_order
+from . import flash_attention as flash_attention
 
 if TYPE_CHECKING:
     from gradsmith.generated.python_nn_functional import *  # noqa: F403
 
-    from ._losses import *  # noqa: F403
+    from .._losses import *  # noqa: F403
+    from .flash_attention import scaled_dot_product_attention as scaled_dot_product_attention
 
 __getattr__, __dir__ = serve(
-    __name__, "nn.functional", "nn._losses", "generated.python_nn_functional"
+    __name__,
+    "nn.functional",
+    "nn._losses",
+    "nn.functional.flash_attention",
+    "generated.python_nn_functional",
 )
 
 
@@ -341,49 +346,3 @@ def pad(
     order = "NCDHW" if channels_first else "NDHWC"
     out = ops.pad3d(volume, sizes + (0, 0) * len(added), mode, value, order)
     return ops.squeeze(out, added) if added else out
-
-
-def scaled_dot_product_attention(
-    query: Tensor,
-    key: Tensor,
-    value: Tensor,
-    attn_mask: Tensor | None = None,
-    dropout_p: float = 0.0,
-    is_causal: bool = False,
-    training: bool = True,
-    *,
-    scale: float | None = None,
-    name: str | None = None,
-) -> Tensor:
-    """Attention over [batch, sequence, heads, head_dim]. A mask is added, or True where allowed."""
-    if not query.ndim == key.ndim == value.ndim == 4:
-        raise ValueError(
-            f"query {show(query)}, key {show(key)} and value {show(value)} "
-            "must each be [batch, sequence, heads, head_dim]"
-        )
-    factor = query.shape[-1] ** -0.5 if scale is None else scale
-    # Scores leave the range of float16 easily, and that of bfloat16 is float32's.
-    attend = in_float32(_attention) if query.dtype == "float16" else _attention
-    return attend(query, key, value, attn_mask, factor, is_causal, dropout_p if training else 0.0)
-
-
-def _attention(
-    query: Tensor,
-    key: Tensor,
-    value: Tensor,
-    attn_mask: Tensor | None,
-    scale: float,
-    is_causal: bool,
-    dropout_p: float,
-) -> Tensor:
-    q, k, v = (ops.transpose(x, (0, 2, 1, 3)) for x in (query * scale, key, value))
-    scores = ops.matmul(q, k, False, True)
-    if is_causal:
-        scores = scores + ops.triu(ops.full(scores.shape[-2:], -inf, scores.dtype), 1)
-    if attn_mask is not None:
-        is_bool = attn_mask.dtype.kind == "b"
-        scores = ops.where(attn_mask, scores, -inf) if is_bool else scores + attn_mask
-        attends = ops.any(scores != -inf, (-1,), True)
-        scores = ops.zero_unless(scores, attends)
-    out = ops.matmul(dropout(ops.softmax(scores, -1), dropout_p), v)
-    return ops.transpose(out if attn_mask is None else ops.zero_unless(out, attends), (0, 2, 1, 3))

@@ -1,0 +1,5 @@
+"""Paddle's home for fused ops."""
+
+from . import nn
+
+__all__ = ["nn"]

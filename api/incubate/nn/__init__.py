@@ -1,0 +1,5 @@
+"""Fused building blocks of layers."""
+
+from . import functional
+
+__all__ = ["functional"]
