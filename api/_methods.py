@@ -24,7 +24,7 @@ from gradsmith.runtime.layout.mesh import ProcessMesh
 from gradsmith.runtime.layout.placements import checked_layout
 from gradsmith.runtime.layout.spec import Spec
 from gradsmith.runtime.primitives.identity import become
-from gradsmith.runtime.primitives.reshard import in_layout, reshard
+from gradsmith.runtime.primitives.reshard import constant, in_layout, reshard
 from gradsmith.runtime.primitives.writes import write
 
 _PICKLE_FORMAT = 1
@@ -101,6 +101,10 @@ def clear_grad(x: Tensor, set_to_zero: bool = True) -> None:
     is_dense = leaf.total is None or type(data_of(leaf.total)) is np.ndarray
     if set_to_zero and is_dense and state.mode is None and not state.dry:
         leaf.total, leaf.make_grad = None, partial(_zeros, leaf.spec)
+    elif set_to_zero and leaf.waits:
+        about_to_change(leaf)
+        leaf.grad = None  # so that the old one is freed first
+        leaf.grad = constant(leaf.spec.without_partial(), 0)
     else:
         zeros = ops.zeros_like(x.grad) if set_to_zero and x.grad is not None else None
         about_to_change(leaf)

@@ -5,7 +5,7 @@
 from gradsmith._exchange import from_dlpack
 from gradsmith.debug import check_nan_inf, profile
 from gradsmith.linalg import norm
-from gradsmith.nn._parameter import ParamAttr, create_parameter
+from gradsmith.nn._parameter import LazyGuard, ParamAttr, create_parameter
 from gradsmith.runtime.autograd.engine import grad
 from gradsmith.runtime.comm.seeds import get_rng_state, seed, set_rng_state
 from gradsmith.runtime.core.state import enable_grad, is_grad_enabled, no_grad, set_grad_enabled

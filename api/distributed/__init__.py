@@ -5,24 +5,36 @@ from typing import Any as _Any
 
 from gradsmith.runtime.comm.events import record_comms
 from gradsmith.runtime.layout.mesh import ProcessMesh
-from gradsmith.runtime.layout.placements import Partial, Placement, Replicate, Shard
+from gradsmith.runtime.layout.placements import Partial, Placement, ReduceType, Replicate, Shard
 
 from ._local import dtensor_from_local, dtensor_to_local, per_rank
-from ._tensors import get_rank, get_world_size, reshard, shard_tensor, unshard_dtensor
+from ._meshes import get_mesh, set_mesh
+from ._tensors import (
+    dtensor_from_fn,
+    get_rank,
+    get_world_size,
+    reshard,
+    shard_tensor,
+    unshard_dtensor,
+)
 
 __all__ = [
     "Partial",
     "Placement",
     "ProcessMesh",
+    "ReduceType",
     "Replicate",
     "Shard",
+    "dtensor_from_fn",
     "dtensor_from_local",
     "dtensor_to_local",
+    "get_mesh",
     "get_rank",
     "get_world_size",
     "per_rank",
     "record_comms",
     "reshard",
+    "set_mesh",
     "shard_tensor",
     "unshard_dtensor",
 ]
@@ -36,10 +48,25 @@ _ELSEWHERE = {
     "shard_layer": "gradsmith.distributed._layers",
     "visualize": "gradsmith.report",
 }
+_MORE = {
+    "_dataloader": "shard_dataloader",
+    "_local_map": "LocalLayer local_map",
+    "_optimizers": "ShardingStage1 ShardingStage2 ShardingStage3 shard_optimizer",
+    "_parallel.model": "parallelize",
+    "_parallel.plans": """ColWiseParallel ContextParallel PrepareContextParallel PrepareLayerInput
+        PrepareLayerOutput RowWiseParallel SequenceParallelBegin SequenceParallelDisable
+        SequenceParallelEnable SequenceParallelEnd""",
+    "_parallel.stages": "SplitPoint",
+}
+_ELSEWHERE |= {
+    name: f"{__name__}.{home}" for home, names in _MORE.items() for name in names.split()
+}
 __all__ += list(_ELSEWHERE)
 
 
 def __getattr__(name: str) -> _Any:
+    if name == "auto_parallel":
+        return _import_module(f"{__name__}.{name}")
     if name not in _ELSEWHERE:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     return getattr(_import_module(_ELSEWHERE[name]), name)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
+from math import prod
 from typing import Any
 
 from gradsmith.runtime import Tensor
@@ -16,10 +17,13 @@ from gradsmith.runtime.core.state import changed_state, current_state
 from gradsmith.runtime.core.tensor import wrap
 from gradsmith.runtime.layout.mesh import ProcessMesh
 from gradsmith.runtime.layout.placements import (
+    PARTIAL,
     REPLICATE,
     VARYING,
     Layout,
+    Partial,
     Placement,
+    ReduceType,
     Shard,
     checked_layout,
     checked_mesh,
@@ -65,10 +69,13 @@ def per_rank(mesh: ProcessMesh, fn: Callable[[int], Any], stop_gradient: bool = 
     return tensor
 
 
-def dtensor_to_local(dist_tensor: Tensor) -> Tensor:
+def dtensor_to_local(
+    dist_tensor: Tensor, mesh: ProcessMesh | None = None, placements: object = None
+) -> Tensor:
     """A view in which each rank sees its own shard, or its own term of a pending sum.
 
-    Replicated axes stay replicated, and a dense tensor is returned as it is.
+    Replicated axes stay replicated, and a dense tensor is returned as it is. With `mesh` and
+    `placements` Paddle is told the gradient's layout, which follows by itself here.
     """
     spec = type_of(checked_tensor("dtensor_to_local", dist_tensor))
     layout = spec.layout
@@ -92,9 +99,11 @@ def dtensor_from_local(
 
     Without `shape`, the ranks exchange their sizes to find the global one.
     """
-    layout = checked_layout(
-        mesh, placements, checked_tensor("dtensor_from_local", local_tensor).ndim
-    )
+    ndim = checked_tensor("dtensor_from_local", local_tensor).ndim
+    for axis, placement in enumerate(placements if isinstance(placements, (list, tuple)) else ()):
+        if isinstance(placement, Partial) and placement != PARTIAL:
+            return _from_other_reduction(local_tensor, mesh, list(placements), shape, axis)
+    layout = checked_layout(mesh, placements, ndim)
     _check_source(local_tensor, layout)
     varying = _local.vary(local_tensor, _varying(layout), "dtensor_from_local")
     shapes = _local_shapes(varying, is_exchanged=shape is None)
@@ -108,6 +117,33 @@ def dtensor_from_local(
                 f"{'' if want is None else f', {list(want)}'}; cut shards as np.array_split does"
             )
     return _local.dtensor_from_local(varying, spec_of(found, varying.dtype, layout))
+
+
+_REDUCTIONS = {
+    ReduceType.kRedMax: "max",
+    ReduceType.kRedMin: "min",
+    ReduceType.kRedProd: "prod",
+    ReduceType.kRedAny: "any",
+    ReduceType.kRedAll: "all",
+}
+
+
+def _from_other_reduction(
+    local: Tensor, mesh: ProcessMesh, placements: list[Any], shape: Sequence[int] | None, axis: int
+) -> Tensor:
+    """A mean becomes a pending sum. Any other reduction is carried out now."""
+    how = placements[axis].reduce_type()
+    if len({p for p in placements if isinstance(p, Partial)}) > 1:
+        raise ValueError(f"dtensor_from_local: {placements} mixes reductions; use one kind")
+    axes = [at for at, placement in enumerate(placements) if placement == placements[axis]]
+    count = prod(map(checked_mesh(mesh).get_dim_size, axes))
+    if how is ReduceType.kRedAvg:
+        summed = [PARTIAL if at in axes else p for at, p in enumerate(placements)]
+        return dtensor_from_local(local / count, mesh, summed, shape)
+    shifted = (Shard(p.dim % local.ndim + 1) if isinstance(p, Shard) else p for p in placements)
+    stacked = [Shard(0) if at in axes else p for at, p in enumerate(shifted)]
+    whole = dtensor_from_local(local[None], mesh, stacked, shape and [count, *shape])
+    return getattr(whole, _REDUCTIONS[how])(0)
 
 
 def _check_source(tensor: Tensor, layout: Layout) -> None:

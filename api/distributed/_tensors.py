@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from typing import Any
 
@@ -43,12 +43,15 @@ def shard_tensor(
     stop_gradient: bool | None = None,
     *,
     dtype: Any = None,
+    place: str | None = None,
 ) -> Tensor:
     """A new leaf with the global value `data`, which every rank must give alike.
 
     With `stop_gradient=None` it wants a gradient if `data` is a tensor that does. If `data` is the
     result of recorded ops, the gradient also flows on to them.
     """
+    if place not in (None, "cpu"):
+        raise ValueError(f"gradsmith runs on 'cpu' only, not on {place!r}")
     if stop_gradient is not None:
         check_flag("stop_gradient", stop_gradient)
     if isinstance(data, Tensor):
@@ -68,6 +71,17 @@ def shard_tensor(
     if history is not None and (leaf := leaf_of(tensor)) is not None:
         leaf.pass_on(history, stamp_of(tensor))
     return tensor
+
+
+def dtensor_from_fn(
+    fn: Callable[..., Tensor],
+    mesh: ProcessMesh,
+    placements: Sequence[Placement],
+    *args: Any,
+    **kwargs: Any,
+) -> Tensor:
+    """`shard_tensor` of `fn(*args, **kwargs)`."""
+    return shard_tensor(fn(*args, **kwargs), mesh, placements)
 
 
 def reshard(dist_tensor: Tensor, mesh: ProcessMesh, placements: Sequence[Placement]) -> Tensor:

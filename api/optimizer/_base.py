@@ -12,16 +12,18 @@ import gradsmith.generated as ops
 from gradsmith.nn._clip import Everywhere, Pairs
 from gradsmith.nn._loading import load_into
 from gradsmith.runtime import Tensor, dtypes
-from gradsmith.runtime.core.access import data_of, stamp_of, type_of
+from gradsmith.runtime.core.access import data_of, leaf_of, stamp_of, type_of
 from gradsmith.runtime.core.arguments import show
 from gradsmith.runtime.core.links import links_of, original_of
 from gradsmith.runtime.core.modes import about_to_change
 from gradsmith.runtime.core.state import current_state, no_grad
+from gradsmith.runtime.layout.overflow import as_backward
 from gradsmith.runtime.layout.spec import Spec, spec_of
 from gradsmith.runtime.primitives.identity import convert
-from gradsmith.runtime.primitives.reshard import constant
+from gradsmith.runtime.primitives.reshard import constant, in_layout
 
 from ._saved import RATE, Loading, OptimizerState, Roster, entries_in
+from ._sharding import Sharding
 from .lr import LRScheduler
 
 Rate: TypeAlias = float | Tensor | LRScheduler
@@ -56,6 +58,7 @@ class Optimizer:
     `_new_state` also says in which layouts and dtypes the state is kept when a parameter changes.
     """
 
+    _sharding: Sharding | None = None  # set by `shard_optimizer`
     _set_rate: Tensor | None = None  # the number that `set_lr` gave, where a load can write it
 
     def __init__(
@@ -140,10 +143,25 @@ class Optimizer:
 
     @no_grad
     def _fresh_state(self, param: Tensor) -> State:
-        state = self._new_state(param)
+        part = self._part(param)
+        state = self._new_state(part)
         if self._multi_precision and dtypes.is_half(param.dtype):
-            state["master"] = ops.cast(param, "float32")
-        return state
+            state["master"] = ops.cast(part, "float32")
+        return state if self._sharding is None else self._sharding.placed(param, state)
+
+    def _part(self, param: Tensor) -> Tensor:
+        """The parameter in the layout in which it is updated."""
+        if self._sharding is None:
+            return param
+        return in_layout(param, self._sharding.home_of(param), "reshard")
+
+    @no_grad
+    def _reduce_gradients(self) -> None:
+        """Bring each `.grad` into that layout. Only `shard_optimizer` leaves any in another."""
+        for leaf, param in ((leaf_of(p), p) for p in self._parameter_list if self._sharding):
+            if self._sharding and leaf is not None and leaf.grad is not None:
+                about_to_change(leaf)
+                leaf.grad = as_backward(in_layout, leaf.grad, self._sharding.home_of(param), "step")
 
     def _state(self, param: Tensor) -> State:
         """The parameter's state, made now or fitted to its layout and dtype if need be."""
@@ -190,6 +208,8 @@ class Optimizer:
             self._positions |= {id(original_of(p)): i for i, p in enumerate(self._parameter_list)}
         position = self._positions[id(tensor)]
         self._in_step.pop(position, None)
+        if self._sharding is not None:
+            self._sharding.prepare(tensor)
         if position in self._states:
             self._state(tensor)
 
@@ -204,8 +224,9 @@ class Optimizer:
         master, position = state["master"], self._positions[id(param)]
         if self._in_step.get(position) != _written(param, master):
             # The parameter is the truth. Where the master still rounds to it, that has more bits.
-            agrees = ops.equal(ops.cast(master, param.dtype), param)
-            master.set_value(ops.where(agrees, master, ops.cast(param, master.dtype)))
+            part = self._part(param)
+            agrees = ops.equal(ops.cast(master, param.dtype), part)
+            master.set_value(ops.where(agrees, master, ops.cast(part, master.dtype)))
         self._update(param, grad, rate, state, options)
         param.set_value(master)
         self._in_step[position] = _written(param, master)
@@ -214,6 +235,7 @@ class Optimizer:
     def step(self) -> None:
         """Update the parameters that have a gradient."""
         about_to_change(self)
+        self._reduce_gradients()
         rate = self._learning_rate
         rates = Everywhere(rate if isinstance(rate, Tensor) else Tensor(self.get_lr(), "float64"))
         for param in self._parameter_list:
@@ -227,8 +249,15 @@ class Optimizer:
                 pairs = options["grad_clip"](pairs)
             for param, grad in pairs:
                 state = self._state(param)
-                update = self._update_master if "master" in state else self._update
-                update(param, grad, rates.beside(param), state, options)
+                if "master" in state:
+                    self._update_master(param, grad, rates.beside(param), state, options)
+                elif (part := self._part(param)) is param:
+                    self._update(param, grad, rates.beside(param), state, options)
+                else:  # each rank updates its part, and the parts are gathered
+                    self._update(
+                        param, grad, rates.beside(param), state | {"master": part}, options
+                    )
+                    param.set_value(part)
 
     def minimize(self, loss: Tensor) -> None:
         """`step`, as in Paddle's dynamic mode: call `loss.backward()` first."""

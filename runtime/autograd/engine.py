@@ -51,6 +51,9 @@ class _Step:
 class _Pass:
     """One backward pass. With `targets` it collects their gradients and leaves `.grad` alone."""
 
+    roots: tuple[Node, ...] = ()
+    first_uses: dict[Node, int] | None = None
+
     def __init__(self, state: State, retain_graph: bool, targets: Collection[Node] | None) -> None:
         self.mode = state.mode
         self.uses_arrays = not (state.records or state.mode or state.dry)
@@ -64,10 +67,14 @@ class _Pass:
     def start(self, output: Tensor, grad: Tensor | None, what: str) -> None:
         assert output._node is not None
         is_fit = type(grad) is Tensor and grad._spec is output._spec and not grad._spec.layout
+        if not is_fit and type(output._node) is Leaf and type(grad) is Tensor:
+            is_fit = grad._spec.without_partial() is output._node.spec and not grad._spec.ragged
         seed = grad if is_fit else seed_of(output, grad, what)
         if grad is not None:
             storage = _storage(grad)
             self.given[id(storage)] = storage
+        self.roots += (output._node,)
+        self.first_uses = None
         self.send(output._node, self.unwrapped(seed), "backward")
 
     def run(self) -> None:
@@ -106,7 +113,7 @@ class _Pass:
     def finished(self, node: Node, grad: Any, is_target: bool) -> Any:
         """All that has reached `node` as one gradient, after its hooks."""
         if type(grad) is Sum:
-            settle = partial(grad.settle, node, is_target or bool(node.hooks))
+            settle = partial(grad.settle, node, (is_target and not node.waits) or bool(node.hooks))
             self.steps += any(grad.parts)
             with caused_by(_Step(self.steps, (node,))):
                 grad = observed(self.mode, "on_accumulate", node, settle)
@@ -138,7 +145,7 @@ class _Pass:
             is_settled = type(grad) is _ndarray or grad._spec is spec.without_partial()
         if earlier is None:
             self.pending[node] = grad if is_settled else Sum(grad, cause)
-            heappush(self.queue, (-node.order, node))
+            heappush(self.queue, (-(node.order if is_settled else self.turn(node, grad)), node))
         elif type(grad) is _ndarray and type(earlier) is _ndarray and not spec.is_half:
             self.pending[node] = _added(earlier, grad)
         else:
@@ -146,6 +153,19 @@ class _Pass:
                 earlier = self.pending[node] = Sum(_as_tensor(earlier, node), cause)
             add = partial(earlier.add, _as_tensor(grad, node), cause)
             observed(self.mode, "on_accumulate", node, add)
+
+    def turn(self, node: Node, grad: Tensor) -> Any:
+        """Leaves are old, and so come last. One whose gradient is yet to be scattered or added comes
+        right after its oldest user instead, or each rank would hold those of a whole model."""
+        is_large = node.waits or grad._spec.local_bytes > node.spec.local_bytes
+        if type(node) is not Leaf or not is_large:
+            return node.order
+        from fractions import Fraction  # few programs get here, and it is slow to import
+
+        if self.first_uses is None:
+            self.first_uses = _first_uses(self.roots)
+        first = self.first_uses.get(node)  # None for a root
+        return node.order if first is None else first - Fraction(1, node.order + 1)
 
     def unwrapped(self, grad: Any) -> Any:
         is_bare = self.uses_arrays and type(grad) is not _ndarray and type(grad._data) is _ndarray
@@ -160,6 +180,10 @@ class _Pass:
                 node.grad = self.owned(_as_tensor(grad, node))
             elif type(grad) is _ndarray and type(total._data) is _ndarray:
                 node.total = wrap(_added(total._data, grad), node.spec)
+            elif node.waits:  # the two may be pending on other axes, and `+` would reduce them
+                both = Sum(total, node.name)
+                both.add(_as_tensor(grad, node), node.name)
+                node.grad = both.settle(node, is_final=False)
             else:
                 node.grad = total + _as_tensor(grad, node)
 
@@ -209,6 +233,18 @@ def _conformed(grad: Any, spec: Spec, cause: str) -> Any:
     is_pending = grad._spec.layout and grad._spec.layout.partial_axes
     is_real = "c" not in (have.dtype.kind, spec.dtype.kind) and grad._spec.differentiable
     return retype(grad, spec.dtype) if is_pending and is_real else grad.astype(spec.dtype)
+
+
+def _first_uses(roots: Iterable[Node]) -> dict[Node, int]:
+    """For each node, the order of the oldest one that sends it a gradient."""
+    stack, oldest = list(roots), dict[Node, int]()
+    while stack:
+        node = stack.pop()
+        for edge in filter(None, node.edges):
+            if edge not in oldest:
+                stack.append(edge)
+            oldest[edge] = min(oldest.get(edge, node.order), node.order)
+    return oldest
 
 
 def _routes(roots: Iterable[Node], targets: Collection[Node]) -> dict[Node, Edges]:

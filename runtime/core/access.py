@@ -20,12 +20,13 @@ alias_of: Callable[[Tensor], Alias | None] = attrgetter("_alias")
 
 # For whoever must put back what an in-place op changes.
 CONTENT_FIELDS = ("_data", "_spec", "_node", "_stamp", "_leaf")
-ALIAS_FIELD = "_alias"
+DATA_FIELD, ALIAS_FIELD = "_data", "_alias"
 
 
 def is_tensor(value: object) -> bool:
-    """For any object at all, also a tensor that is still being made."""
-    return issubclass(type(value), Tensor) and hasattr(value, "_node")
+    """For any object at all, also a tensor that is still being made, or has no values yet."""
+    is_eager = issubclass(type(value), Tensor) and not hasattr(type(value), "__getattr__")
+    return is_eager and hasattr(value, "_node")
 
 
 def set_node(tensor: Tensor, node: Node | None) -> None:

@@ -12,7 +12,8 @@ from threading import RLock
 from typing import TYPE_CHECKING, Any, Self
 from weakref import ref
 
-from ..layout.spec import Spec, each, members
+from ..base.meta import DType
+from ..layout.spec import Spec, each, members, spec_of
 from .state import current_state
 
 if TYPE_CHECKING:
@@ -49,6 +50,7 @@ class Node:
     hooks: dict[int, Hook] | None = None
     takes_arrays = False
     saves_values = False
+    waits = False  # whether a leaf's `.grad` stays a pending sum until an optimizer reduces it
 
     order: int
     spec: Spec  # of the output; a node with several has `outputs` and a port for each instead
@@ -127,8 +129,11 @@ class Port(Node):
 class Leaf(Node):
     """Holds the `.grad` of a tensor that no op made."""
 
-    __slots__ = ("total", "make_grad", "number")
+    __slots__ = ("total", "make_grad", "number", "of")
     name = "accumulate"
+
+    of: Spec  # of the tensor. That of its gradient may have another layout or a wider dtype
+    wider: DType | None = None  # for the gradient of a half-precision tensor
 
     def __init__(self, spec: Spec) -> None:
         self.order, self.edges = tick(), ()
@@ -139,11 +144,17 @@ class Leaf(Node):
 
     def take(self, spec: Spec) -> None:
         """Receive gradients for a tensor of that spec from now on."""
-        self.spec = spec
+        self.of = self.spec = spec
+        if self.wider is not None and spec.is_half:
+            self.spec = spec_of(spec.shape, self.wider, spec.layout, spec.ragged)
         # Tells leaves of one layout apart, alike on every rank, so that no ranks mix them up.
         self.number, layout = 0, spec.layout
         if layout is not None and not layout.is_local and not current_state().dry:
             self.number = _sharded_leaves[layout] = _sharded_leaves[layout] + 1
+
+    def takes_pending(self, axis: int) -> bool:
+        layout = self.spec.layout
+        return self.waits and layout is not None and layout.placements[axis].is_replicated()
 
     def pass_on(self, source: Node, stamp: list[int]) -> None:
         """The tensor is a copy of another's result, which gets the gradient too until a write."""

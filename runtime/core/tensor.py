@@ -16,7 +16,7 @@ from ..base.errors import quiet
 from ..base.meta import Array, DType
 from ..base.methods import Methods
 from ..layout.mesh import ProcessMesh
-from ..layout.placements import Placement
+from ..layout.placements import Placement, plain
 from ..layout.spec import NoData, Shape, Spec, spec_of
 from .node import HookHandle, Leaf, Node
 from .state import current_state
@@ -158,7 +158,7 @@ class Tensor(Methods):
             self._assign_grad(value)
 
     def _as_leaf(self) -> Leaf:
-        if self._leaf is None or self._leaf.spec is not self._spec:
+        if self._leaf is None or self._leaf.of is not self._spec:
             if not self._spec.differentiable:
                 raise TypeError(
                     f"a tensor of dtype {self.dtype} cannot have a gradient; cast it to a float"
@@ -184,7 +184,7 @@ class Tensor(Methods):
 
     @property
     def placements(self) -> list[Placement] | None:
-        return None if self._spec.layout is None else list(self._spec.layout.placements)
+        return None if self._spec.layout is None else [*map(plain, self._spec.layout.placements)]
 
     def item(self, *index: int) -> Any:
         """The one element, or the one at `index`, as a Python number."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Iterable, Mapping
+from enum import Enum
 from functools import cached_property, lru_cache
 from typing import Any
 
@@ -41,12 +42,14 @@ class Placement:
 class Shard(Placement):
     """Each rank holds a piece of dim `dim`, cut as `np.array_split` cuts."""
 
+    _letter = "S"
+
     def __init__(self, dim: int) -> None:
         try:
             self._dim = operator.index(dim)
         except TypeError:
             raise TypeError(f"Shard takes the number of a dim, not {dim!r}") from None
-        self._text = f"S{self._dim}"
+        self._text = f"{self._letter}{self._dim}"
 
     @property
     def dim(self) -> int:
@@ -59,16 +62,51 @@ class Shard(Placement):
         return f"Shard({self._dim})"
 
 
+class Stored(Shard):
+    """Sharded only to save memory. An op that has other inputs gathers it, and saves the shard.
+
+    Users see it as a Shard.
+    """
+
+    _letter = "Z"
+
+
+class Shared(Stored):
+    """Stored, for a short-lived tensor: its ops share one gather, and so do their gradients."""
+
+    _letter = "Y"
+
+
 class Replicate(Placement):
     """Each rank holds the same values."""
 
     _text = "R"
 
 
+class ReduceType(Enum):
+    kRedSum, kRedMax, kRedMin, kRedProd, kRedAvg, kRedAny, kRedAll = range(7)
+
+
 class Partial(Placement):
-    """The value is the sum of what the ranks hold."""
+    """The value is the sum of what the ranks hold.
+
+    Only `dtensor_from_local` takes another reduction, and it makes a sum of it.
+    """
 
     _text = "P"
+    _reduce_type = ReduceType.kRedSum
+
+    def __init__(self, reduce_type: ReduceType = ReduceType.kRedSum) -> None:
+        if not isinstance(reduce_type, ReduceType):
+            raise TypeError(f"Partial takes a ReduceType, such as kRedSum, not {reduce_type!r}")
+        if reduce_type is not ReduceType.kRedSum:
+            self._reduce_type, self._text = reduce_type, f"P({reduce_type.name})"
+
+    def reduce_type(self) -> ReduceType:
+        return self._reduce_type
+
+    def __repr__(self) -> str:
+        return f"Partial({'' if self._text == 'P' else self._reduce_type})"
 
 
 class Varying(Placement):
@@ -82,7 +120,13 @@ REPLICATE, PARTIAL, VARYING = Replicate(), Partial(), Varying()
 
 def parse_placement(text: str) -> Placement:
     """The inverse of `str`."""
-    return Shard(int(text[1:])) if text[0] == "S" else {"R": REPLICATE, "P": PARTIAL}[text]
+    kind = {"S": Shard, "Z": Stored, "Y": Shared}.get(text[0])
+    return kind(int(text[1:])) if kind else {"R": REPLICATE, "P": PARTIAL}[text]
+
+
+def plain(placement: Placement) -> Placement:
+    """As users see it."""
+    return Shard(placement.dim) if isinstance(placement, Stored) else placement
 
 
 def split(size: int, count: int, index: int) -> tuple[int, int]:
@@ -170,7 +214,7 @@ def checked_mesh(mesh: Any) -> ProcessMesh:
 
 
 def checked_layout(mesh: Any, placements: Iterable[Placement], ndim: int) -> Layout:
-    """The layout that a user asks for, for a tensor of `ndim` dims."""
+    """The layout that a user asks for, for a tensor of `ndim` dims. Axes left out replicate."""
     mesh = checked_mesh(mesh)
     kinds = (Shard, Replicate, Partial)
     if not isinstance(placements, (list, tuple)) or not all(
@@ -179,7 +223,7 @@ def checked_layout(mesh: Any, placements: Iterable[Placement], ndim: int) -> Lay
         raise TypeError(
             f"placements must be a list of Shard(dim), Replicate() and Partial(): {placements!r}"
         )
-    if len(placements) != mesh.ndim:
+    if len(placements) > mesh.ndim:
         raise ValueError(
             f"{mesh} has {mesh.ndim} axes, but {len(placements)} placements were given: "
             f"{list(placements)}; give one for each axis"
@@ -187,5 +231,10 @@ def checked_layout(mesh: Any, placements: Iterable[Placement], ndim: int) -> Lay
     for placement in placements:
         if isinstance(placement, Shard) and not -ndim <= placement.dim < ndim:
             raise ValueError(f"{placement!r} is out of range for a tensor of {ndim} dims")
-    positive = (Shard(p.dim % ndim) if isinstance(p, Shard) else p for p in placements)
-    return layout_of(mesh, tuple(positive))
+        if isinstance(placement, Partial) and placement != PARTIAL:
+            raise ValueError(
+                f"a tensor cannot be held as {placement!r}: a pending reduction is always a sum; "
+                "use Partial(), or give the ranks' values to dtensor_from_local"
+            )
+    positive = (type(p)(p.dim % ndim) if isinstance(p, Shard) else p for p in placements)
+    return layout_of(mesh, (*positive, *(REPLICATE,) * (mesh.ndim - len(placements))))

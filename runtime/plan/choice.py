@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
-from itertools import product
+from itertools import product, starmap
 from math import prod
 from typing import Any
 
 from ..layout.moves import route
-from ..layout.placements import PARTIAL, REPLICATE, Placement, Shard
+from ..layout.placements import PARTIAL, REPLICATE, Placement, Shard, Shared, Stored, plain
 from ..layout.rule import Rule
 from ..layout.spec import Spec
 from .operands import Operand
@@ -66,6 +66,9 @@ def _options(
 ) -> tuple[list[Row], list[Row]]:
     """The candidates for an axis, and those among them that win whatever they cost."""
     have = [_placement(operand, axis) for operand in operands if operand.is_input]
+    if any(isinstance(old, Stored) for old in have):
+        stays = _kept_storage(operands, axis)
+        have = [REPLICATE if isinstance(old, Stored) and not stays else plain(old) for old in have]
     candidates = [rows[0], *(row for row in rows[1:] if _keeps_some(row, have))]
     winning = [row for row in candidates if list(row.placements[: len(have)]) == have]
     if not winning:  # an input of which only the shape is read need not fit
@@ -90,6 +93,23 @@ def _placement(operand: Operand, axis: int) -> Placement:
     spec = operand.spec if operand.has_values else operand.spec.without_partial()
     assert spec.layout is not None
     return spec.layout.placements[axis]
+
+
+def _kept_storage(operands: Sequence[Operand], axis: int) -> type[Shard] | None:
+    """An op on Stored tensors alone, such as a cast or an update, leaves them so."""
+    inputs = [operand for operand in operands if operand.is_input]
+    read = [o for o in inputs if o.has_values and prod(o.spec.shape) != 1]
+    kinds = {type(_placement(operand, axis)) for operand in read or inputs[:1]}
+    return next((kind for kind in (Stored, Shared) if kinds == {kind}), None)
+
+
+def with_storage(rows: Sequence[Row], operands: Sequence[Operand]) -> Choice:
+    def stored(axis: int, row: Row) -> Row:
+        kind = _kept_storage(operands, axis)
+        placements = (kind(p.dim) if kind and isinstance(p, Shard) else p for p in row.placements)
+        return row._replace(placements=tuple(placements))
+
+    return tuple(starmap(stored, enumerate(rows)))
 
 
 def _keeps_some(row: Row, have: Sequence[Placement]) -> bool:

@@ -14,7 +14,7 @@ from ..core.tensor import wrap
 from ..layout.placements import PARTIAL, REPLICATE, Shard, parse_placement
 from ..layout.rule import Rule
 from ..layout.spec import NoData, each, members, regroup, spec_of
-from .choice import Choice, choose, cost_of, finishing_cost
+from .choice import Choice, choose, cost_of, finishing_cost, with_storage
 from .formulas import run_instead_of_kernel
 from .inference import Inference, key_of
 from .meta_plan import Plan
@@ -40,7 +40,7 @@ def plan_by_rule(
             reason = str(misfit)
     joint = choose([row for row in rows if row.reduction != MERGE], operands, rule)
     chosen = min([*by_member, joint], key=partial(cost_of, operands=operands))
-    best = ShardPlan(plan, chosen, why_replicated=reason, is_fixed=is_fixed)
+    best = ShardPlan(plan, with_storage(chosen, operands), why_replicated=reason, is_fixed=is_fixed)
     is_empty = any(0 in operand.spec.shape for operand in operands)
     if (plan.op.has_formula or plan.op.has_merge) and not is_empty:
         lowest = cost_of(chosen, operands)

@@ -38,16 +38,36 @@ def become(tensor: Tensor, value: Tensor, cause: str) -> None:
     rebind(tensor, value)
     if leaf is None:
         tensor._leaf = None
-    elif leaf.spec is not spec:
+    elif leaf.of is not spec:
         # The node stays the same too, so graphs that were recorded earlier still reach it.
         grad = leaf.grad
         leaf.take(spec)
-        if grad is not None:
-            with changed_state(records=False):
-                leaf.grad = _converted(grad, spec.dtype, spec.without_partial().layout, cause)
+        _refit(leaf, grad, cause)
     if "_links" in vars(tensor):
         for follower in list(links_of(tensor).followers.values()):
             follower._follow(tensor)
+
+
+def _refit(leaf: Leaf, grad: Tensor | None, cause: str) -> None:
+    if grad is not None:
+        with changed_state(records=False):
+            spec = leaf.spec.without_partial()
+            leaf.grad = _converted(grad, spec.dtype, spec.layout, cause)
+
+
+def keep_gradient(
+    tensor: Tensor, dtype: DType | None = None, layout: Layout | None = None, waits: bool = False
+) -> None:
+    """Change how a leaf's `.grad` is summed: in a wider `dtype` while the tensor is of half
+    precision, in another `layout` until the tensor's own changes, or without reducing it."""
+    leaf = tensor._as_leaf()
+    about_to_change(leaf)
+    grad, before = leaf.grad, leaf.spec
+    leaf.wider, leaf.waits = dtype or leaf.wider, waits or leaf.waits
+    leaf.take(leaf.of)
+    leaf.spec = leaf.spec.placed(layout or before.layout)
+    if leaf.spec is not before:
+        _refit(leaf, grad, "reshard")
 
 
 def absorb(tensor: Tensor, copy: Tensor) -> None:

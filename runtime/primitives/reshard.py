@@ -12,7 +12,8 @@ from ..core.op import primitive
 from ..core.state import current_state
 from ..core.tensor import Tensor, stand_in, wrap
 from ..layout.moves import route
-from ..layout.placements import PARTIAL, REPLICATE, Layout, replicated
+from ..layout.overflow import in_backward
+from ..layout.placements import PARTIAL, REPLICATE, Layout, Shared, replicated
 from ..layout.spec import NoData, Spec
 from ..layout.transfer import transfer
 from .aliasing import check_readable
@@ -86,6 +87,7 @@ class ReshardGrad(Node):
         return True
 
     def on_tensors(self, grad: Tensor, wanted: object) -> tuple[Tensor]:
+        vars(self).pop("_reduced", None)
         have, goal = grad._spec.layout, self.source.layout
         if have is not None:
             goal = goal or replicated(have.mesh)
@@ -115,23 +117,28 @@ def resharded(tensor: Tensor, spec: Spec, cause: str) -> Tensor:
 
 
 def resharded_once(tensor: Tensor, spec: Spec, cause: str) -> Tensor:
-    """As `resharded`, but a pending sum keeps what it was last reduced to, for the next op."""
+    """As `resharded`, but a pending sum or a Shared tensor keeps the result for the next op."""
     is_borrowed_data = current_state().dry and type(tensor._data) is not NoData
-    if not is_reduction(tensor._spec, spec) or is_borrowed_data:
+    if not is_remembered(tensor._spec, spec) or is_borrowed_data:
         return resharded(tensor, spec, cause)
-    data, written, earlier = getattr(tensor, "_reduced", (None, 0, tensor))
+    # Each grad node restores a tensor of its own, and all of them lead to the one node.
+    holder: Any = (
+        tensor._node if in_backward.get() and type(tensor._node) is ReshardGrad else tensor
+    )
+    data, written, earlier = getattr(holder, "_reduced", (None, 0, tensor))
     is_current = data is tensor._data and written == tensor._stamp[0]
     source = earlier if is_current and is_nearer(earlier._spec, tensor._spec, spec) else tensor
     result = resharded(source, spec, cause)._data
-    tensor._reduced = tensor._data, tensor._stamp[0], wrap(result, spec)
+    holder._reduced = tensor._data, tensor._stamp[0], wrap(result, spec)
     return stand_in(tensor, result, spec)
 
 
-def is_reduction(source: Spec, goal: Spec) -> bool:
+def is_remembered(source: Spec, goal: Spec) -> bool:
     before, after = source.layout, goal.layout
     if before is None or after is None or before.mesh != after.mesh:
         return False
-    return not {*before.partial_axes} <= {*after.partial_axes}
+    pairs = zip(before.placements, after.placements, strict=True)
+    return any(old != new and (old == PARTIAL or type(old) is Shared) for old, new in pairs)
 
 
 def is_nearer(first: Spec, second: Spec, goal: Spec) -> bool:

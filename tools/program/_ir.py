@@ -13,6 +13,7 @@ from gradsmith._scopes import NO_CHUNK
 from gradsmith.runtime.base.meta import DType
 from gradsmith.runtime.core.op import Op
 from gradsmith.runtime.layout.mesh import ProcessMesh
+from gradsmith.runtime.layout.placements import plain
 from gradsmith.runtime.layout.spec import Shape, Spec, members
 from gradsmith.runtime.plan.kernel_call import keywords_of
 
@@ -46,7 +47,11 @@ class Value:
     @property
     def dist_attr(self) -> TensorDistAttr | None:
         layout = self._type.layout
-        return None if layout is None else TensorDistAttr(layout.mesh, layout.placements)
+        return (
+            None
+            if layout is None
+            else TensorDistAttr(layout.mesh, (*map(plain, layout.placements),))
+        )
 
     def __repr__(self) -> str:
         return f"like({self._type})" if self.id == META else f"%{self.id}: {self._type}"

@@ -45,9 +45,16 @@ def _unfit(backward: Sequence[Operation], served: Set[int], fixed: Set[int]) -> 
         if not sums.isdisjoint(op._reads):
             is_known = is_known and _is_linear(op, sums)
             sums.update(op._defines)
-        if op._draws or not is_known:
+        if op._draws or not is_known or _scatters(op):
             yield op._serves
         late.update(dict.fromkeys(op._defines, op._serves))
+
+
+def _scatters(op: Operation) -> bool:
+    """A sharded gradient must not wait, or each rank would hold all of it for the whole step."""
+    return (
+        op.name == "reshard" and op.results[0]._type.local_bytes < op.operands[0]._type.local_bytes
+    )
 
 
 def _is_linear(op: Operation, sums: Set[int]) -> bool:

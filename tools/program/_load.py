@@ -125,7 +125,7 @@ class _Reader:
             ops = tuple(self.each(document, "ops", self.operation))
         gradients = dict(self.each(document, "gradients", lambda ids: list(map(self.known, ids))))
         for value, grad in gradients.items():
-            if value not in captures or grad._type is not value._type.without_partial():
+            if value not in captures or grad.shape != value.shape:
                 raise ValueError(f"{grad} cannot be the gradient of {value}")
         outputs, has_grad = self.tree(document["outputs"]), _of_kind(document["has_grad"], bool)
         if document["version"] == 1:  # it has only the flags as they were when it was stored

@@ -26,13 +26,13 @@ from gradsmith.runtime.core.op import Op
 from gradsmith.runtime.core.state import changed_state
 from gradsmith.runtime.core.tensor import wrap
 from gradsmith.runtime.dispatch.steps import convert_all_inputs_to_dist_tensor, reshard_inputs
-from gradsmith.runtime.layout.placements import replicated
+from gradsmith.runtime.layout.placements import Stored, replicated
 from gradsmith.runtime.layout.spec import NoData, Spec, each, members, regroup
 from gradsmith.runtime.plan.call import plan_call
 from gradsmith.runtime.plan.formulas import run_formula, run_instead_of_kernel
 from gradsmith.runtime.plan.meta_plan import Plan
 from gradsmith.runtime.primitives.local import vary
-from gradsmith.runtime.primitives.reshard import is_nearer, is_reduction
+from gradsmith.runtime.primitives.reshard import is_nearer, is_remembered
 from gradsmith.runtime.primitives.table import PRIMITIVES
 
 from ._bindings import Bindings
@@ -142,7 +142,9 @@ class Tracer(Mode):
         value, goal = self.bindings.find(tensor), type_of(tensor).layout
         if value._type is type_of(tensor) or goal is None:
             return value
-        if not _is_local(value._type):
+        if _is_stored(value._type) and not goal.is_local:
+            value = self._reshard_once(value, type_of(tensor), "reshard")
+        elif not _is_local(value._type):
             value = self._reshard(value, type_of(tensor).placed(replicated(goal.mesh)), "reshard")
         if value._type is not type_of(tensor):
             result = self.bindings.new(type_of(tensor))
@@ -168,13 +170,24 @@ class Tracer(Mode):
             inputs = self._moved(op, inputs, convert_all_inputs_to_dist_tensor(plan, *inputs))
             if plan.is_local:
                 return self._on_each_rank(plan.meta, inputs, attributes, proceed)
+            given = inputs
             while plan.moves_inputs and not plan.runs_formula:
                 inputs = self._moved(op, inputs, reshard_inputs(plan, *inputs))
                 plan = plan_call(op, *inputs, *attributes)
             if plan.runs_formula:
                 inner = self._by_ops(run_instead_of_kernel, plan, *inputs, *attributes)
                 return self._same(op, proceed(*inputs, *attributes), inner)
+            returned = self._record(op, inputs, attributes, proceed)
+            self._forget_gathers(op, given, inputs)
+            return returned
         return self._record(op, inputs, attributes, proceed)
+
+    def _forget_gathers(self, op: Op, given: list[Any], moved: list[Any]) -> None:
+        """A node has saved the moved inputs. One that was Stored is gathered again when read."""
+        for olds, news, reads in zip(given, moved, op.reads, strict=True):
+            for old, new in zip(members([olds]), members([news]), strict=True):
+                if reads and new is not old and _is_stored(type_of(old)) and not op.view:
+                    self.bindings.bind(new, self.value_of(old))
 
     def _record(
         self, op: Op, inputs: list[Any], attributes: Sequence[Any], proceed: _Proceed
@@ -234,15 +247,15 @@ class Tracer(Mode):
         self._emit(_RESHARD, (value,), (spec.layout, cause), (result,))
         return result
 
-    def _reshard_once(self, value: Value, spec: Spec, op: Op) -> Value:
+    def _reshard_once(self, value: Value, spec: Spec, cause: str) -> Value:
         """As an eager call does, start from what a pending sum was last reduced to."""
-        if op.writes or not is_reduction(value._type, spec):
-            return self._reshard(value, spec, op.name)
+        if not is_remembered(value._type, spec):
+            return self._reshard(value, spec, cause)
         key = value, self.seed is None, current_chunk_id()
         earlier = self._reduced.get(key, value)
         source = earlier if is_nearer(earlier._type, value._type, spec) else value
         if source._type is not spec:
-            source = self._reduced[key] = self._reshard(source, spec, op.name)
+            source = self._reduced[key] = self._reshard(source, spec, cause)
         return source
 
     def _moved(self, op: Op, before: list[Any], after: Sequence[Any]) -> list[Any]:
@@ -256,7 +269,8 @@ class Tracer(Mode):
                 if reads:
                     key = self.value_of(old), type_of(new)
                     if key not in done:
-                        done[key] = self._reshard_once(*key, op)
+                        move = self._reshard if op.writes else self._reshard_once
+                        done[key] = move(*key, op.name)
                     self.bindings.bind(new, done[key])
                 elif self.bindings.is_blank(old):
                     mark_borrowed(new)
@@ -339,3 +353,7 @@ def _type_of(tensor: Tensor) -> Value:
 
 def _is_local(spec: Spec) -> bool:
     return spec.layout is not None and spec.layout.is_local
+
+
+def _is_stored(spec: Spec) -> bool:
+    return spec.layout is not None and any(isinstance(p, Stored) for p in spec.layout.placements)

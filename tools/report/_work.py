@@ -15,7 +15,7 @@ from gradsmith.runtime.core.op import Op
 from gradsmith.runtime.dispatch.steps import convert_all_inputs_to_dist_tensor
 from gradsmith.runtime.layout.mesh import ProcessMesh
 from gradsmith.runtime.layout.moves import route
-from gradsmith.runtime.layout.placements import Layout
+from gradsmith.runtime.layout.placements import Layout, Partial, Shared
 from gradsmith.runtime.layout.spec import NoData, Spec, members
 from gradsmith.runtime.plan.call import plan_call
 from gradsmith.runtime.plan.meta_plan import CallPlan
@@ -79,9 +79,10 @@ def learn_outcome(
         return
     if "scalars" in op.args.values():  # [2] and [2.0] are one kind, but may give other dtypes
         return
-    given = (type_of(tensor).layout for _, tensor in named(op.inputs, args))
-    if work.implicit and any(layout and layout.partial_axes for layout in given):
-        return  # another op may have reduced it already
+    layouts = (type_of(tensor).layout for _, tensor in named(op.inputs, args))
+    given = {type(p) for layout in layouts if layout for p in layout.placements}
+    if work.implicit and given & {Partial, Shared}:
+        return  # another op may have moved it already
     layout, base = type_of(result).layout, data_of(result).base
     if (layout and layout.is_local) or (work.senders and op is not PRIMITIVES["reshard"]):
         return

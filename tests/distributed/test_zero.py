@@ -1,0 +1,150 @@
+"""The stages of ZeRO train as dense does, with the bytes and the memory of the textbook."""
+
+from collections import Counter
+
+import numpy as np
+import pytest
+from meshes import S0, S1, P, R, assert_close, mesh
+
+import gradsmith as gs
+import gradsmith.distributed as dist
+from gradsmith import nn
+from gradsmith import program as ir
+
+STAGES = [None, dist.ShardingStage1, dist.ShardingStage2, dist.ShardingStage3]
+
+
+def build(stage=None, on=None, width=6, dtype="float64", kind=gs.optimizer.AdamW):
+    gs.seed(0)
+    layers = [nn.Linear(width, width), nn.LayerNorm(width), nn.Linear(width, width)]
+    model = nn.Sequential(*layers).astype(dtype)
+    clip = nn.ClipGradByGlobalNorm(0.1)
+    optimizer = kind(0.01, parameters=model.parameters(), grad_clip=clip, multi_precision=True)
+    if on is not None:
+        dist.shard_layer(model, on)
+        dist.shard_optimizer(optimizer, stage and stage("dp"))
+    return model, optimizer
+
+
+def train(model, optimizer, on=None, steps=3, clears=True):
+    losses = []
+    for step in range(steps):
+        for part in range(2):
+            x = gs.to_tensor(np.sin(np.arange(30.0) + step + 9 * part).reshape(5, 6))
+            loss = model(dist.shard_tensor(x, on, [S0]) if on else x).tanh().square().mean()
+            loss.backward()
+            losses.append(loss.item())
+        optimizer.step()
+        if clears:
+            optimizer.clear_grad(set_to_zero=step % 2)
+    return losses
+
+
+@pytest.mark.parametrize("clears", [True, False])
+@pytest.mark.parametrize("kind", [gs.optimizer.AdamW, gs.optimizer.Momentum])
+@pytest.mark.parametrize("stage", STAGES)
+def test_each_stage_trains_as_dense(stage, kind, clears):
+    grid = mesh([[0, 1], [2, 3], [4, 5], [6, 7]], ["dp", "mp"])
+    expected = train(*build(kind=kind), clears=clears)
+    np.testing.assert_allclose(train(*build(stage, grid, kind=kind), grid, clears=clears), expected)
+
+
+@pytest.mark.parametrize(("first", "second"), [(1, 3), (3, 2), (2, 0)])
+def test_a_run_resumes_under_another_stage(tmp_path, first, second):
+    def state(model, optimizer):
+        return {"model": model.state_dict(), "optimizer": optimizer.state_dict()}
+
+    lines = mesh([0, 1], ["dp"]), mesh([0, 1, 2], ["dp"])
+    before, after = build(STAGES[first], lines[0]), build(STAGES[second], lines[1])
+    train(*before, lines[0])
+    dist.save_state_dict(state(*before), tmp_path)
+    dist.load_state_dict(state(*after), tmp_path)
+    np.testing.assert_allclose(train(*after, lines[1]), train(*before, lines[0]))
+
+
+def dry_step(stage, microbatches, traced=False):
+    line = mesh(list(range(8)), ["dp"])
+    with dist.dry_run() as report:
+        model = nn.Sequential(*(nn.Linear(512, 512, bias_attr=False) for _ in range(16)))
+        optimizer = gs.optimizer.Adam(
+            parameters=model.astype("bfloat16").parameters(), multi_precision=True
+        )
+        dist.shard_layer(model, line)
+        dist.shard_optimizer(optimizer, stage and stage("dp"))
+        x = dist.shard_tensor(gs.ones([8, 512], "bfloat16"), line, [S0], stop_gradient=False)
+        pipeline = ir.pipeline(ir.trace(lambda x: model(x).sum(), x, grad=True), "1F1B")
+        for _ in range(2):
+            report.restart()
+            for _ in range(0 if traced else microbatches):
+                model(x).sum().backward()
+            if traced:
+                pipeline([(x,)] * microbatches)
+            optimizer.step()
+            optimizer.clear_grad(set_to_zero=False)
+    sent = Counter()
+    for event in report.events:
+        sent[event.kind] += event.bytes / (16 * 512 * 512 * 2 * 7 / 8)
+    return sent, report.peak_bytes / (16 * 512 * 512)
+
+
+@pytest.mark.parametrize("traced", [False, True])
+@pytest.mark.parametrize(
+    ("stage", "sent", "bytes_each"),
+    [
+        (0, {"all_reduce": 2}, 16),
+        (1, {"reduce_scatter": 1, "all_gather": 1}, 4 + 12 / 8),
+        (2, {"reduce_scatter": 3, "all_gather": 1}, 2 + 14 / 8),
+        (3, {"reduce_scatter": 3, "all_gather": 6}, 16 / 8),
+    ],
+)
+def test_bytes_and_memory_are_the_textbooks(stage, sent, bytes_each, traced):
+    """In units of the model's size, for three microbatches."""
+    found, peak = dry_step(STAGES[stage], 3, traced)
+    assert found == pytest.approx(sent)
+    # A pipeline holds float32 sums, beside the gradients of the chunk that it has just run.
+    extra = traced * (4 if stage < 2 else 4 / 8)
+    assert bytes_each <= peak < bytes_each + extra + 0.6
+
+
+def test_a_gradient_that_waits_has_its_whole_value():
+    line = mesh([0, 1], ["dp"])
+    model, dense = build(dist.ShardingStage1, line)[0], build()[0]
+    x = np.cos(np.arange(30.0)).reshape(5, 6)
+    model(dist.shard_tensor(x, line, [S0])).square().sum().backward()
+    dense(gs.to_tensor(x)).square().sum().backward()
+    assert model[0].weight.grad.placements == [P]
+    assert_close(model[0].weight.grad, dense[0].weight.grad)
+
+
+def test_stage_3_takes_a_dim_that_no_other_axis_cuts():
+    grid = mesh([[0, 1], [2, 3]], ["dp", "mp"])
+    w = gs.nn.Parameter(dist.shard_tensor(np.ones((4, 6)), grid, [R, S0]))
+    dist.shard_optimizer(gs.optimizer.SGD(0.1, [w]), dist.ShardingStage3("dp"))
+    assert w.placements == [S1, S0] and w.astype("float32").placements == [S1, S0]
+
+
+def test_a_function_of_ones_own_places_the_state():
+    line = mesh([0, 1], ["dp"])
+    model, optimizer = build()
+    dist.shard_layer(model, line)
+
+    def by_last_dim(name, param, state):
+        return dist.shard_tensor(state, line, [dist.Shard(-1)]) if state.ndim else state
+
+    dist.shard_optimizer(optimizer, by_last_dim)
+    np.testing.assert_allclose(train(model, optimizer, line), train(*build()))
+    assert optimizer.state_dict()["param_0.moment1"].placements == [S1]
+
+
+@pytest.mark.parametrize(
+    ("shard_fn", "message"),
+    [
+        (dist.ShardingStage1, "must be like"),
+        (dist.ShardingStage1("dp"), "on no mesh"),
+        (dist.ShardingStage2("data", dist.ProcessMesh([0], ["dp"])), "no axis 'data'"),
+    ],
+)
+def test_mistakes(shard_fn, message):
+    dist.set_mesh(None)
+    with pytest.raises((TypeError, ValueError), match=message):
+        dist.shard_optimizer(build()[1], shard_fn)
