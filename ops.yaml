@@ -3884,6 +3884,7 @@
     func: RollInferMeta
     spmd_rule: {func: roll_rule, linear: [x]}
   kernel: {func: roll}
+  formula: out = roll_impl(x, shifts, axis)
   backward: roll_grad
   reference: roll_reference
   samples:

@@ -260,7 +260,7 @@ _package = _Package(
             expand_infer_meta expand_as_infer_meta tile_infer_meta flip_infer_meta roll_infer_meta
             repeat_interleave_infer_meta meshgrid_infer_meta broadcast_tensors_infer_meta
             tile_infer_spmd_dynamic flip_infer_spmd roll_rule repeat_interleave_rule meshgrid_rule
-            tile_grad expand_reference expand_as_reference tile_reference flip_reference
+            tile_grad roll_impl expand_reference expand_as_reference tile_reference flip_reference
             roll_reference repeat_interleave_reference meshgrid_reference
             broadcast_tensors_reference
             """,

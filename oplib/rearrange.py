@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from gradsmith.runtime import Array, Dims, Each, Meta, Rule, empty, moves_data
+from gradsmith.runtime import Array, Dims, Each, Meta, Rule, Tensor, empty, moves_data, rotate
 
 from . import composite
 from ._axes import broadcast_shapes, distinct_axes, normalize_axis, with_size
@@ -142,6 +142,13 @@ def roll_rule(x: Meta, shifts: Dims, axis: Dims) -> Rule:
 @moves_data
 def roll(x: Array, shifts: Dims, axis: Dims) -> Array:
     return np.roll(x, shifts, axis or None) if x.ndim else x.copy()
+
+
+def roll_impl(x: Tensor, shifts: Dims, axis: Dims) -> Tensor:
+    if not axis:
+        return rotate(x, shifts[: x.ndim])
+    steps = [(normalize_axis(dim, x.ndim), step) for dim, step in zip(axis, shifts, strict=True)]
+    return rotate(x, tuple(sum(n for at, n in steps if at == dim) for dim in range(x.ndim)))
 
 
 def roll_reference(x: Array, shifts: Dims, axis: Dims) -> Array:

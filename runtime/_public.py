@@ -20,6 +20,7 @@ from .core.tensor import Tensor
 from .layout.rule import Each, Fits, Product, Rule, Term
 from .plan.shortcuts import SMALL, Shortcut, with_shortcut
 from .plan.widening import in_float32
+from .primitives.cyclic import rotate
 
 __all__ = [
     "LARGE",
@@ -46,5 +47,6 @@ __all__ = [
     "in_float32",
     "moves_data",
     "random",
+    "rotate",
     "with_shortcut",
 ]

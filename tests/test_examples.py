@@ -23,5 +23,11 @@ def test_example(name, words, capsys):
     assert words in capsys.readouterr().out
 
 
+def test_ring_attention_verifies(monkeypatch):
+    folder = Path(__file__).parents[1] / "examples/ring_attention"
+    monkeypatch.syspath_prepend(folder)
+    assert not verify.check(folder / "ops.yaml", bind="ring", jobs=1).notes
+
+
 def test_the_modern_ops_verify_without_a_note():
     assert not verify.check(*FILES, bind="modern_kernels", jobs=1).notes

@@ -7,7 +7,7 @@ from gradsmith.runtime.comm.events import record_comms
 from gradsmith.runtime.layout.mesh import ProcessMesh
 from gradsmith.runtime.layout.placements import Partial, Placement, ReduceType, Replicate, Shard
 
-from ._local import dtensor_from_local, dtensor_to_local, per_rank
+from ._local import dtensor_from_local, dtensor_to_local, per_rank, shift
 from ._meshes import get_mesh, set_mesh
 from ._tensors import (
     dtensor_from_fn,
@@ -36,6 +36,7 @@ __all__ = [
     "reshard",
     "set_mesh",
     "shard_tensor",
+    "shift",
     "unshard_dtensor",
 ]
 

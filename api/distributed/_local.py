@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from math import prod
+from numbers import Integral
 from typing import Any
 
 from gradsmith.runtime import Tensor
@@ -11,7 +12,7 @@ from gradsmith.runtime.base.dtypes import as_dtype
 from gradsmith.runtime.base.meta import Dims
 from gradsmith.runtime.comm.backend import communicator
 from gradsmith.runtime.core.access import data_of, node_of, type_of
-from gradsmith.runtime.core.arguments import as_ints
+from gradsmith.runtime.core.arguments import as_ints, show
 from gradsmith.runtime.core.node import Leaf
 from gradsmith.runtime.core.state import changed_state, current_state
 from gradsmith.runtime.core.tensor import wrap
@@ -30,7 +31,9 @@ from gradsmith.runtime.layout.placements import (
     layout_of,
 )
 from gradsmith.runtime.layout.spec import NoData, spec_of
+from gradsmith.runtime.primitives import cyclic
 from gradsmith.runtime.primitives import local as _local
+from gradsmith.runtime.primitives.reshard import copy_of
 
 from ._tensors import checked_tensor
 
@@ -144,6 +147,29 @@ def _from_other_reduction(
     stacked = [Shard(0) if at in axes else p for at, p in enumerate(shifted)]
     whole = dtensor_from_local(local[None], mesh, stacked, shape and [count, *shape])
     return getattr(whole, _REDUCTIONS[how])(0)
+
+
+def shift(local: Tensor, axis: str | int, by: int = 1) -> Tensor:
+    """Each rank gets the block of the rank `by` before it on a mesh axis, cyclically.
+
+    Where the ranks hold the same values, as they do of a dense tensor, it is a copy.
+    """
+    layout = type_of(checked_tensor("shift", local)).layout
+    if isinstance(axis, bool) or not isinstance(axis, (str, Integral)):
+        raise TypeError(f"shift: axis must be a mesh axis's name or number, not {show(axis)}")
+    if not isinstance(by, Integral):
+        raise TypeError(f"shift: by must be an integer, the same on all ranks, not {show(by)}")
+    if layout is None:
+        return copy_of(local)
+    number = layout.mesh._axis(axis if isinstance(axis, str) else int(axis))
+    if layout.is_local:
+        return cyclic.shift(local, number, int(by))
+    if set(layout.placements) != {REPLICATE}:
+        raise ValueError(
+            f"shift: {type_of(local)} is not a local tensor; use dtensor_to_local first, "
+            "or roll to move the elements of the global tensor"
+        )
+    return copy_of(local)
 
 
 def _check_source(tensor: Tensor, layout: Layout) -> None:

@@ -36,3 +36,14 @@
     q_grad = einsum([scores_grad, keys], "bth,bthd->bhd")
     keys_grad = einsum([scores_grad, q], "bth,bhd->bthd")
     values_grad = einsum([weights, out_grad], "bth,bhe->bthe")
+
+# Where the forward ran its formula, so does this. One halo of out_grad serves both gradients.
+- backward_op: causal_conv_grad
+  forward: causal_conv
+  args: (Tensor x, Tensor weight, Tensor out_grad)
+  output: Tensor(x_grad), Tensor(weight_grad)
+  kernel: {func: causal_conv_grad}
+  formula: |
+    later = lagged_impl(out_grad, weight.shape[0], -1)
+    x_grad = add_n([lag * tap for lag, tap in zip(later, unbind(weight, 0))])
+    weight_grad = stack([sum(lag * x, [0, 1]) for lag in later], 0)

@@ -1,7 +1,11 @@
 """The functions that `ops.yaml` and `backward.yaml` name. Dims are (batch, time, head, width)."""
 
+from itertools import accumulate
+
 import numpy as np
 
+import gradsmith as gs
+import gradsmith.distributed as dist
 from gradsmith.runtime import Array, Meta
 
 
@@ -119,3 +123,54 @@ def cached_attention_reference(q: Array, keys: Array, values: Array) -> tuple[Ar
     for b, h in np.ndindex(lse.shape):
         out[b, h], lse[b, h] = _attend_plainly(q[b, h], keys[b, :, h], values[b, :, h])
     return out, lse
+
+
+def causal_conv_meta(x: Meta, weight: Meta) -> Meta:
+    fits = x.ndim == 3 and weight.shape[1:] == x.shape[2:] and weight.shape[0] > 0
+    _require(fits, "[b, t, c] and [k, c], with k above 0", x=x, weight=weight)
+    return x
+
+
+def causal_conv(x: Array, weight: Array) -> Array:
+    out = x * weight[0]
+    for lag in range(1, len(weight)):
+        out[:, lag:] += x[:, :-lag] * weight[lag]
+    return out
+
+
+def causal_conv_grad(x: Array, weight: Array, out_grad: Array) -> tuple[Array, Array]:
+    sums = [(x[:, : -lag or None] * out_grad[:, lag:]).sum((0, 1)) for lag in range(len(weight))]
+    return causal_conv(out_grad[:, ::-1], weight)[:, ::-1], np.stack(sums)
+
+
+def causal_conv_reference(x: Array, weight: Array) -> Array:
+    out = np.zeros(x.shape)
+    for b, t, c in np.ndindex(x.shape):
+        out[b, t, c] = np.convolve(x[b, :, c], weight[:, c])[t]
+    return out
+
+
+def lagged_impl(x: gs.Tensor, count: int, step: int) -> list[gs.Tensor]:
+    """`x` as it was 0, 1, ... `count - 1` steps ago, or will be if `step` is -1; else zeros."""
+    cuts = [axis for axis, placement in enumerate(x.placements or ()) if placement.is_shard()]
+    axes = [axis for axis in cuts if x.placements[axis].is_shard(1)]
+    sizes = [(x.shape[x.placements[axis].dim], x.process_mesh.shape[axis]) for axis in cuts]
+    is_even = all(size % ranks == 0 for size, ranks in sizes)
+    if is_even and len(axes) == 1 and 1 < count <= x.shape[1] // x.process_mesh.shape[axes[0]]:
+        lags = _by_halo(x, count - 1, step, axes[0])
+    else:  # the same bytes, in a message for each step
+        lags = list(accumulate(range(1, count), lambda lag, _: lag.roll(step, 1), initial=x))
+    time = gs.ops.positions(x, [1])
+    room = time if step > 0 else x.shape[1] - 1 - time
+    return [gs.ops.zero_unless(lag, room >= ago) for ago, lag in enumerate(lags)]
+
+
+def _by_halo(x: gs.Tensor, width: int, step: int, axis: int) -> list[gs.Tensor]:
+    """Each rank gets its neighbour's edge, and takes windows of that and its own steps."""
+    local = dist.dtensor_to_local(x)
+    if step > 0:
+        joined = gs.concat([dist.shift(local[:, -width:], axis), local], 1)
+    else:
+        joined = gs.concat([local, dist.shift(local[:, :width], axis, -1)], 1)
+    windows = (joined[:, start : start - width or None] for start in range(width + 1)[::-step])
+    return [dist.dtensor_from_local(w, x.process_mesh, x.placements, x.shape) for w in windows]

@@ -72,3 +72,21 @@
   reference: cached_attention_reference
   samples:
     - {q: [2, 3, 4], keys: [2, 7, 3, 4], values: [2, 7, 3, 2]}
+
+- op: causal_conv
+  description: For each channel, a weighted sum of the present step and the few before it.
+  args: (Tensor x, Tensor weight)
+  output: Tensor(out)
+  infer_meta:
+    func: causal_conv_meta
+    spmd_rule: {dims: "btc, _c -> btc", whole: t, linear: [x, weight]}
+  kernel: {func: causal_conv}
+  formula: |
+    past = lagged_impl(x, weight.shape[0], 1)
+    out = add_n([lag * tap for lag, tap in zip(past, unbind(weight, 0))])
+  flops: 2 * x.size * weight.shape[0]
+  backward: causal_conv_grad
+  reference: causal_conv_reference
+  samples:
+    - {x: [2, 8, 5], weight: [3, 5]}
+    - {x: [2, 3, 2], weight: [5, 2]}

@@ -46,6 +46,8 @@ def main() -> None:
         show("A row-parallel linear layer", ops.biased_linear, x, weight, bias)
         q, cache = ([2, 4, 8], Replicate()), ([2, 1000, 4, 8], Shard(1))
         show("A sharded cache", lambda *qkv: ops.cached_attention(*qkv)[0], q, cache, cache)
+        x, taps = ([2, 1000, 8], Shard(1)), ([4, 8], Replicate())
+        show("A causal convolution with a halo", ops.causal_conv, x, taps)
 
         mesh = dist.ProcessMesh([0, 1])
         params, grads, speeds = (

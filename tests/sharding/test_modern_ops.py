@@ -73,3 +73,11 @@ def test_attention_over_a_sharded_cache_sends_nothing_that_grows_with_it(length)
     # By hand: the scores' maximum, the sum of their exponentials, and the weighted values.
     assert forward == [all_reduce(2 * 4), all_reduce(2 * 4), all_reduce(2 * 4 * 8)]
     assert backward == [all_reduce(2 * 4 * 8)]  # the query's gradient
+
+
+@pytest.mark.parametrize(("length", "messages"), [(400, 1), (401, 3)])
+def test_a_causal_convolution_sends_one_halo_each_way(length, messages):
+    inputs = on_line(4, ([2, length, 8], S1), ([4, 8], R))
+    forward, backward = both_ways(lambda *args: [modern().causal_conv(*args)], *inputs)
+    halo = [("send_recv", 2 * 3 * 8 * 8 // messages)] * messages
+    assert (forward, backward) == (halo, [*halo, all_reduce(4 * 8)])

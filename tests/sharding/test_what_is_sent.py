@@ -4,11 +4,12 @@ import numpy as np
 import pytest
 from meshes import S0, S1, S2, P, R, assert_close, kinds, leaf, mesh, spread
 from packages import arrays
-from sharding.agreeing import sent_by
+from sharding.agreeing import on_line, sent_backward, sent_by
 
 import gradsmith as gs
 import gradsmith.distributed as dist
 import gradsmith.nn.functional as F
+from gradsmith.runtime import rotate
 
 
 def test_a_pending_sum_that_several_ops_need_is_reduced_once():
@@ -82,3 +83,30 @@ def test_a_gather_followed_by_a_cast_keeps_its_reduce_scatter(stored, used):
         loss.backward()
     assert kinds(log) == ["reduce_scatter"] and w.grad.dtype == stored
     assert_close(w.grad, np.full((4, 4), 6))
+
+
+@pytest.mark.parametrize("shift", [1, -3, 40_002, 9_000])
+@pytest.mark.parametrize("length", [40_000, 40_001])
+def test_roll_sends_what_crosses_a_boundary(length, shift):
+    inputs, crossing = on_line(4, ([2, length], S1)), min(shift % length, -shift % length)
+
+    def rolled(x):
+        return [x.roll(shift, 1)]
+
+    expected = [("send_recv", 2 * crossing * 8)]
+    if shift == 9_000:
+        inputs, expected = on_line(4, ([1, length], S1)), [("send_recv", crossing * 8)]
+    assert sent_by(rolled, *inputs) == sent_backward(rolled, *inputs) == expected
+
+
+def test_rotating_gives_numpys_values_in_any_layout():
+    grid, rng = mesh([[2, 0], [1, 3]]), np.random.default_rng(0)
+    for _ in range(60):
+        [array] = arrays(rng.integers(1, 8, 3))
+        x = spread(array, grid, [[R, P, S0, S1, S2][i] for i in rng.integers(5, size=2)])
+        shifts = tuple(rng.integers(-40, 40, rng.choice([1, 3])).tolist())
+        expected = np.roll(array, shifts, (0, 1, 2) if len(shifts) > 1 else None)
+        assert_close(rotate(x, shifts), expected)
+        assert rotate(x, shifts).placements == x.placements
+        sent_by(lambda x, shifts=shifts: [rotate(x, shifts)], x)
+        sent_backward(lambda x, shifts=shifts: [rotate(x, shifts)], x)

@@ -25,7 +25,7 @@ from gradsmith.runtime.plan.shard_plan import ShardPlan
 from ._graph import Graph, checked_program
 from ._ir import Operation, Value, mapped
 from ._json import dumps
-from ._lower_reshard import lower_relabel, lower_reshard
+from ._lower_reshard import lower_cyclic, lower_relabel, lower_reshard
 from ._lowering import Action, Lowering, local_spec, local_value
 
 
@@ -101,6 +101,8 @@ def _lower(lowering: Lowering, op: Operation) -> None:
         action, attributes = lambda: [np.full(spec.shape, number, spec.dtype)], {"value": number}
     elif op.name == "retype":
         action = partial(_retype, attributes["dtype"])
+    elif record.kernel is None and op.name in ("shift", "rotate"):
+        return lower_cyclic(lowering, op)
     elif record.kernel is None:
         return lower_relabel(lowering, op)
     elif op._meshes and not layouts[0].is_local:

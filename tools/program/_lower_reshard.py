@@ -1,4 +1,4 @@
-"""One rank's part in a change of layout: collectives within a mesh, and sends between meshes."""
+"""One rank's part in a change of layout: collectives, and sends from rank to rank."""
 
 from __future__ import annotations
 
@@ -12,12 +12,11 @@ from gradsmith.runtime.comm.protocol import Parcel
 from gradsmith.runtime.layout.moves import route
 from gradsmith.runtime.layout.placements import REPLICATE, VARYING, Layout, replicated
 from gradsmith.runtime.layout.spec import Spec, spec_of
-from gradsmith.runtime.layout.transfer import transfer
+from gradsmith.runtime.layout.transfer import Delivery, Slices, ring, rotation, starts_of, transfer
+from gradsmith.runtime.primitives.cyclic import rotated
 
 from ._ir import Operation, Value
-from ._lowering import Lowering, Meeting, local_spec
-
-_Slices = tuple[slice, ...]
+from ._lowering import Lowering, Meeting
 
 
 def lower_reshard(lowering: Lowering, op: Operation) -> None:
@@ -32,10 +31,26 @@ def lower_reshard(lowering: Lowering, op: Operation) -> None:
         if goal.mesh != spec.layout.mesh:
             summed, arrival = spec.without_partial(), goal.without_partial
             value = _moved(lowering, value, spec, summed.layout)
-            value, spec = _transferred(lowering, value, summed, arrival), spec.placed(arrival)
+            value = _delivered(lowering, value, transfer(summed, arrival))
+            spec = spec.placed(arrival)
         value = _moved(lowering, value, spec, goal)
     if (result := lowering.local(op.results[0])) is not None:
         lowering.name_last(first, value, result)
+
+
+def lower_cyclic(lowering: Lowering, op: Operation) -> None:
+    spec, attributes, first = op.operands[0]._type, op.attributes, len(lowering.ops)
+    value, result = lowering.local((op.operands[0], op.results[0]))
+    if op.name == "shift":
+        value = _delivered(lowering, value, ring(spec, attributes["axis"], attributes["by"]))
+    elif spec.layout is None or spec.layout.is_local:
+        shifts = attributes["shifts"]
+        return lowering.add(
+            op.name, [value], [result], lambda a: [rotated(a, shifts)], **attributes
+        )
+    else:
+        value = _delivered(lowering, value, rotation(spec, attributes["shifts"]))
+    lowering.name_last(first, value, result)
 
 
 def lower_relabel(lowering: Lowering, op: Operation) -> None:
@@ -80,17 +95,19 @@ def _broadcast(lowering: Lowering, value: Any, spec: Spec) -> Any:
     return value
 
 
-def _transferred(lowering: Lowering, value: Any, spec: Spec, arrival: Layout) -> Any:
-    plan, pieces, places = transfer(spec, arrival), [], []
-    for parcel, (_, taken, _, put) in zip(plan.parcels, plan._ends, strict=True):
-        if piece := _post(lowering, value, parcel, spec.dtype, taken):
+def _delivered(lowering: Lowering, value: Any, delivery: Delivery) -> Any:
+    """All ranks post their parcels in one order, so none waits for another for ever."""
+    pieces, places, layout = [], [], delivery.after
+    for parcel, _, taken, _, put in delivery.pieces:
+        if piece := _post(lowering, value, parcel, delivery.dtype, taken):
             pieces.append(piece)
             places.append(put)
-    if lowering.rank not in arrival.mesh:
+    if lowering.rank not in layout.mesh:
         return None
     if len(pieces) == 1:
         return pieces[0]
-    whole = lowering.new(local_spec(lowering.rank, spec.placed(arrival)))
+    cell = layout.cell_at(layout.mesh._coordinates[lowering.rank])
+    whole = lowering.new(spec_of(delivery.shapes[cell], delivery.dtype))
 
     def assemble(arrays: list[Array]) -> list[Array]:
         out = np.empty(whole._type.shape, whole.dtype)
@@ -99,13 +116,13 @@ def _transferred(lowering: Lowering, value: Any, spec: Spec, arrival: Layout) ->
         return [out]
 
     lowering.add(
-        "assemble", [tuple(pieces)], [whole], assemble, offsets=tuple(map(_starts, places))
+        "assemble", [tuple(pieces)], [whole], assemble, offsets=tuple(map(starts_of, places))
     )
     return whole
 
 
 def _post(
-    lowering: Lowering, value: Any, parcel: Parcel, dtype: DType, taken: _Slices
+    lowering: Lowering, value: Any, parcel: Parcel, dtype: DType, taken: Slices
 ) -> Value | None:
     """Send, receive or keep a parcel, as the rank's part is. Give the piece, if it gets one."""
     sender, receiver, shape = parcel
@@ -113,7 +130,7 @@ def _post(
         return None
     if lowering.rank == sender and value.shape != shape:
         piece = lowering.new(spec_of(shape, dtype))
-        lowering.add("take_block", [value], [piece], lambda a: [a[taken]], offset=_starts(taken))
+        lowering.add("take_block", [value], [piece], lambda a: [a[taken]], offset=starts_of(taken))
         value = piece
     if sender == receiver:
         return value
@@ -130,7 +147,3 @@ def _post(
     piece = lowering.new(spec_of(shape, dtype))
     lowering.add("recv", [], [piece], meeting, peer=sender)
     return piece
-
-
-def _starts(slices: _Slices) -> tuple[int, ...]:
-    return tuple(part.start for part in slices)

@@ -68,7 +68,7 @@ class Estimate(NamedTuple):
 
 def _duration(event: Event, mesh: ProcessMesh | None, hardware: Hardware) -> float:
     hops = 1
-    if event.axis is not None and mesh is not None:
+    if event.kind != "send_recv" and event.axis is not None and mesh is not None:
         hops = (mesh.get_dim_size(event.axis) - 1) * (2 if event.kind == "all_reduce" else 1)
     latency, bandwidth = (hardware._link(name, event.axis) for name in ("latency", "bandwidth"))
     return hops * latency + event.bytes / bandwidth
