@@ -11,7 +11,7 @@ from . import _logger  # noqa: F401  # isort: skip
 __version__ = "0.1.0"
 
 _SUBMODULES = (
-    *("debug", "distributed", "incubate", "io", "linalg", "metric", "nn"),
+    *("autograd", "debug", "distributed", "incubate", "io", "linalg", "metric", "nn"),
     *("ops", "optimizer", "program", "report", "verify"),
 )
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import operator
+from collections.abc import Callable
 from contextvars import ContextVar
 
 NO_CHUNK = -1
@@ -49,6 +50,17 @@ class chunk:
     def __exit__(self, *_: object) -> None:
         entry = _chunks.get()
         _chunks.set(entry and entry[1])
+
+
+def reopener() -> Callable[[], None]:
+    """A function that opens the scopes that are open now, in the context where it is called."""
+    names, chunks = _names.get(), _chunks.get()
+
+    def reopen() -> None:
+        _names.set(names)
+        _chunks.set(chunks)
+
+    return reopen
 
 
 def checked_chunk_id(chunk_id: int) -> int:

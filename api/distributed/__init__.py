@@ -66,7 +66,7 @@ __all__ += list(_ELSEWHERE)
 
 
 def __getattr__(name: str) -> _Any:
-    if name == "auto_parallel":
+    if name in ("auto_parallel", "fleet"):
         return _import_module(f"{__name__}.{name}")
     if name not in _ELSEWHERE:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

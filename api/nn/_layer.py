@@ -11,6 +11,7 @@ from gradsmith._scopes import name_struct
 from gradsmith.runtime import Tensor, dtypes
 from gradsmith.runtime.core.access import type_of
 from gradsmith.runtime.core.arguments import DTypeLike, show
+from gradsmith.runtime.core.modes import active_modes
 from gradsmith.runtime.core.node import HookHandle, tick
 from gradsmith.runtime.primitives.identity import convert
 
@@ -68,6 +69,9 @@ class Layer:
 
     def __setattr__(self, name: str, value: Any) -> None:
         if "_buffers" in vars(self):
+            for mode in () if isinstance(value, (Parameter, Layer)) else active_modes():
+                mode.on_assign(vars(self), name, value)
+                mode.on_assign(self._buffers, name, value)
             if isinstance(value, Tensor):
                 is_state = name in self._parameters or name in self._persistent
                 value = assigned(vars(self).get(name) if is_state else None, value)

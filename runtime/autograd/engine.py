@@ -28,6 +28,7 @@ from ..layout.spec import Spec
 from ..primitives.precision import retype
 from ..primitives.reshard import copy_of
 from .given import hooked, seed_of
+from .keeping import Stash
 from .sums import Sum
 
 _ndarray = np.ndarray
@@ -122,8 +123,11 @@ class _Pass:
     def on_tensors(self, node: Node, grad: Any, edges: Edges) -> Sequence[Any]:
         if type(node) is not Port:
             self.steps += type(grad) is not dict and grad._spec.layout is not None
+            work = partial(node.on_tensors, grad, edges)
+            if node.saves_values and isinstance(node.saved, Stash):
+                work = partial(node.saved.lend, node, work)
             with caused_by(_Step(self.steps, edges)):
-                return observed(self.mode, "on_node", node, partial(node.on_tensors, grad, edges))
+                return observed(self.mode, "on_node", node, work)
         if node.producer not in self.pending:
             heappush(self.queue, (-node.producer.order, node.producer))
         grads = self.pending.setdefault(node.producer, {})
@@ -291,6 +295,27 @@ def backward(
     finally:
         in_backward.reset(lenient)
         reset_state(token)
+
+
+def backward_all(
+    tensors: Tensor | Sequence[Tensor],
+    grad_tensors: Tensor | Sequence[Tensor | None] | None = None,
+    retain_graph: bool = False,
+) -> None:
+    """`backward` from several tensors, in one pass."""
+    outputs = _listed(tensors, "tensors")
+    given = [None] * len(outputs) if grad_tensors is None else grad_tensors
+    seeds = _listed(given, "grad_tensors", may_lack=True)
+    if len(seeds) != len(outputs):
+        raise ValueError(f"there are {len(outputs)} tensors but {len(seeds)} grad_tensors")
+    if not any(output._node for output in outputs):
+        raise RuntimeError("none of the tensors has a history; set stop_gradient=False on an input")
+    with changed_state(records=False):
+        walk = _Pass(current_state(), retain_graph, None)
+        for index, (output, seed) in enumerate(zip(outputs, seeds, strict=True)):
+            if output._node is not None:
+                walk.start(output, seed, f"grad_tensors[{index}]")
+        as_backward(walk.run)
 
 
 def _listed(value: Any, what: str, may_lack: bool = False) -> list[Any]:

@@ -39,6 +39,34 @@ def save_output(tensor: Any) -> Any:
     return tensor._data, tensor._spec, tensor._stamp, origin
 
 
+def restored(item: Any, node: Node) -> Tensor:
+    """The tensor that `save` or `save_output` took apart for `node`."""
+    arrays, spec, stamp, origin = item
+    if stamp[0] > node.order:
+        _stale(node, spec)
+    tensor = wrap(arrays, spec)
+    if type(origin) is int:
+        origin = node if origin == _OWN else node.port(origin, spec)
+    tensor._node, tensor._stamp = origin, stamp
+    return tensor
+
+
+def kept_by(node: Node) -> tuple[Any, ...]:
+    if node.saved is None:
+        raise RuntimeError(
+            f"the tensors saved for {node.name} were freed by an earlier backward pass; "
+            "give that pass retain_graph=True"
+        )
+    return node.saved
+
+
+def _stale(node: Node, spec: Spec) -> NoReturn:
+    raise RuntimeError(
+        f"a tensor {spec} saved for {node.name} has been changed in place since; "
+        "use the op that is not in place, or change a copy"
+    )
+
+
 def save_meta(tensor: Any) -> Any:
     return each(lambda member: member._spec, tensor)
 
@@ -118,29 +146,15 @@ class GradNode(Node):
             and prod(base.shape) == prod(self.spec.shape)
         )
 
-    def _kept(self) -> tuple[Any, ...]:
-        if self.saved is None:
-            raise RuntimeError(
-                f"the tensors saved for {self.name} were freed by an earlier backward pass; "
-                "give that pass retain_graph=True"
-            )
-        return self.saved
-
-    def _stale(self, spec: Spec) -> NoReturn:
-        raise RuntimeError(
-            f"a tensor {spec} saved for {self.name} has been changed in place since; "
-            "use the op that is not in place, or change a copy"
-        )
-
     def restore(self, ops: Any, *grads: Any) -> list[Any]:
         """The saved values. Those of a dense forward are replicated where `grads` are sharded."""
         if not ops._on_arrays:
-            return self._beside(grads, list(map(self._restore, self._kept())))
+            return self._beside(grads, list(map(self._restore, kept_by(self))))
         arrays = []
-        for item in self.saved or self._kept():
+        for item in self.saved or kept_by(self):
             if type(item) is tuple:
                 if item[2][0] > self.order:
-                    self._stale(item[1])
+                    _stale(self, item[1])
                 arrays.append(item[0])
             else:
                 arrays.append(item and item.blank)
@@ -159,13 +173,7 @@ class GradNode(Node):
             item = item.without_partial()
             tensor = wrap(NoData() if current_state().dry else item.blank, item)
         else:
-            arrays, spec, stamp, origin = item
-            if stamp[0] > self.order:
-                self._stale(spec)
-            tensor = wrap(arrays, spec)
-            if type(origin) is int:
-                origin = self if origin == _OWN else self.port(origin, spec)
-            tensor._node, tensor._stamp = origin, stamp
+            tensor = restored(item, self)
         tensor._alias = BORROWED
         return tensor
 

@@ -56,6 +56,7 @@ class Node:
     spec: Spec  # of the output; a node with several has `outputs` and a port for each instead
     edges: Edges
     outputs: tuple[Any, ...]
+    saved: Any  # if it `saves_values`; None once they have been freed
     _ports: list[ref[Port] | None]
 
     def attach(self, out: Tensor, edges: Edges) -> Self:

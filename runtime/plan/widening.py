@@ -98,6 +98,8 @@ def without_data(value: Any) -> Any:
 class Widening(Mode):
     """Runs a formula's ops. Even without `widens` they compare in float32, as kernels do."""
 
+    watches = False
+
     def __init__(self, widens: bool) -> None:
         self.widens = widens
         self._copies: dict[tuple[int, Any], tuple[Tensor, Tensor]] = {}

@@ -73,7 +73,7 @@ def test_captures_can_be_supplied(traced):
 @pytest.mark.parametrize(
     ("old", "new", "words"),
     [
-        ('"version": 2', '"version": 3', "newer"),
+        ('"version": 3', '"version": 4', "newer"),
         ('"gradsmith.program"', '"other"', "not a program"),
         ('"matmul"', '"matmool"', "unknown op, 'matmool'"),
         ('"matmul"', '"__class__"', "unknown op"),

@@ -22,7 +22,7 @@ from gradsmith.runtime.primitives.aliasing import check_readable
 from gradsmith.runtime.primitives.reshard import copy_of
 
 from ._ir import Operation, Printer, Value, leaves, mapped
-from ._replay import Compiler, Frame, Step, run
+from ._replay import Compiler, Draws, Frame, Step, run
 
 _Program = TypeVar("_Program", bound="Graph")
 
@@ -56,8 +56,9 @@ class Graph:
 
     def __call__(self, *inputs: Tensor) -> Any:
         self._check(inputs)
-        blank, steps = self._compiled
+        blank, slot, steps = self._compiled
         frame = self._frame(blank, inputs)
+        frame[slot] = Draws(self._key_count), 0
         with no_grad():
             run(steps, frame)
         return self._finish(lambda value: frame[value.id], inputs)
@@ -101,9 +102,22 @@ class Graph:
         return [*leaves(self.outputs), *self._gradients.values()]
 
     @cached_property
-    def _compiled(self) -> tuple[Frame, list[Step]]:
-        compiler = Compiler(self._size)
-        return compiler.blank, compiler.steps(self._ops, {value.id for value in self._results})
+    def _keys(self) -> dict[int, int]:
+        """By the id of each random op, which of a call's keys it takes."""
+        fresh = (op for op in self._ops if op._draws and op._repeats is None)
+        index = {op._defines[0]: at for at, op in enumerate(fresh)}
+        drawing = (op for op in self._ops if op._draws)
+        return {id(o): index[o._defines[0] if o._repeats is None else o._repeats] for o in drawing}
+
+    @cached_property
+    def _key_count(self) -> int:
+        return len(set(self._keys.values()))
+
+    @cached_property
+    def _compiled(self) -> tuple[Frame, int, list[Step]]:
+        compiler = Compiler(self._size, self._keys)
+        steps = compiler.steps(self._ops, {value.id for value in self._results})
+        return compiler.blank, compiler.draws_slot, steps
 
     def _check(self, inputs: Sequence[Any], where: str = "") -> None:
         if len(inputs) != len(self.inputs):

@@ -71,6 +71,7 @@ class Operation:
     _op: Op | None = None  # None for what only lowering makes
     _serves: int | None = None  # the forward value whose gradient a backward op takes or sums
     source: str | None = field(default=None, compare=False)  # the user's `file:line`; not stored
+    _repeats: int | None = None  # a result of the op whose random key this replay takes again
 
     @property
     def attributes(self) -> dict[str, Any]:

@@ -18,7 +18,7 @@ from gradsmith.runtime.layout.spec import Spec
 from ._graph import Graph, check_fits
 from ._ir import Operation, Value, mapped
 
-FORMAT, VERSION = "gradsmith.program", 2
+FORMAT, VERSION = "gradsmith.program", 3
 OF_THE_RESULT = {"layout": lambda spec: spec.layout, "spec": lambda spec: spec}
 
 
@@ -84,6 +84,7 @@ class _Writer:
             "chunk_id": op.chunk_id,
             "is_backward": op.is_backward,
             "serves": op._serves,
+            **({} if op._repeats is None else {"repeats": op._repeats}),
         }
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import sys
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from types import ModuleType
 from typing import Any
 
@@ -102,6 +103,7 @@ class _Reader:
         self.packages, self.id_limit = packages, id_limit
         self.place = "its top level"
         self.values: dict[int, Value] = {}
+        self.drawn: set[int] = set()  # the first results of the ops that take a key of their own
 
     def each(self, document: Any, key: str, read: Callable[[Any], Any]) -> list[Any]:
         found = []
@@ -232,6 +234,12 @@ class _Reader:
         names = _of_kind(entry["struct_name"], str), checked_chunk_id(entry["chunk_id"])
         is_backward = _of_kind(entry["is_backward"], bool)
         made = Operation(op.name, operands, attributes, results, *names, is_backward, op, serves)
+        if (repeats := entry.get("repeats")) is not None:
+            if repeats not in self.drawn or not made._draws:
+                raise ValueError(f"{op.name} cannot repeat the random numbers of %{repeats}")
+            made = replace(made, _repeats=repeats)
+        elif made._draws:
+            self.drawn.update(made._defines[:1])
         self.check(made, op)
         return made
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial, reduce
-from itertools import count
 from numbers import Integral
 from typing import Any
 
@@ -77,9 +76,9 @@ def dist_to_dense(program: Graph, rank: int) -> RankProgram:
         raise TypeError(f"a rank is an integer, not {rank!r}")
     if rank < 0 or (program._meshes and rank not in ranks):
         raise ValueError(f"rank {rank} is in no mesh of the program; its ranks are {ranks}")
-    lowering, keys = Lowering(int(rank), ranks, program._size), count()
+    lowering = Lowering(int(rank), ranks, program._size)
     for op in program._ops:
-        lowering.source, lowering.draw = op, next(keys) if op._draws else None
+        lowering.source, lowering.draw = op, program._keys.get(id(op))
         if op.name == "reshard":
             lower_reshard(lowering, op)
         elif not op._meshes or rank in op._meshes[0]:

@@ -86,7 +86,7 @@ class Pipeline:
         if (hooked := self._with_hooks()) != self._hooked:
             self._compile(hooked)
         order = self._order(self.schedule(len(batches)))
-        program, draws = self.program, Draws(len(batches) * self._draw_count)
+        program, draws = self.program, Draws(len(batches) * self.program._key_count)
         frames: dict[int, Frame] = {}
         final = program._frame(self._blank, batches[0])
         sums = _Sums({}, {})
@@ -94,7 +94,7 @@ class Pipeline:
             for index, piece in order:
                 if index not in frames:
                     frames[index] = program._frame(self._blank, batches[index])
-                    frames[index][self._draws_slot] = draws, index * self._draw_count
+                    frames[index][self._draws_slot] = draws, index * program._key_count
                 _run(piece, frames[index], sums, final)
             totals = {id: self._result(id, sums) for id in list(sums.values)}
             for leaf, total in sums.hooked.items():
@@ -164,11 +164,9 @@ class Pipeline:
             self._outputs - made_last
         ) | self._partial_sums, read_last - self._partial_sums
 
-        compiler = Compiler(program._size)
-        self._blank, self._draws_slot = compiler.blank, compiler.slot(None)
+        compiler = Compiler(program._size, program._keys)
+        self._blank, self._draws_slot = compiler.blank, compiler.draws_slot
         self._last = compiler.steps(cut.last, self._outputs)
-        draws = {id(op): index for index, op in enumerate(o for o in program._ops if o._draws)}
-        self._draw_count = len(draws)
         ops = [op for group in groups for op in group]
         steps = iter(compiler.steps(ops, summed | kept))
         last_use = {id: at for at, group in enumerate(groups) for id in _touched(group)}
@@ -177,7 +175,7 @@ class Pipeline:
             handed[last_use.get(value, 0)].append(value)
         self._pieces = [
             _Piece(
-                [self._drawing(next(steps), draws.get(id(op))) for op in group],
+                [next(steps) for _ in group],
                 [value for value in handed[at] if value in summed],
                 [value for value in handed[at] if value in kept],
                 [pair for pair in each if pair[1] in handed[at]],
@@ -185,17 +183,6 @@ class Pipeline:
             )
             for at, group in enumerate(groups)
         ]
-
-    def _drawing(self, step: Step, index: int | None) -> Step:
-        """Give a random op the key that it would get if the microbatches ran one by one."""
-        if index is None:
-            return step
-        slot = self._draws_slot
-
-        def call(place: tuple[Draws, int], *args: Any) -> Any:
-            return place[0].call(place[1] + index, step.function, *args)
-
-        return step._replace(function=call, arguments=lambda f: (f[slot], *step.arguments(f)))
 
 
 def _touched(ops: Sequence[Operation]) -> list[int]:

@@ -38,7 +38,7 @@ def run_ranks(programs: Sequence[RankProgram], *inputs: Tensor) -> Any:
         shards = tensor.local_shards() if tensor.is_dist() else dict.fromkeys(held, tensor.numpy())
         for rank, shard in shards.items():
             held[rank][value.id] = shard.copy() if value in written else shard
-    draws = Draws(sum(op._draws for op in source._ops))
+    draws = Draws(source._key_count)
     with changed_state(records=False, mode=None):
         _interleave({rank: _run(hosted[rank], held[rank], draws) for rank in hosted})
         for value in written:

@@ -5,7 +5,7 @@ A *frame* is a list with a slot for each value, followed by the attributes of al
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from functools import partial
 from operator import itemgetter
 from typing import Any, NamedTuple
@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 from gradsmith.runtime import Tensor
 from gradsmith.runtime.base.callers import traced_source
 from gradsmith.runtime.comm import seeds
+from gradsmith.runtime.core.modes import without_settings
 from gradsmith.runtime.core.tensor import wrap
 from gradsmith.runtime.layout.overflow import as_backward
 from gradsmith.runtime.layout.spec import NoData, members
@@ -33,9 +34,10 @@ class Step(NamedTuple):
 class Compiler:
     """Turns ops into steps. `blank` is the frame that every run starts from."""
 
-    def __init__(self, size: int) -> None:
+    def __init__(self, size: int, keys: Mapping[int, int]) -> None:
         self.blank: Frame = [None] * size
-        self._none = self.slot(None)
+        self._none, self._keys = self.slot(None), keys
+        self.draws_slot = self.slot(None)  # for the `Draws`, and the index of the run's first
 
     def slot(self, content: Any) -> int:
         self.blank.append(content)
@@ -53,8 +55,18 @@ class Compiler:
             function = op._op.function
             if op.is_backward and any(v and v._type.is_half for v in members(op.results)):
                 function = partial(as_backward, function)
-            steps.append(Step(function, self._arguments(op), result, frees, op.source))
+            step = Step(function, self._arguments(op), result, frees, op.source)
+            steps.append(self._drawing(step, self._keys[id(op)]) if op._draws else step)
         return steps[::-1]
+
+    def _drawing(self, step: Step, index: int) -> Step:
+        """Give a random op the key that it would get in eager calls, one after another."""
+        slot = self.draws_slot
+
+        def call(place: tuple[Draws, int], *args: Any) -> Any:
+            return place[0].call(place[1] + index, step.function, *args)
+
+        return step._replace(function=call, arguments=lambda f: (f[slot], *step.arguments(f)))
 
     def _arguments(self, op: Operation) -> Callable[[Frame], Sequence[Any]]:
         def slot(value: Value | None) -> int:
@@ -79,6 +91,7 @@ def _stand_in(op: Operation, value: Value) -> Tensor:
     return wrap(spec.blank if needs_arrays else NoData(), spec)
 
 
+@without_settings()  # the ops are those that the trace's settings made
 def run(steps: Iterable[Step], frame: Frame) -> None:
     token = traced_source.set(None)
     try:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from math import isnan, nan
 from typing import Any, NamedTuple
 from weakref import ref
@@ -13,6 +14,7 @@ from gradsmith._scopes import NO_CHUNK, current_chunk_id, current_struct_name
 from gradsmith.generated import _package
 from gradsmith.runtime import Tensor
 from gradsmith.runtime.base.callers import user_source
+from gradsmith.runtime.comm import seeds
 from gradsmith.runtime.core.access import (
     data_of,
     drop_data,
@@ -26,6 +28,7 @@ from gradsmith.runtime.core.op import Op
 from gradsmith.runtime.core.state import changed_state
 from gradsmith.runtime.core.tensor import wrap
 from gradsmith.runtime.dispatch.steps import convert_all_inputs_to_dist_tensor, reshard_inputs
+from gradsmith.runtime.layout.overflow import in_backward
 from gradsmith.runtime.layout.placements import Stored, replicated
 from gradsmith.runtime.layout.spec import NoData, Spec, each, members, regroup
 from gradsmith.runtime.plan.call import plan_call
@@ -61,6 +64,7 @@ class Tracer(Mode):
         self.seen: list[ref[Tensor]] = []  # tensors whose values Python has read
         self.seed: Origin | None = None  # set for the backward pass: where it starts
         self._running: Origin | None = None  # of the node that runs
+        self._drawn: dict[int, int] = {}  # by the generator's count: what that key has made
         self._reduced: dict[Any, Value] = {}
         self._sum: Origin | None = None  # of the node whose gradients are being added
 
@@ -83,6 +87,11 @@ class Tracer(Mode):
                 raise RuntimeError(
                     "cannot trace backward(); return the loss and trace with grad=True"
                 )
+
+    def on_record(self, node: Node, outputs: Sequence[Tensor]) -> None:
+        for out in outputs:
+            origin = self._origin(())._replace(serves=self.value_of(out).id)
+            self.origins[node] = self.origins[node_of(out)] = origin
 
     def on_change(self, owner: object) -> None:
         raise RuntimeError(
@@ -217,6 +226,9 @@ class Tracer(Mode):
         ]
         call = op.name, operands, tuple(zip(op.attributes, attributes, strict=True)), results
         made = Operation(*call, name, chunk_id, self.seed is not None, op, serves, source)
+        if made._draws:
+            first = self._drawn.setdefault(seeds.generator().count, made._defines[0])
+            made = made if first == made._defines[0] else replace(made, _repeats=first)
         self.ops.append(made)
         if op is _RESHARD and chunk_id == NO_CHUNK:
             chunk_id = self.origins.get(operands[0].id, Origin()).chunk_id
@@ -226,6 +238,9 @@ class Tracer(Mode):
     def _origin(self, operands: tuple[Any, ...]) -> Origin:
         if self.seed is None:
             return Origin(current_struct_name(), current_chunk_id(), None, user_source())
+        if self._running is not None and not in_backward.get():  # a forward is being replayed
+            serves = self._running.serves
+            return Origin(current_struct_name(), current_chunk_id(), serves, user_source())
         if self._running is not None:
             return self._running
         if self._sum is not None and self._sum.chunk_id != NO_CHUNK:

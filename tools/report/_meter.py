@@ -28,6 +28,7 @@ from gradsmith.runtime.core.op import Op
 from gradsmith.runtime.core.state import changed_state, current_state
 from gradsmith.runtime.core.tensor import wrap
 from gradsmith.runtime.layout.mesh import ProcessMesh
+from gradsmith.runtime.layout.overflow import in_backward
 from gradsmith.runtime.layout.spec import NoData, each, members
 from gradsmith.runtime.primitives.aliasing import mark_view, prepare_view
 from gradsmith.runtime.primitives.table import PRIMITIVES
@@ -127,6 +128,9 @@ class Meter(Mode):
             self._drop(before)
             self._changed.append(node)
         return result
+
+    def on_record(self, node: Node, outputs: Sequence[Tensor]) -> None:
+        vars(node)["forward_source"] = user_source()
 
     def on_read(self, tensor: Tensor) -> None:
         if stamp_of(tensor)[0] > self._start:
@@ -255,7 +259,7 @@ class Meter(Mode):
             self._add_saved(getattr(node, "saved", None) or (), mesh)
         if len(self.events) > first_event:
             self._add_events(work, first_event)
-        source = self._node_source or user_source()
+        source = (in_backward.get() and self._node_source) or user_source()  # a replay has its own
         call = work, mesh, source
         self.calls.append(self.distinct.setdefault((work, id(mesh), source), call))
         return source
