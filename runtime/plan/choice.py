@@ -67,8 +67,8 @@ def _options(
     """The candidates for an axis, and those among them that win whatever they cost."""
     have = [_placement(operand, axis) for operand in operands if operand.is_input]
     if any(isinstance(old, Stored) for old in have):
-        stays = _kept_storage(operands, axis)
-        have = [REPLICATE if isinstance(old, Stored) and not stays else plain(old) for old in have]
+        kept = _kept_storage(operands, axis)
+        have = [REPLICATE if isinstance(old, Stored) and not kept else plain(old) for old in have]
     candidates = [rows[0], *(row for row in rows[1:] if _keeps_some(row, have))]
     winning = [row for row in candidates if list(row.placements[: len(have)]) == have]
     if not winning:  # an input of which only the shape is read need not fit
