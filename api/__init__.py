@@ -12,7 +12,7 @@ __version__ = "0.1.0"
 
 _SUBMODULES = (
     *("autograd", "debug", "distributed", "incubate", "io", "linalg", "metric", "nn"),
-    *("ops", "optimizer", "program", "report", "verify"),
+    *("ops", "optimizer", "program", "pytorch", "report", "verify"),
 )
 
 if _TYPE_CHECKING:
@@ -30,4 +30,5 @@ def __getattr__(name: str) -> _Any:
 
 
 def __dir__() -> list[str]:
-    return [*__getattr__("__all__"), *_SUBMODULES]
+    # What walks `dir`, such as `help`, must not import an optional extra.
+    return [*__getattr__("__all__"), *(name for name in _SUBMODULES if name != "pytorch")]
