@@ -3,7 +3,7 @@
 python examples/gpt2.py                 # two simulated ranks
 mpiexec -n 2 python examples/gpt2.py    # two processes
 
-It needs the `gpt2` extra, and downloads 350 MB unless --model is a folder.
+It needs the `models` extra, and downloads 350 MB unless --model is a folder.
 """
 
 from __future__ import annotations
@@ -190,7 +190,7 @@ def main(
         tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
         gpt2 = GPT2(folder, mesh)
     except ImportError as error:
-        raise click.ClickException(f"{error}; pip install '.[gpt2]' in the clone") from None
+        raise click.ClickException(f"{error}; pip install '.[models]' in the clone") from None
     except Exception as error:  # the hub and the tokenizer have no narrower common class
         raise click.ClickException(f"cannot load {model}: {error}") from None
     start, lesson = tokenizer.encode(prompt).ids, tokenizer.encode(text).ids

@@ -15,6 +15,7 @@ from llama import Llama, plan
 import gradsmith as gs
 import gradsmith.distributed as dist
 
+MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 FILES = ["config.json", "tokenizer.json", "model*.safetensors", "model.safetensors.index.json"]
 TEXT = (
     "A sharded tensor is an array that is cut into pieces, with one piece for each rank. "
@@ -65,7 +66,7 @@ def say(text):
 
 
 @click.command(help=__doc__.partition("\n")[0], context_settings={"show_default": True})
-@click.option("--model", default="HuggingFaceTB/SmolLM2-135M-Instruct", help="A name or a folder.")
+@click.option("--model", default=MODEL, help="A Hugging Face name, or a folder.")
 @click.option("--ranks", type=click.IntRange(0), help="0 is dense. [default: all processes, or 3]")
 @click.option("--prompt", default="A sharded tensor is")
 @click.option("--tokens", type=click.IntRange(0), default=16, help="How many to generate.")
