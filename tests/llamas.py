@@ -1,6 +1,7 @@
 """The example Llama, tiny, in any layout. Run as a script, it compares layouts with dense."""
 
 import sys
+from contextlib import nullcontext
 from math import prod
 from typing import NamedTuple
 
@@ -48,7 +49,7 @@ class Setup(NamedTuple):
         pipelines = []
 
         def loss_of(ids, targets):
-            with gs.amp.auto_cast(bool(self.amp), level=self.amp or "O1", dtype="bfloat16"):
+            with gs.amp.auto_cast(level=self.amp, dtype="bfloat16") if self.amp else nullcontext():
                 return model.loss(ids, targets).astype("float32")
 
         def step(batches):

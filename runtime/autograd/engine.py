@@ -159,8 +159,8 @@ class _Pass:
             observed(self.mode, "on_accumulate", node, add)
 
     def turn(self, node: Node, grad: Tensor) -> Any:
-        """Leaves are old, and so come last. One whose gradient is yet to be scattered or added comes
-        right after its oldest user instead, or each rank would hold those of a whole model."""
+        """Leaves are old, and so come last. One whose gradient is yet to be scattered or added
+        comes right after its oldest user instead, or a rank would hold those of a whole model."""
         is_large = node.waits or grad._spec.local_bytes > node.spec.local_bytes
         if type(node) is not Leaf or not is_large:
             return node.order

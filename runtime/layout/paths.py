@@ -16,7 +16,7 @@ _Codes = tuple[int, ...]
 _Steps = tuple[tuple[int, int], ...]
 
 # In bytes. It is small, so that it only decides between routes that move the same amount.
-_LATENCY = 0.5
+LATENCY = 0.5
 # By the placements before and after, with 0 for any Shard. Other moves need no other rank.
 _COLLECTIVES = {
     (_P, 0): "reduce_scatter",
@@ -87,7 +87,7 @@ class _Search:
         for dim, size in zip(now, self.sizes, strict=True):
             if dim >= 0:
                 shape[dim] = -(-shape[dim] // size)
-        return bytes_sent(kind, ranks, prod(shape) * self.itemsize) + _LATENCY, after
+        return bytes_sent(kind, ranks, prod(shape) * self.itemsize) + LATENCY, after
 
     def shortest(self, start: _Codes) -> tuple[float, _Steps]:
         """Dijkstra's search."""

@@ -11,6 +11,7 @@ from ..comm import seeds
 from ..comm.events import Event, observing
 from ..core.state import changed_state
 from ..core.tensor import wrap
+from ..layout.paths import LATENCY
 from ..layout.placements import PARTIAL, REPLICATE, Shard, parse_placement
 from ..layout.rule import Rule
 from ..layout.spec import NoData, each, members, regroup, spec_of
@@ -154,4 +155,4 @@ def _cost_of_running(plan: ShardPlan, attributes: Sequence[Any]) -> float:
         outputs = run_instead_of_kernel(plan, *inputs, *attributes)
     outputs = members(outputs if type(outputs) is tuple else [outputs])
     pending = sum(finishing_cost(out._spec) for out in outputs if out is not None)
-    return pending + sum(event.bytes for event in events)
+    return pending + sum(event.bytes + LATENCY for event in events)
