@@ -8,6 +8,7 @@
   args: (Tensor x, Tensor y)
   output: Tensor(out)
   promote: x, y
+  amp: {names: elementwise_add}
   infer_meta:
     func: ElementwiseInferMeta
     spmd_rule: {dims: "..., ... -> ...", linear: [[x, y]]}
@@ -25,6 +26,7 @@
   args: (Tensor x, Tensor y)
   output: Tensor(out)
   promote: x, y
+  amp: {names: elementwise_sub}
   infer_meta:
     func: NumericInferMeta
     spmd_rule: {dims: "..., ... -> ...", linear: [[x, y]]}
@@ -42,6 +44,7 @@
   args: (Tensor x, Tensor y)
   output: Tensor(out)
   promote: x, y
+  amp: {names: elementwise_mul}
   infer_meta:
     func: ElementwiseInferMeta
     spmd_rule: {dims: "..., ... -> ...", linear: [x, y]}
@@ -60,6 +63,7 @@
   output: Tensor(out)
   promote: x, y
   floating: x, y
+  amp: {names: elementwise_div}
   infer_meta:
     func: ElementwiseInferMeta
     spmd_rule: {dims: "..., ... -> ...", linear: [x]}
@@ -133,6 +137,7 @@
     def pow(x, y: Operand):
         """x to the power of a number or a tensor."""
         return elementwise_pow(x, y)
+  amp: black
   infer_meta:
     func: PowInferMeta
     spmd_rule: {dims: "... -> ..."}
@@ -217,6 +222,7 @@
   args: (Tensor x)
   output: Tensor(out)
   python: clone
+  amp: {keeps: x}
   infer_meta:
     func: UnchangedInferMeta
     spmd_rule: {dims: "... -> ...", linear: [x]}
@@ -232,6 +238,7 @@
   description: A copy of x in another dtype.
   args: (Tensor x, DataType dtype)
   output: Tensor(out)
+  amp: {keeps: x}
   infer_meta:
     func: CastInferMeta
     spmd_rule: {dims: "... -> ...", linear: [x]}
@@ -334,6 +341,7 @@
   args: (Tensor x, Tensor y)
   output: Tensor(out)
   promote: x, y
+  amp: {names: elementwise_max}
   infer_meta:
     func: OrderedInferMeta
     spmd_rule: {dims: "..., ... -> ..."}
@@ -350,6 +358,7 @@
   args: (Tensor x, Tensor y)
   output: Tensor(out)
   promote: x, y
+  amp: {names: elementwise_min}
   infer_meta:
     func: OrderedInferMeta
     spmd_rule: {dims: "..., ... -> ..."}
@@ -522,6 +531,7 @@
   description: Each element times itself.
   args: (Tensor x)
   output: Tensor(out)
+  amp: black
   infer_meta:
     func: NumericInferMeta
     spmd_rule: {dims: "... -> ..."}
@@ -551,6 +561,7 @@
   args: (Tensor x)
   output: Tensor(out)
   floating: x
+  amp: black
   infer_meta:
     func: UnchangedInferMeta
     spmd_rule: {dims: "... -> ..."}
@@ -566,6 +577,7 @@
   args: (Tensor x)
   output: Tensor(out)
   floating: x
+  amp: black
   infer_meta:
     func: UnchangedInferMeta
     spmd_rule: {dims: "... -> ..."}
@@ -581,6 +593,7 @@
   args: (Tensor x)
   output: Tensor(out)
   floating: x
+  amp: black
   infer_meta:
     func: UnchangedInferMeta
     spmd_rule: {dims: "... -> ..."}
@@ -596,6 +609,7 @@
   args: (Tensor x)
   output: Tensor(out)
   floating: x
+  amp: black
   infer_meta:
     func: UnchangedInferMeta
     spmd_rule: {dims: "... -> ..."}
@@ -611,6 +625,7 @@
   args: (Tensor x)
   output: Tensor(out)
   floating: x
+  amp: black
   infer_meta:
     func: UnchangedInferMeta
     spmd_rule: {dims: "... -> ..."}
@@ -641,6 +656,7 @@
   args: (Tensor x)
   output: Tensor(out)
   floating: x
+  amp: black
   infer_meta:
     func: UnchangedInferMeta
     spmd_rule: {dims: "... -> ..."}
@@ -656,6 +672,7 @@
   args: (Tensor x)
   output: Tensor(out)
   floating: x
+  amp: black
   infer_meta:
     func: UnchangedInferMeta
     spmd_rule: {dims: "... -> ..."}
@@ -739,6 +756,7 @@
   args: (Tensor x)
   output: Tensor(out)
   floating: x
+  amp: black
   infer_meta:
     func: UnchangedInferMeta
     spmd_rule: {dims: "... -> ..."}
@@ -754,6 +772,7 @@
   args: (Tensor x)
   output: Tensor(out)
   floating: x
+  amp: black
   infer_meta:
     func: UnchangedInferMeta
     spmd_rule: {dims: "... -> ..."}
@@ -769,6 +788,7 @@
   args: (Tensor x)
   output: Tensor(out)
   floating: x
+  amp: black
   infer_meta:
     func: UnchangedInferMeta
     spmd_rule: {dims: "... -> ..."}
@@ -815,6 +835,7 @@
   args: (Tensor x)
   output: Tensor(out)
   floating: x
+  amp: black
   infer_meta:
     func: UnchangedInferMeta
     spmd_rule: {dims: "... -> ..."}
@@ -830,6 +851,7 @@
   args: (Tensor x)
   output: Tensor(out)
   floating: x
+  amp: black
   infer_meta:
     func: UnchangedInferMeta
     spmd_rule: {dims: "... -> ..."}
@@ -891,6 +913,7 @@
   args: (Tensor x)
   output: Tensor(out)
   floating: x
+  amp: black
   infer_meta:
     func: UnchangedInferMeta
     spmd_rule: {dims: "... -> ..."}
@@ -1136,6 +1159,7 @@
   output: Tensor(out)
   python: {nn.functional: softplus}
   floating: x
+  amp: black
   infer_meta:
     func: NonzeroFactorInferMeta
     param: [x, beta]
@@ -1290,6 +1314,7 @@
   output: Tensor(out)
   python: {nn.functional: tanhshrink}
   floating: x
+  amp: black
   infer_meta:
     func: RealInferMeta
     spmd_rule: {dims: "... -> ..."}
@@ -1652,6 +1677,7 @@
     def count_nonzero(x, axis=None, keepdim=False):
         """How many elements are not zero."""
         return sum(not_equal(x, 0), axis, "int64", keepdim)
+  amp: {list: black, names: reduce_sum}
   infer_meta:
     func: SumInferMeta
     spmd_rule: {func: ReductionSumInferSpmdDynamic, linear: [x]}
@@ -1670,6 +1696,7 @@
   args: (Tensor x, IntArray axis = {}, bool keepdim = false)
   output: Tensor(out)
   floating: x
+  amp: {list: black, names: reduce_mean}
   infer_meta:
     func: ReduceInferMeta
     spmd_rule: {func: ReductionMeanInferSpmdDynamic, linear: [x]}
@@ -1686,6 +1713,7 @@
   args: (Tensor x)
   output: Tensor(out)
   floating: x
+  amp: black
   infer_meta:
     func: MeanAllInferMeta
     spmd_rule: {func: ReductionMeanInferSpmdDynamic, linear: [x]}
@@ -1718,6 +1746,7 @@
   python: |
     def prod(x, axis=None, keepdim=False, dtype: DTypeLike = None):
         return prod(x if dtype is None else cast(x, dtype), axis, keepdim, False)
+  amp: {list: black, names: reduce_prod}
   infer_meta:
     func: ProdInferMeta
     spmd_rule: ReductionWholeInferSpmd
@@ -1734,6 +1763,7 @@
   description: The largest element over some axes, or over all. Ties share the gradient.
   args: (Tensor x, IntArray axis = {}, bool keepdim = false)
   output: Tensor(out)
+  amp: {names: reduce_max}
   infer_meta:
     func: ExtremumInferMeta
     spmd_rule: ReductionMaxInferSpmdDynamic
@@ -1749,6 +1779,7 @@
   description: The smallest element over some axes, or over all. Ties share the gradient.
   args: (Tensor x, IntArray axis = {}, bool keepdim = false)
   output: Tensor(out)
+  amp: {names: reduce_min}
   infer_meta:
     func: ExtremumInferMeta
     spmd_rule: ReductionMinInferSpmdDynamic
@@ -1913,6 +1944,7 @@
           """x divided by its p-norm along an axis."""
           return x / maximum(p_norm(x, p, axis, epsilon, True), epsilon)
   floating: x
+  amp: {list: black, names: pnorm}
   infer_meta:
     func: PNormInferMeta
     spmd_rule: PNormInferSpmd
@@ -1949,6 +1981,7 @@
   args: (Tensor x, IntArray axis, bool keep_dim, bool reduce_all)
   output: Tensor(out)
   floating: x
+  amp: black
   infer_meta:
     func: FrobeniusNormInferMeta
     spmd_rule: ReductionWholeInferSpmd
@@ -2366,6 +2399,7 @@
           return reshape(x, (x.size, 1)) * reshape(y, (1, y.size))
     linalg: matmul
   promote: x, y
+  amp: {list: white, names: [matmul_v2, mul]}
   infer_meta:
     func: MatmulInferMeta
     spmd_rule: {func: MatmulInferSpmd, linear: [x, y]}
@@ -2401,6 +2435,7 @@
   args: (Tensor x, Tensor weight, Tensor bias)
   output: Tensor(out)
   promote: x, weight, bias
+  amp: {list: white, names: [linear_v2, linear]}
   infer_meta:
     func: AffineInferMeta
     spmd_rule: {dims: "...k, kn, n -> ...n", whole: k, linear: [[x, bias], [weight, bias]]}
@@ -2437,6 +2472,7 @@
       def softmax(x, axis=-1, dtype: DTypeLike = None):
           return softmax(x if dtype is None else cast(x, dtype), axis)
   floating: x
+  amp: black
   infer_meta:
     func: SoftmaxInferMeta
     spmd_rule: SoftmaxInferSpmd
@@ -2461,6 +2497,7 @@
       def log_softmax(x, axis=-1, dtype: DTypeLike = None):
           return log_softmax(x if dtype is None else cast(x, dtype), axis)
   floating: x
+  amp: black
   infer_meta:
     func: SoftmaxInferMeta
     spmd_rule: SoftmaxInferSpmd
@@ -2481,6 +2518,7 @@
     bool numeric_stable_mode = true, int ignore_index = -100, int axis = -1)
   output: Tensor(softmax), Tensor(loss)
   floating: input
+  amp: {list: black, names: [softmax_with_cross_entropy, cross_entropy]}
   infer_meta:
     func: CrossEntropyWithSoftmaxInferMeta
     spmd_rule: CrossEntropyWithSoftmaxInferSpmd
@@ -2536,6 +2574,7 @@
   args: (Tensor x, Tensor weight, int64_t padding_idx = -1, bool sparse = false)
   output: Tensor(out)
   no_gradient: x
+  amp: {list: extra_black, names: [lookup_table, lookup_table_v2]}
   infer_meta:
     func: EmbeddingInferMeta
     param: [x, weight, padding_idx]
@@ -2567,6 +2606,7 @@
   optional: scale, bias
   intermediate: mean, variance
   floating: x
+  amp: {list: black, keeps: [scale, bias]}
   infer_meta:
     func: LayerNormInferMeta
     spmd_rule: LayerNormInferSpmd
@@ -2623,6 +2663,7 @@
   no_gradient: hidden_rows, seed
   promote: q, k, v
   floating: q, k, v
+  amp: {list: white, keeps: mask, names: flash_attn}
   infer_meta:
     func: blocked_attention_infer_meta
     param: [q, k, v, mask, hidden_rows, seed, dropout_p]
@@ -2720,6 +2761,7 @@
   output: Tensor(out_q), Tensor(out_k), Tensor(out_v)
   python: {incubate.nn.functional: fused_rotary_position_embedding}
   optional: k, v, sin, cos, position_ids, out_k, out_v
+  amp: {list: white, keeps: [sin, cos]}
   formula: |
     turned = [
         None if x is None
@@ -3171,6 +3213,7 @@
   args: (Tensor x, Tensor index, Tensor updates, bool overwrite = true)
   output: Tensor(out)
   no_gradient: index
+  amp: extra_black
   infer_meta:
     func: ScatterInferMeta
     spmd_rule: {func: ScatterInferSpmd, linear: [[x, updates]]}
@@ -3317,6 +3360,7 @@
         dtype = dtype_of_totals(x, dtype)
         x = x if dtype is None else cast(x, dtype)
         return cumsum(flatten(x, 0, -1), 0) if axis is None else cumsum(x, axis)
+  amp: black
   infer_meta:
     func: CumScalarAxisInferMeta
     spmd_rule: {func: CumSumInferSpmdDynamic, linear: [x]}
@@ -3339,6 +3383,7 @@
         dtype = dtype_of_totals(x, dtype)
         x = x if dtype is None else cast(x, dtype)
         return cumprod(flatten(x, 0, -1), 0) if dim is None else cumprod(x, dim)
+  amp: black
   infer_meta:
     func: UnchangedCheckAxisInferMeta
     param: [x, dim]
@@ -3494,6 +3539,7 @@
     def einsum(equation, *operands: Tensor):
         return einsum(operands, equation)
   promote: x
+  amp: white
   infer_meta: {func: EinsumInferMeta, spmd_rule: einsum_rule}
   kernel: {func: einsum}
   backward: einsum_grad
@@ -3540,6 +3586,7 @@
   output: Tensor(out)
   promote: x, y
   floating: x, y
+  amp: black
   infer_meta: {func: DistInferMeta, spmd_rule: dist_rule}
   kernel: {func: dist}
   formula: out = p_norm(x - y, p, -1, 0.0, False, True)
@@ -3719,6 +3766,7 @@
     str data_format = "NCHW")
   output: Tensor(out)
   promote: input, filter
+  amp: white
   infer_meta:
     func: ConvInferMeta
     spmd_rule: {func: Conv2dInferSpmd, linear: [input, filter]}
@@ -3972,6 +4020,7 @@
   output: Tensor(y), Tensor(mean), Tensor(variance)
   optional: scale, bias
   intermediate: mean, variance
+  amp: black
   infer_meta: {func: GroupNormInferMeta, spmd_rule: group_norm_rule}
   kernel: {func: group_norm}
   backward: group_norm_grad
@@ -3987,6 +4036,7 @@
   output: Tensor(y), Tensor(saved_mean), Tensor(saved_variance)
   optional: scale, bias
   intermediate: saved_mean, saved_variance
+  amp: {keeps: [scale, bias]}
   infer_meta: {func: InstanceNormInferMeta, spmd_rule: instance_norm_rule}
   kernel: {func: instance_norm}
   backward: instance_norm_grad
@@ -4004,6 +4054,7 @@
   output: Tensor(out), Tensor(mean_out), Tensor(variance_out), Tensor(saved_mean),
     Tensor(saved_variance), Tensor(reserve_space)
   optional: scale, bias, reserve_space
+  amp: {keeps: [mean, variance, scale, bias]}
   infer_meta: {func: BatchNormInferMeta, spmd_rule: batch_norm_rule}
   kernel: {func: batch_norm}
   formula: |
@@ -4068,6 +4119,7 @@
   output: Tensor(out)
   optional: pos_weight
   promote: x, label, pos_weight
+  amp: black
   infer_meta:
     func: SigmoidCrossEntropyWithLogitsInferMeta
     spmd_rule: sigmoid_cross_entropy_rule
@@ -4096,6 +4148,7 @@
   output: Tensor(out), Tensor(residual)
   intermediate: residual
   promote: input, label
+  amp: black
   infer_meta:
     func: HuberLossInferMeta
     spmd_rule: {dims: "..., ... -> ..., ..."}
@@ -4127,6 +4180,7 @@
   output: Tensor(out), Tensor(total_weight)
   optional: weight
   no_gradient: label
+  amp: black
   infer_meta: {func: NllLossRawInferMeta, spmd_rule: nll_loss_rule}
   kernel: {func: nll_loss, data_type: input}
   data_transform: {support_trans_dtype: weight}
@@ -4168,6 +4222,52 @@
     - {label: [3, 1], prior_dist: null, epsilon: 0.1}
 
 # Optimizer steps
+
+- op: check_finite_and_unscale_
+  description: Each x divided by scale, and whether any of the results is infinite or NaN.
+  args: (Tensor[] x, Tensor scale)
+  output: Tensor[](out){x.size()}, Tensor(found_infinite)
+  infer_meta: {func: CheckFiniteAndUnscaleInferMeta, spmd_rule: CheckFiniteAndUnscaleSpmd}
+  kernel: {func: check_finite_and_unscale}
+  inplace: (x -> out)
+  reference: check_finite_and_unscale_reference
+  samples:
+    - {x: [[5, 7], [4]], scale: {values: [4.0], dtype: float64}}
+
+- op: update_loss_scaling_
+  description: The next loss scale and counts of steps. Each x becomes zeros if found_infinite.
+  args: (Tensor[] x, Tensor found_infinite, Tensor prev_loss_scaling, Tensor in_good_steps,
+    Tensor in_bad_steps, int incr_every_n_steps, int decr_every_n_nan_or_inf, float incr_ratio,
+    float decr_ratio, Scalar stop_update = false)
+  output: Tensor[](out){x.size()}, Tensor(loss_scaling), Tensor(out_good_steps),
+    Tensor(out_bad_steps)
+  infer_meta:
+    func: UpdateLossScalingInferMeta
+    param: [x, found_infinite, prev_loss_scaling, in_good_steps, in_bad_steps]
+    spmd_rule: UpdateLossScalingSpmd
+  kernel: {func: update_loss_scaling}
+  inplace: (x -> out), (prev_loss_scaling -> loss_scaling), (in_good_steps -> out_good_steps),
+    (in_bad_steps -> out_bad_steps)
+  reference: update_loss_scaling_reference
+  samples:
+    - x: [[5, 7], [4]]
+      found_infinite: {values: [false], dtype: bool}
+      prev_loss_scaling: {values: [8.0], dtype: float64}
+      in_good_steps: {values: [2], dtype: int32}
+      in_bad_steps: {values: [1], dtype: int32}
+      incr_every_n_steps: 3
+      decr_every_n_nan_or_inf: 2
+      incr_ratio: 2.0
+      decr_ratio: 0.5
+    - x: [[5, 7], [4]]
+      found_infinite: {values: [true], dtype: bool}
+      prev_loss_scaling: {values: [8.0], dtype: float64}
+      in_good_steps: {values: [2], dtype: int32}
+      in_bad_steps: {values: [1], dtype: int32}
+      incr_every_n_steps: 3
+      decr_every_n_nan_or_inf: 2
+      incr_ratio: 2.0
+      decr_ratio: 0.5
 
 - op: sgd_update_
   description: One step of gradient descent at rate * rate_ratio, with l2 * param added to grad.

@@ -11,8 +11,8 @@ from . import _logger  # noqa: F401  # isort: skip
 __version__ = "0.1.0"
 
 _SUBMODULES = (
-    *("autograd", "debug", "distributed", "incubate", "io", "linalg", "metric", "nn"),
-    *("ops", "optimizer", "program", "pytorch", "report", "verify"),
+    *("amp", "autograd", "debug", "distributed", "incubate", "io", "linalg", "metric", "nn"),
+    *("ops", "optimizer", "program", "pytorch", "regularizer", "report", "verify"),
 )
 
 if _TYPE_CHECKING:

@@ -37,7 +37,7 @@ class Purpose(Enum):
 # Some of Paddle's names go on after the suffix, as `concat_infer_spmd_dynamic` does.
 _SUFFIXES = {
     "_infer_meta": Purpose.INFER_META,
-    "_infer_spmd": Purpose.RULE,
+    "_infer_spmd|_spmd$": Purpose.RULE,
     "_rule$": Purpose.RULE,
     "_impl$": Purpose.COMPOSITE,
     "_reference$": Purpose.REFERENCE,

@@ -226,6 +226,9 @@ class Entry(NamedTuple):
     support_trans_dtype: tuple[str, ...] = ()
     no_need_buffer: tuple[str, ...] = ()
     no_gradient: tuple[str, ...] = ()
+    amp: str | None = None  # the list of `auto_cast` that it is on
+    amp_keeps: tuple[str, ...] = ()
+    amp_names: tuple[str, ...] = ()
     inplace: tuple[tuple[str, str], ...] = ()  # (input, output)
     view: tuple[tuple[str, str], ...] = ()
     methods: tuple[str, ...] = ()  # further names as a Tensor method

@@ -14,27 +14,28 @@ _package = _Package(
         assign_ atan atan_ atan2 atanh atanh_ attention_weights batch_norm bce_loss bce_loss_
         bernoulli bincount bitwise_and bitwise_and_ bitwise_not bitwise_not_ bitwise_or
         bitwise_or_ bitwise_xor bitwise_xor_ blocked_attention bmm broadcast_tensors cast cast_
-        ceil ceil_ celu cholesky clip clip_ concat conj conv2d conv2d_transpose conv2d_weight
-        copysign copysign_ cos cos_ cosh cosh_ cross cross_entropy_with_softmax
-        cross_entropy_with_softmax_ cummax cummin cumprod cumprod_ cumsum cumsum_ det diag
-        diag_embed diagonal dist divide divide_ dot dropout dropout_seed einsum elementwise_pow
-        elu elu_ embedding equal equal_ equal_all erf erf_ exp exp_ expand expand_as expm1
-        expm1_ eye fill fill_ flatten flatten_ flip floor floor_ floor_divide floor_divide_ fmax
-        fmin fold frobenius_norm full full_like fused_rotary_position_embedding gather gather_nd
-        gaussian gelu greater_equal greater_equal_ greater_than greater_than_ group_norm
-        hardshrink hardsigmoid hardswish hardtanh hardtanh_ huber_loss imag index_add index_add_
-        index_put index_put_ index_sample index_select instance_norm inverse isclose isfinite
-        isinf isnan kldiv_loss kron kthvalue label_mask label_smooth layer_norm leaky_relu
-        leaky_relu_ lerp lerp_ less_equal less_equal_ less_than less_than_ linear_scan linspace
-        log log_ log10 log10_ log1p log1p_ log2 log2_ log_softmax logcumsumexp logical_and
-        logical_and_ logical_not logical_not_ logical_or logical_or_ logical_xor logical_xor_
-        logit logit_ logsigmoid logsumexp masked_select matmul matrix_power max maximum mean
-        mean_all meshgrid min minimum mish momentum_update_ multi_dot multiply multiply_ mv neg
-        neg_ nll_loss nonzero not_equal not_equal_ numel one_hot ones ones_like p_norm pad pad3d
-        pixel_shuffle pixel_unshuffle pool2d positions pow pow_ prelu prod put_along_axis
-        put_along_axis_ randint real reciprocal reciprocal_ reduce_as relu relu_ relu6 remainder
-        remainder_ repeat_interleave reshape reshape_ rms_norm roll rotary_embedding round
-        round_ rsqrt rsqrt_ scale scale_ scatter scatter_ scatter_nd_add searchsorted selu
+        ceil ceil_ celu check_finite_and_unscale_ cholesky clip clip_ concat conj conv2d
+        conv2d_transpose conv2d_weight copysign copysign_ cos cos_ cosh cosh_ cross
+        cross_entropy_with_softmax cross_entropy_with_softmax_ cummax cummin cumprod cumprod_
+        cumsum cumsum_ det diag diag_embed diagonal dist divide divide_ dot dropout dropout_seed
+        einsum elementwise_pow elu elu_ embedding equal equal_ equal_all erf erf_ exp exp_
+        expand expand_as expm1 expm1_ eye fill fill_ flatten flatten_ flip floor floor_
+        floor_divide floor_divide_ fmax fmin fold frobenius_norm full full_like
+        fused_rotary_position_embedding gather gather_nd gaussian gelu greater_equal
+        greater_equal_ greater_than greater_than_ group_norm hardshrink hardsigmoid hardswish
+        hardtanh hardtanh_ huber_loss imag index_add index_add_ index_put index_put_
+        index_sample index_select instance_norm inverse isclose isfinite isinf isnan kldiv_loss
+        kron kthvalue label_mask label_smooth layer_norm leaky_relu leaky_relu_ lerp lerp_
+        less_equal less_equal_ less_than less_than_ linear_scan linspace log log_ log10 log10_
+        log1p log1p_ log2 log2_ log_softmax logcumsumexp logical_and logical_and_ logical_not
+        logical_not_ logical_or logical_or_ logical_xor logical_xor_ logit logit_ logsigmoid
+        logsumexp masked_select matmul matrix_power max maximum mean mean_all meshgrid min
+        minimum mish momentum_update_ multi_dot multiply multiply_ mv neg neg_ nll_loss nonzero
+        not_equal not_equal_ numel one_hot ones ones_like p_norm pad pad3d pixel_shuffle
+        pixel_unshuffle pool2d positions pow pow_ prelu prod put_along_axis put_along_axis_
+        randint real reciprocal reciprocal_ reduce_as relu relu_ relu6 remainder remainder_
+        repeat_interleave reshape reshape_ rms_norm roll rotary_embedding round round_ rsqrt
+        rsqrt_ scale scale_ scatter scatter_ scatter_nd_add searchsorted selu
         set_value_with_tensor set_value_with_tensor_ sgd_update_ shape sigmoid sigmoid_
         sigmoid_cross_entropy_with_logits sigmoid_cross_entropy_with_logits_ sign silu sin sin_
         sinh sinh_ slice softmax softmax_ softplus softshrink softsign solve split
@@ -42,25 +43,27 @@ _package = _Package(
         strided_slice subtract subtract_ sum sum_outer swiglu swish take_along_axis tan tan_
         tanh tanh_ tanh_shrink thresholded_relu thresholded_relu_ tile topk trace transpose
         transpose_ triangular_solve tril tril_ triu triu_ trunc trunc_ unbind unfold uniform
-        unsqueeze unsqueeze_ unstack where where_ zero_unless zeros zeros_like
+        unsqueeze unsqueeze_ unstack update_loss_scaling_ where where_ zero_unless zeros
+        zeros_like
         """,
     entries="""
         abs acos acosh adam_update_ add add_n addmm affine all allclose amax amin any arange
         argmax argmin argsort asin asinh assign atan atan2 atanh attention_weights batch_norm
         bce_loss bernoulli bincount bitwise_and bitwise_not bitwise_or bitwise_xor
-        blocked_attention blocked_attention_grad bmm broadcast_tensors cast ceil celu cholesky
-        clip concat conj conv2d conv2d_transpose conv2d_weight copysign cos cosh cross
-        cross_entropy_with_softmax cross_entropy_with_softmax_grad cummax cummin cumprod cumsum
-        det det_grad diag diag_embed diagonal diagonal_grad dist divide dot dropout dropout_seed
-        einsum elementwise_pow elu embedding embedding_grad equal equal_all erf exp expand
-        expand_as expm1 eye fill flatten flip floor floor_divide fmax fmin fold frobenius_norm
-        full full_like fused_rotary_position_embedding gather gather_grad gather_nd
-        gather_nd_grad gaussian gelu gelu_grad greater_equal greater_than group_norm hardshrink
-        hardsigmoid hardswish hardtanh huber_loss imag index_add index_put index_put_grad
-        index_sample index_select instance_norm inverse isclose isfinite isinf isnan kldiv_loss
-        kron kthvalue label_mask label_smooth layer_norm layer_norm_grad leaky_relu lerp
-        less_equal less_than linear_scan linspace log log10 log1p log2 log_softmax logcumsumexp
-        logical_and logical_not logical_or logical_xor logit logsigmoid logsumexp masked_select
+        blocked_attention blocked_attention_grad bmm broadcast_tensors cast ceil celu
+        check_finite_and_unscale_ cholesky clip concat conj conv2d conv2d_transpose
+        conv2d_weight copysign cos cosh cross cross_entropy_with_softmax
+        cross_entropy_with_softmax_grad cummax cummin cumprod cumsum det det_grad diag
+        diag_embed diagonal diagonal_grad dist divide dot dropout dropout_seed einsum
+        elementwise_pow elu embedding embedding_grad equal equal_all erf exp expand expand_as
+        expm1 eye fill flatten flip floor floor_divide fmax fmin fold frobenius_norm full
+        full_like fused_rotary_position_embedding gather gather_grad gather_nd gather_nd_grad
+        gaussian gelu gelu_grad greater_equal greater_than group_norm hardshrink hardsigmoid
+        hardswish hardtanh huber_loss imag index_add index_put index_put_grad index_sample
+        index_select instance_norm inverse isclose isfinite isinf isnan kldiv_loss kron kthvalue
+        label_mask label_smooth layer_norm layer_norm_grad leaky_relu lerp less_equal less_than
+        linear_scan linspace log log10 log1p log2 log_softmax logcumsumexp logical_and
+        logical_not logical_or logical_xor logit logsigmoid logsumexp masked_select
         masked_select_grad matmul matrix_power max maximum mean mean_all meshgrid min minimum
         mish momentum_update_ multi_dot multiply mv neg nll_loss nll_loss_grad nonzero not_equal
         numel one_hot ones ones_like p_norm pad pad3d pad3d_grad pixel_shuffle pixel_unshuffle
@@ -73,7 +76,8 @@ _package = _Package(
         square squared_l2_norm squeeze stack stanh strided_slice strided_slice_grad subtract sum
         sum_outer swiglu swish take_along_axis take_along_axis_grad tan tanh tanh_shrink
         thresholded_relu tile topk trace trace_grad transpose triangular_solve tril triu trunc
-        unbind unfold uniform unsqueeze unstack where zero_unless zeros zeros_like
+        unbind unfold uniform unsqueeze unstack update_loss_scaling_ where zero_unless zeros
+        zeros_like
         """,
     homes={
         "gradsmith.oplib.activation": """
@@ -208,6 +212,11 @@ _package = _Package(
         "gradsmith.oplib.layer_norm": """
             layer_norm layer_norm_grad rms_norm rms_norm_grad layer_norm_infer_meta
             rms_norm_infer_meta layer_norm_infer_spmd layer_norm_reference rms_norm_reference
+            """,
+        "gradsmith.oplib.loss_scaling": """
+            check_finite_and_unscale update_loss_scaling check_finite_and_unscale_infer_meta
+            update_loss_scaling_infer_meta check_finite_and_unscale_spmd update_loss_scaling_spmd
+            check_finite_and_unscale_reference update_loss_scaling_reference
             """,
         "gradsmith.oplib.losses": """
             bce_loss huber_loss kldiv_loss sigmoid_cross_entropy_with_logits nll_loss nll_loss_grad
@@ -445,6 +454,7 @@ else:
     from ._cast import cast as cast, cast_ as cast_
     from ._ceil import ceil as ceil, ceil_ as ceil_
     from ._celu import celu as celu
+    from ._check_finite_and_unscale_ import check_finite_and_unscale_ as check_finite_and_unscale_
     from ._cholesky import cholesky as cholesky
     from ._clip import clip as clip, clip_ as clip_
     from ._concat import concat as concat
@@ -659,6 +669,7 @@ else:
     from ._uniform import uniform as uniform
     from ._unsqueeze import unsqueeze as unsqueeze, unsqueeze_ as unsqueeze_
     from ._unstack import unstack as unstack
+    from ._update_loss_scaling_ import update_loss_scaling_ as update_loss_scaling_
     from ._where import where as where, where_ as where_
     from ._zero_unless import zero_unless as zero_unless
     from ._zeros import zeros as zeros

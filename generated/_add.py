@@ -10,6 +10,7 @@ OP = rt.Op(
     spmd_rule=rt.Rule.parse("..., ... -> ..."),
     linear=(("x", "y"),),
     promote=("x", "y"),
+    amp_names=("elementwise_add",),
     inplace=(("x", "out"),),
     backward="add_grad",
 )

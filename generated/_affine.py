@@ -10,6 +10,8 @@ OP = rt.Op(
     spmd_rule=rt.Rule.parse("...k, kn, n -> ...n", whole="k"),
     linear=(("x", "bias"), ("weight", "bias")),
     promote=("x", "weight", "bias"),
+    amp="white",
+    amp_names=("linear_v2", "linear"),
     backward="affine_grad",
 )
 

@@ -9,6 +9,7 @@ OP = rt.Op(
     infer_meta="unchanged_infer_meta",
     spmd_rule=rt.Rule.parse("... -> ..."),
     floating=("x",),
+    amp="black",
     inplace=(("x", "out"),),
     saves=True,
     backward="asin_grad",

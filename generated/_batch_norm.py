@@ -14,6 +14,7 @@ OP = rt.Op(
     infer_meta="batch_norm_infer_meta",
     spmd_rule="batch_norm_rule",
     optional=("scale", "bias"),
+    amp_keeps=("mean", "variance", "scale", "bias"),
     backward="batch_norm_grad",
 )
 ops = OP.ops

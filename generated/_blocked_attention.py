@@ -15,6 +15,9 @@ OP = rt.Op(
     optional=("mask", "hidden_rows", "seed"),
     promote=("q", "k", "v"),
     floating=("q", "k", "v"),
+    amp="white",
+    amp_keeps=("mask",),
+    amp_names=("flash_attn",),
     backward="blocked_attention_grad",
 )
 score_count = OP.bind("score_count")

@@ -9,6 +9,7 @@ OP = rt.Op(
     infer_meta="cast_infer_meta",
     spmd_rule=rt.Rule.parse("... -> ..."),
     linear=(("x",),),
+    amp_keeps=("x",),
     inplace=(("x", "out"),),
     backward="cast_grad",
 )

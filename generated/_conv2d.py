@@ -11,6 +11,7 @@ OP = rt.Op(
     spmd_rule="conv2d_infer_spmd",
     linear=(("input",), ("filter",)),
     promote=("input", "filter"),
+    amp="white",
     backward="conv2d_grad",
 )
 image_size = OP.bind("image_size")

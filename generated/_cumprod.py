@@ -9,6 +9,7 @@ OP = rt.Op(
     infer_meta="unchanged_check_axis_infer_meta",
     infer_meta_params=("x", "dim"),
     spmd_rule="lanes_rule",
+    amp="black",
     inplace=(("x", "out"),),
     saves=True,
     backward="cumprod_grad",

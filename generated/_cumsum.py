@@ -9,6 +9,7 @@ OP = rt.Op(
     infer_meta="cum_scalar_axis_infer_meta",
     spmd_rule="cum_sum_infer_spmd_dynamic",
     linear=(("x",),),
+    amp="black",
     inplace=(("x", "out"),),
     backward="cumsum_grad",
 )

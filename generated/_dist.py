@@ -12,6 +12,7 @@ OP = rt.Op(
     spmd_rule="dist_rule",
     promote=("x", "y"),
     floating=("x", "y"),
+    amp="black",
     backward="dist_grad",
 )
 ops = OP.ops

@@ -11,6 +11,7 @@ OP = rt.Op(
     linear=(("x",),),
     promote=("x", "y"),
     floating=("x", "y"),
+    amp_names=("elementwise_div",),
     inplace=(("x", "out"),),
     saves=True,
     backward="divide_grad",

@@ -11,6 +11,7 @@ OP = rt.Op(
     infer_meta="einsum_infer_meta",
     spmd_rule="einsum_rule",
     promote=("x",),
+    amp="white",
     backward="einsum_grad",
 )
 einsum_adjoints = OP.bind("einsum_adjoints")

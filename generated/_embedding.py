@@ -11,6 +11,8 @@ OP = rt.Op(
     infer_meta_params=("x", "weight", "padding_idx"),
     spmd_rule="embedding_infer_spmd",
     linear=(("weight",),),
+    amp="extra_black",
+    amp_names=("lookup_table", "lookup_table_v2"),
     backward="embedding_grad",
 )
 

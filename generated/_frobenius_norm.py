@@ -11,6 +11,7 @@ OP = rt.Op(
     infer_meta="frobenius_norm_infer_meta",
     spmd_rule="reduction_whole_infer_spmd",
     floating=("x",),
+    amp="black",
     backward="frobenius_norm_grad",
 )
 ops = OP.ops

@@ -10,6 +10,8 @@ OP = rt.Op(
     "tensor position_ids, bool use_neox_rotary_style, bool time_major, float rotary_emb_base) -> "
     "tensor out_q, tensor out_k, tensor out_v",
     optional=("k", "v", "sin", "cos", "position_ids"),
+    amp="white",
+    amp_keeps=("sin", "cos"),
 )
 ops = OP.ops
 

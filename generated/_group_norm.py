@@ -11,6 +11,7 @@ OP = rt.Op(
     spmd_rule="group_norm_rule",
     optional=("scale", "bias"),
     intermediate=("mean", "variance"),
+    amp="black",
     backward="group_norm_grad",
 )
 grouped_shape = OP.bind("grouped_shape")

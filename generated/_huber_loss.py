@@ -10,6 +10,7 @@ OP = rt.Op(
     spmd_rule=rt.Rule.parse("..., ... -> ..., ..."),
     intermediate=("residual",),
     promote=("input", "label"),
+    amp="black",
     backward="huber_loss_grad",
 )
 

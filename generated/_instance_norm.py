@@ -11,6 +11,7 @@ OP = rt.Op(
     spmd_rule="instance_norm_rule",
     optional=("scale", "bias"),
     intermediate=("saved_mean", "saved_variance"),
+    amp_keeps=("scale", "bias"),
     backward="instance_norm_grad",
 )
 channel_shape = OP.bind("channel_shape")

@@ -14,6 +14,8 @@ OP = rt.Op(
     optional=("scale", "bias"),
     intermediate=("mean", "variance"),
     floating=("x",),
+    amp="black",
+    amp_keeps=("scale", "bias"),
     backward="layer_norm_grad",
 )
 ops = OP.ops

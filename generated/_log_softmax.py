@@ -11,6 +11,7 @@ OP = rt.Op(
     infer_meta="softmax_infer_meta",
     spmd_rule="softmax_infer_spmd",
     floating=("x",),
+    amp="black",
     backward="log_softmax_grad",
 )
 ops = OP.ops

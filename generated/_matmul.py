@@ -10,6 +10,8 @@ OP = rt.Op(
     spmd_rule="matmul_infer_spmd",
     linear=(("x",), ("y",)),
     promote=("x", "y"),
+    amp="white",
+    amp_names=("matmul_v2", "mul"),
     backward="matmul_grad",
 )
 

@@ -8,6 +8,7 @@ OP = rt.Op(
     kernel="max_",
     infer_meta="extremum_infer_meta",
     spmd_rule="reduction_max_infer_spmd_dynamic",
+    amp_names=("reduce_max",),
     backward="max_grad",
 )
 dropped_axes = OP.bind("dropped_axes")

@@ -10,6 +10,8 @@ OP = rt.Op(
     spmd_rule="reduction_mean_infer_spmd_dynamic",
     linear=(("x",),),
     floating=("x",),
+    amp="black",
+    amp_names=("reduce_mean",),
     backward="mean_grad",
 )
 mean_weight = OP.bind("mean_weight")

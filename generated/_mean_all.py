@@ -10,6 +10,7 @@ OP = rt.Op(
     spmd_rule="reduction_mean_infer_spmd_dynamic",
     linear=(("x",),),
     floating=("x",),
+    amp="black",
     backward="mean_all_grad",
 )
 mean_weight = OP.bind("mean_weight")

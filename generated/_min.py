@@ -8,6 +8,7 @@ OP = rt.Op(
     kernel="min_",
     infer_meta="extremum_infer_meta",
     spmd_rule="reduction_min_infer_spmd_dynamic",
+    amp_names=("reduce_min",),
     backward="min_grad",
 )
 dropped_axes = OP.bind("dropped_axes")

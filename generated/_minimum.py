@@ -9,6 +9,7 @@ OP = rt.Op(
     infer_meta="ordered_infer_meta",
     spmd_rule=rt.Rule.parse("..., ... -> ..."),
     promote=("x", "y"),
+    amp_names=("elementwise_min",),
     backward="minimum_grad",
 )
 

@@ -10,6 +10,7 @@ OP = rt.Op(
     spmd_rule=rt.Rule.parse("..., ... -> ..."),
     linear=(("x",), ("y",)),
     promote=("x", "y"),
+    amp_names=("elementwise_mul",),
     inplace=(("x", "out"),),
     saves=True,
     backward="multiply_grad",

@@ -14,6 +14,7 @@ OP = rt.Op(
     data_type=("input",),
     optional=("weight",),
     support_trans_dtype=("weight",),
+    amp="black",
     backward="nll_loss_grad",
 )
 ops = OP.ops

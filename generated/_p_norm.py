@@ -12,6 +12,8 @@ OP = rt.Op(
     infer_meta="p_norm_infer_meta",
     spmd_rule="p_norm_infer_spmd",
     floating=("x",),
+    amp="black",
+    amp_names=("pnorm",),
     backward="p_norm_grad",
 )
 ops = OP.ops

@@ -8,6 +8,7 @@ OP = rt.Op(
     kernel="pow_",
     infer_meta="pow_infer_meta",
     spmd_rule=rt.Rule.parse("... -> ..."),
+    amp="black",
     inplace=(("x", "out"),),
     saves=True,
     backward="pow_grad",

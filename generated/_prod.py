@@ -8,6 +8,8 @@ OP = rt.Op(
     kernel="prod_",
     infer_meta="prod_infer_meta",
     spmd_rule="reduction_whole_infer_spmd",
+    amp="black",
+    amp_names=("reduce_prod",),
     backward="prod_grad",
 )
 reduced_last = OP.bind("reduced_last")

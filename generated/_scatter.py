@@ -11,6 +11,7 @@ OP = rt.Op(
     data_type=("x",),
     linear=(("x", "updates"),),
     support_trans_dtype=("updates",),
+    amp="extra_black",
     inplace=(("x", "out"),),
     saves=True,
     backward="scatter_grad",

@@ -13,6 +13,7 @@ OP = rt.Op(
     spmd_rule="sigmoid_cross_entropy_rule",
     optional=("pos_weight",),
     promote=("x", "label", "pos_weight"),
+    amp="black",
     inplace=(("x", "out"),),
     saves=True,
     backward="sigmoid_cross_entropy_with_logits_grad",

@@ -10,6 +10,7 @@ OP = rt.Op(
     infer_meta_params=("x", "beta"),
     spmd_rule=rt.Rule.parse("... -> ..."),
     floating=("x",),
+    amp="black",
     backward="softplus_grad",
 )
 

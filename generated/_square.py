@@ -8,6 +8,7 @@ OP = rt.Op(
     kernel="square",
     infer_meta="numeric_infer_meta",
     spmd_rule=rt.Rule.parse("... -> ..."),
+    amp="black",
     backward="square_grad",
 )
 

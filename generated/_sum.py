@@ -9,6 +9,8 @@ OP = rt.Op(
     infer_meta="sum_infer_meta",
     spmd_rule="reduction_sum_infer_spmd_dynamic",
     linear=(("x",),),
+    amp="black",
+    amp_names=("reduce_sum",),
     backward="sum_grad",
 )
 dropped_axes = OP.bind("dropped_axes")

@@ -9,6 +9,7 @@ OP = rt.Op(
     infer_meta="real_infer_meta",
     spmd_rule=rt.Rule.parse("... -> ..."),
     floating=("x",),
+    amp="black",
     backward="tanh_shrink_grad",
 )
 

@@ -15,9 +15,9 @@ __all__ = [
     "bce_loss_", "bernoulli", "bincount", "bitwise_and", "bitwise_and_", "bitwise_not",
     "bitwise_not_", "bitwise_or", "bitwise_or_", "bitwise_xor", "bitwise_xor_",
     "blocked_attention", "bmm", "broadcast_tensors", "broadcast_to", "cast", "cast_", "ceil",
-    "ceil_", "celu", "cholesky", "chunk", "clip", "clip_", "clone", "concat", "conj", "conv2d",
-    "conv2d_transpose", "conv2d_weight", "copysign", "copysign_", "cos", "cos_", "cosh",
-    "cosh_", "count_nonzero", "cross", "cross_entropy_with_softmax",
+    "ceil_", "celu", "check_finite_and_unscale_", "cholesky", "chunk", "clip", "clip_", "clone",
+    "concat", "conj", "conv2d", "conv2d_transpose", "conv2d_weight", "copysign", "copysign_",
+    "cos", "cos_", "cosh", "cosh_", "count_nonzero", "cross", "cross_entropy_with_softmax",
     "cross_entropy_with_softmax_", "cummax", "cummin", "cumprod", "cumprod_", "cumsum",
     "cumsum_", "det", "diag", "diag_embed", "diagonal", "dist", "divide", "divide_", "dot",
     "dropout", "dropout_seed", "einsum", "elementwise_pow", "elu", "elu_", "embedding", "empty",
@@ -53,7 +53,7 @@ __all__ = [
     "tanh", "tanh_", "tanh_shrink", "thresholded_relu", "thresholded_relu_", "tile", "topk",
     "trace", "transpose", "transpose_", "triangular_solve", "tril", "tril_", "triu", "triu_",
     "trunc", "trunc_", "unbind", "unfold", "uniform", "unsqueeze", "unsqueeze_", "unstack",
-    "where", "where_", "zero_unless", "zeros", "zeros_like",
+    "update_loss_scaling_", "where", "where_", "zero_unless", "zeros", "zeros_like",
 ]
 if TYPE_CHECKING:
     from . import (
@@ -63,13 +63,13 @@ if TYPE_CHECKING:
         batch_norm, bce_loss, bce_loss_, bernoulli, bincount, bitwise_and, bitwise_and_,
         bitwise_not, bitwise_not_, bitwise_or, bitwise_or_, bitwise_xor, bitwise_xor_,
         blocked_attention, bmm, broadcast_tensors, cast, cast_, ceil, ceil_, celu,
-        cholesky, clip, clip_, assign as clone, concat, conj, conv2d, conv2d_transpose,
-        conv2d_weight, copysign, copysign_, cos, cos_, cosh, cosh_, cross,
-        cross_entropy_with_softmax, cross_entropy_with_softmax_, cumprod_, cumsum_, det, diag,
-        diag_embed, diagonal, dist, divide, divide_, dot, dropout, dropout_seed,
-        elementwise_pow, elu, elu_, embedding, equal, equal_, equal_all, erf, erf_, exp,
-        exp_, expand, expand_as, expm1, expm1_, fill, fill_, flip, floor, floor_,
-        floor_divide, floor_divide_, fmax, fmin, fold, frobenius_norm, full,
+        check_finite_and_unscale_, cholesky, clip, clip_, assign as clone, concat, conj,
+        conv2d, conv2d_transpose, conv2d_weight, copysign, copysign_, cos, cos_, cosh,
+        cosh_, cross, cross_entropy_with_softmax, cross_entropy_with_softmax_, cumprod_,
+        cumsum_, det, diag, diag_embed, diagonal, dist, divide, divide_, dot, dropout,
+        dropout_seed, elementwise_pow, elu, elu_, embedding, equal, equal_, equal_all, erf,
+        erf_, exp, exp_, expand, expand_as, expm1, expm1_, fill, fill_, flip, floor,
+        floor_, floor_divide, floor_divide_, fmax, fmin, fold, frobenius_norm, full,
         fused_rotary_position_embedding, gather_nd, gaussian, gelu, greater_equal,
         greater_equal_, greater_than, greater_than_, group_norm, hardshrink, hardsigmoid,
         hardswish, hardtanh, hardtanh_, huber_loss, imag, index_put, index_put_,
@@ -94,7 +94,7 @@ if TYPE_CHECKING:
         subtract_, sum, sum_outer, swiglu, swish, take_along_axis, tan, tan_, tanh, tanh_,
         tanh_shrink, thresholded_relu, thresholded_relu_, tile, trace, transpose, transpose_,
         triangular_solve, trunc, trunc_, unbind, unfold, unsqueeze, unsqueeze_, unstack,
-        where_, zero_unless, zeros_like,
+        update_loss_scaling_, where_, zero_unless, zeros_like,
     )
 # fmt: on
 

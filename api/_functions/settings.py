@@ -1,6 +1,10 @@
-"""The default dtype and the device."""
+"""The default dtype, the limits of dtypes, and the device."""
 
 from __future__ import annotations
+
+from dataclasses import dataclass
+
+import ml_dtypes
 
 from gradsmith.runtime import dtypes
 from gradsmith.runtime.core.arguments import DTypeLike, number_spec
@@ -18,6 +22,45 @@ def set_default_dtype(d: DTypeLike) -> None:
         raise TypeError(f"the default dtype must be a float, not {dtype}")
     dtypes.DEFAULTS[dtypes.FLOAT] = dtype
     number_spec.cache_clear()
+
+
+@dataclass(init=False)
+class finfo:
+    """The limits of a float dtype, or of the parts of a complex one."""
+
+    min: float
+    max: float
+    eps: float
+    resolution: float
+    smallest_normal: float
+    tiny: float
+    bits: int
+    dtype: str
+
+    def __init__(self, dtype: DTypeLike) -> None:
+        if not dtypes.is_inexact(given := dtypes.as_dtype(dtype)):
+            raise ValueError(f"finfo takes a float or complex dtype, not {given}; use iinfo")
+        info = ml_dtypes.finfo(given)
+        self.min, self.max, self.eps = float(info.min), float(info.max), float(info.eps)
+        self.smallest_normal = self.tiny = float(info.smallest_normal)
+        self.resolution = float(f"1e-{info.precision}")
+        self.bits, self.dtype = info.bits, info.dtype.name
+
+
+@dataclass(init=False)
+class iinfo:
+    """The limits of an integer dtype."""
+
+    min: int
+    max: int
+    bits: int
+    dtype: str
+
+    def __init__(self, dtype: DTypeLike) -> None:
+        if dtypes.category(given := dtypes.as_dtype(dtype)) != dtypes.INTEGER:
+            raise ValueError(f"iinfo takes an integer dtype, not {given}")
+        info = ml_dtypes.iinfo(given)
+        self.min, self.max, self.bits, self.dtype = info.min, info.max, info.bits, given.name
 
 
 def get_device() -> str:

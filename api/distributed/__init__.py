@@ -52,7 +52,7 @@ _ELSEWHERE = {
 _MORE = {
     "_dataloader": "shard_dataloader",
     "_local_map": "LocalLayer local_map",
-    "_optimizers": "ShardingStage1 ShardingStage2 ShardingStage3 shard_optimizer",
+    "_optimizers": "ShardingStage1 ShardingStage2 ShardingStage3 shard_optimizer shard_scaler",
     "_parallel.model": "parallelize",
     "_parallel.plans": """ColWiseParallel ContextParallel PrepareContextParallel PrepareLayerInput
         PrepareLayerOutput RowWiseParallel SequenceParallelBegin SequenceParallelDisable

@@ -5,6 +5,7 @@ from __future__ import annotations
 from copy import copy
 from typing import TypeVar
 
+from gradsmith.amp import GradScaler
 from gradsmith.optimizer import Optimizer
 from gradsmith.optimizer._sharding import (
     ShardFn,
@@ -18,7 +19,7 @@ from gradsmith.runtime.core.modes import about_to_change
 
 from ._meshes import get_mesh
 
-__all__ = ["ShardingStage1", "ShardingStage2", "ShardingStage3", "shard_optimizer"]
+__all__ = ["ShardingStage1", "ShardingStage2", "ShardingStage3", "shard_optimizer", "shard_scaler"]
 
 _Optimizer = TypeVar("_Optimizer", bound=Optimizer)
 
@@ -49,3 +50,10 @@ def shard_optimizer(
     for position in list(optimizer._states):
         optimizer._state(optimizer._parameter_list[position])
     return optimizer
+
+
+def shard_scaler(scaler: GradScaler) -> GradScaler:
+    """The scaler itself: any looks at the gradients of all meshes, so all ranks skip alike."""
+    if not isinstance(scaler, GradScaler):
+        raise TypeError(f"shard_scaler takes a GradScaler, not {show(scaler)}")
+    return scaler

@@ -1,6 +1,6 @@
 """Layers, losses and gradient clipping, with Paddle's names, arguments and defaults."""
 
-from . import functional, initializer, utils
+from . import functional, initializer, loss, utils
 from ._attention import MultiHeadAttention
 from ._clip import ClipGradByGlobalNorm, ClipGradByNorm, ClipGradByValue
 from ._containers import LayerList, ParameterList, Sequential
@@ -113,5 +113,6 @@ __all__ = [
     "Tanh",
     "functional",
     "initializer",
+    "loss",
     "utils",
 ]

@@ -16,7 +16,7 @@ from gradsmith.runtime.core.node import HookHandle, tick
 from gradsmith.runtime.primitives.identity import convert
 
 from ._homes import assigned, note_home
-from ._loading import load_into
+from ._loading import cast_for_saving, load_into
 from ._parameter import Parameter, create_parameter, unique_name
 
 
@@ -26,6 +26,8 @@ def _joined(prefix: str, name: str) -> str:
 
 class Layer:
     """Subclass it and define `forward`. Parameters and layers that are attributes belong to it."""
+
+    _save_dtype: DTypeLike = None  # set by `amp.decorate`
 
     def __init__(self, name_scope: str | None = None, dtype: DTypeLike = None) -> None:
         # Members are plain attributes too, so reading one costs nothing extra.
@@ -233,6 +235,16 @@ class Layer:
 
     def state_dict(self) -> dict[str, Tensor]:
         """The parameters and persistable buffers themselves, by their dotted attribute paths."""
+        state = self._own_state()
+        if self._save_dtype is None:
+            return state
+        # Ties stay ties.
+        copies = {
+            id(tensor): cast_for_saving(tensor, self._save_dtype) for tensor in state.values()
+        }
+        return {key: copies[id(tensor)] for key, tensor in state.items()}
+
+    def _own_state(self) -> dict[str, Tensor]:
         state: dict[str, Tensor] = {}
         for path, layer in self._walk(""):
             kept = {name: b for name, b in layer._buffers.items() if name in layer._persistent}
@@ -241,7 +253,7 @@ class Layer:
 
     def set_state_dict(self, state_dict: Mapping[str, Any]) -> tuple[list[str], list[str]]:
         """Load tensors or arrays in place. Return the missing keys and the unexpected ones."""
-        own = self.state_dict()
+        own = self.state_dict() if self._save_dtype is None else self._own_state()
         load_into(own, state_dict)
         missing = [key for key in own if key not in state_dict]
         if missing:

@@ -11,6 +11,7 @@ import numpy as np
 import gradsmith.generated as ops
 from gradsmith.runtime import Array, DType, Tensor, dtypes
 from gradsmith.runtime.core.access import alias_of, data_of, stamp_of, type_of
+from gradsmith.runtime.core.links import links_of
 from gradsmith.runtime.core.state import current_state, no_grad
 from gradsmith.runtime.layout.spec import members
 from gradsmith.runtime.primitives.reshard import copy_of, in_layout
@@ -101,3 +102,12 @@ def _tensor(key: str, given: Any, dtype: DType) -> Tensor:
 
 def _holds(anywhere: Tensor) -> bool:
     return not current_state().dry and bool(ops.any(anywhere))
+
+
+def cast_for_saving(tensor: Tensor, dtype: Any) -> Tensor:
+    """A float tensor in `dtype`. A checkpoint that is loaded into the copy reaches the tensor."""
+    if dtypes.category(tensor.dtype) != dtypes.FLOAT or tensor.dtype == dtypes.as_dtype(dtype):
+        return tensor
+    copy = tensor.detach().astype(dtype)
+    links_of(copy).cast_from = tensor
+    return copy

@@ -8,7 +8,7 @@ from itertools import pairwise
 from ..diagnostics import Report, Severity
 from ..model import Argument, Constant, Kind, Output, Role
 from ..parse.draft import Draft
-from ..parse.keys import OPERATORS, UNARY_OPERATORS
+from ..parse.keys import AMP_LISTS, OPERATORS, UNARY_OPERATORS
 from ..parse.nodes import Word
 from ..parse.signature import TYPE_NAMES
 
@@ -89,7 +89,9 @@ def check_keys(draft: Draft, report: Report) -> None:
     expect(draft.no_need_buffer, "a tensor argument", inputs | read)
     for names in (draft.promote, draft.floating, draft.support_trans_dtype):
         expect(names, "a tensor argument", inputs)
-    expect((*draft.skip_transform, *draft.no_gradient), "a tensor argument", inputs)
+    expect(
+        (*draft.skip_transform, *draft.no_gradient, *draft.amp_keeps), "a tensor argument", inputs
+    )
     expect((name for name, _ in draft.domain), "a tensor argument", inputs)
     for pairs in (draft.inplace, draft.view):
         expect((source for source, _ in pairs), "a tensor argument", inputs)
@@ -145,6 +147,9 @@ def _check_pairs(
 
 def check_entry(draft: Draft, report: Report) -> None:
     _check_operator(draft, report)
+    if draft.amp is not None and draft.amp.text not in AMP_LISTS:
+        message, way_out = f"unknown amp list '{draft.amp.text}'", f"use {', '.join(AMP_LISTS)}"
+        report.unknown(draft.amp.position, message, draft.amp.text, AMP_LISTS, otherwise=way_out)
     for method in draft.methods:
         if method.text.startswith("_"):
             report.error(method.position, "a method's name cannot start with an underscore")

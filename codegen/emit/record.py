@@ -12,6 +12,7 @@ from .text import commas, literal, tuple_of
 
 _BESIDE = ("rows", "each")  # these go with a named rule too
 _COPIED = ("promote", "floating", "skip_transform", "support_trans_dtype", "no_need_buffer")
+_AMP = ("amp", "amp_keeps", "amp_names")
 
 
 def infer_meta_params(entry: Entry) -> tuple[str | Constant, ...]:
@@ -111,7 +112,7 @@ def record(
         "local_shape": entry.local_shape,
         "optional": [arg.name for arg in args if arg.optional],
         "intermediate": [output.name for output in entry.outputs if output.intermediate],
-        **{key: getattr(entry, key) for key in _COPIED},
+        **{key: getattr(entry, key) for key in (*_COPIED, *_AMP)},
         "view": views(entry),
         "inplace": not entry.is_backward and entry.inplace,
         "saves": saves and bool(entry.inplace),

@@ -75,6 +75,9 @@ class Draft:
     support_trans_dtype: Words = ()
     inplace: tuple[tuple[Word, Word], ...] = ()
     view: tuple[tuple[Word, Word], ...] = ()
+    amp: Word | None = None
+    amp_keeps: Words = ()
+    amp_names: Words = ()
     methods: Words = ()
     operator: Word | None = None
     python: tuple[Definition, ...] = ()

@@ -19,7 +19,7 @@ _NAMES_A_THING = (*_NAME_KEYS, "forward", "func")  # these cannot be left out, s
 _EMPTY_IS_A_VALUE = ("args", "output", "param")
 _DECLARING = ("args", "output", "forward")
 _NULL_NAME = re.compile(r"\b(null|Null|NULL)\s*[,)=]")
-_NOT_IN_BACKWARD = ("method", "operator", "python", "domain")
+_NOT_IN_BACKWARD = ("method", "operator", "python", "domain", "amp")
 
 _Fields = dict[str, tuple[Text, Node]]
 
@@ -153,6 +153,8 @@ def _read_mapping(draft: Draft, key: Text, value: Node, path: str, report: Repor
         return _read_table(draft, value, path, report)
     if isinstance(value, Text) and path == RULE and "->" not in value.value:
         return _read_value(draft, key, value, f"{RULE}.func", report)
+    if isinstance(value, Text) and path == "amp" and not value.is_empty:
+        return _read_value(draft, key, value, "amp.list", report)
     if isinstance(value, Text) and value.is_empty and f"{path}.func" in draft.faulty:
         raise Reported  # its keys lost their indentation, which is reported at them
     first = "dims" if path == RULE else next(iter(CHILDREN[path]))

@@ -14,6 +14,7 @@ OPERATORS = (
     *("add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "matmul", "and", "or", "xor"),
     *("eq", "ne", "lt", "le", "gt", "ge", *UNARY_OPERATORS),
 )
+AMP_LISTS = ("white", "black", "extra_black")
 
 
 class Form(NamedTuple):
@@ -131,6 +132,14 @@ KEYS: dict[str, Key] = {
     "data_transform.support_trans_dtype": Key(
         "support_trans_dtype", _NAMES, "Inputs that are converted to the kernel's dtype."
     ),
+    "amp": Key(None, None, "What auto_cast does with the op: a list's name, or further keys."),
+    "amp.list": Key(
+        "amp",
+        _form(words.parse_name, "amp"),
+        "white runs in half precision, black in float32 at O1, and extra_black at O2 too.",
+    ),
+    "amp.keeps": Key("amp_keeps", _NAMES, "Inputs that auto_cast leaves as they are."),
+    "amp.names": Key("amp_names", _NAMES, "Further names for the op in auto_cast's custom lists."),
     "method": Key("methods", _NAMES, "Further names for the op as a Tensor method."),
     "operator": Key(
         "operator",

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 from typing import Any
 
-from .keys import CHILDREN, KEYS, OPERATORS, RULE
+from .keys import AMP_LISTS, CHILDREN, KEYS, OPERATORS, RULE
 
 Schema = dict[str, Any]
 
@@ -28,6 +28,7 @@ _DEFINITIONS: dict[str, Schema] = {
     "params": {"anyOf": [_TEXT_OR_NULL, _array({"type": ["string", "number", "boolean"]})]},
     "groups": {"anyOf": [_TEXT_OR_NULL, _array(_ref("list"))]},
     "operator": {"enum": list(OPERATORS)},
+    "amp": {"enum": list(AMP_LISTS)},
     "python": {"type": ["string", "object"], "additionalProperties": _ref("text")},
     "samples": {"type": ["array", "object", "null"], "items": {"type": "object"}},
 }
@@ -43,6 +44,8 @@ def _value(path: str) -> Schema:
     forms = [_ref(key.form.schema)] if key.form else [_mapping(path)]
     if path == RULE:
         forms.append(_ref("name"))
+    if path == "amp":
+        forms.append(_ref("amp"))
     if path.rpartition(".")[2] not in ("op", "backward_op", "forward", "func"):
         forms.append({"type": "null"})
     return {"description": key.help, "anyOf": forms}

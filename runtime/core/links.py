@@ -24,6 +24,7 @@ class Links:
         self.followers: WeakValueDictionary[int, Follower] = WeakValueDictionary()
         self.sources: list[ref[Tensor]] = []  # the tensors of which it is a sharded copy
         self.successor: Tensor | None = None  # what took its place in a layer
+        self.cast_from: Tensor | None = None  # what it stands for in a state dict
         self.first_path = ""  # which still names it once no layer holds it
         self.replicated_for: set[str] = set()  # the layers for which a buffer was put on a mesh
 

@@ -120,6 +120,7 @@ class Setting(Mode):
 
 
 _settings: ContextVar[Mapping[str, Setting]] = ContextVar("settings", default=MappingProxyType({}))
+CASTING = "casting"  # the kind of the settings that change the dtypes of ops' inputs
 
 
 def setting_of(kind: str) -> Any:

@@ -59,6 +59,9 @@ class Op:
     skip_transform: _Names = ()
     support_trans_dtype: _Names = ()
     no_need_buffer: _Names = ()
+    amp: str | None = None
+    amp_keeps: _Names = ()
+    amp_names: _Names = ()
     view: tuple[tuple[str, str], ...] = ()
     inplace: tuple[tuple[str, str], ...] = ()
     backward: str | None = None

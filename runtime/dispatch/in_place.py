@@ -7,6 +7,7 @@ from typing import Any
 
 from ..base import dtypes
 from ..core.arguments import show
+from ..core.modes import CASTING, setting_of, without_settings
 from ..core.node import Leaf, Node
 from ..core.op import Op
 from ..core.state import current_state
@@ -19,6 +20,9 @@ from ..primitives.writes import rebind, write
 
 def run_in_place(op: Op, *args: Any, global_shape: str | None = None) -> Any:
     """The target of the output `global_shape` takes its new shape, once it has been read."""
+    if setting_of(CASTING) is not None:  # a target keeps its dtype
+        with without_settings(CASTING):
+            return run_in_place(op, *args, global_shape=global_shape)
     count, named = len(op.inputs), dict(zip(op.inputs, args, strict=False))
     inputs = _prepare_write(op, [named[target] for target, _ in op.inplace], *args[:count])
     results = dict(zip(op.outputs, op.results(op.function(*inputs, *args[count:])), strict=True))

@@ -16,7 +16,7 @@ from gradsmith.runtime.base.errors import quiet
 from gradsmith.runtime.comm.backend import communicator
 from gradsmith.runtime.comm.seeds import set_rng_state
 from gradsmith.runtime.core.access import type_of
-from gradsmith.runtime.core.links import original_of
+from gradsmith.runtime.core.links import links_of, original_of
 from gradsmith.runtime.core.tensor import wrap, wrap_array
 from gradsmith.runtime.layout.spec import NoData, Spec, spec_of
 from gradsmith.runtime.primitives.writes import write
@@ -128,6 +128,8 @@ def _fill(request: Request, arrays: dict[str, Array]) -> None:
         add(values.rebuilt(tree, key, leaf))
     for key, tensor in request.tensors.items():
         write(tensor, _in_shards(arrays.pop(key, None), type_of(tensor)))
+        if "_links" in vars(tensor) and (source := links_of(tensor).cast_from) is not None:
+            source.set_value(tensor)
     for key, (owner, name) in request.values.items():
         owner[name] = values.like(saved[key], owner[name])
     for plan in request.optimizers:

@@ -12,6 +12,7 @@ from gradsmith.runtime import Tensor
 from gradsmith.runtime.base.callers import warn
 from gradsmith.runtime.core.access import type_of
 from gradsmith.runtime.core.arguments import Ints, as_ints, show
+from gradsmith.runtime.core.modes import CASTING, setting_of
 
 from .._orders import paddles_order
 from . import flash_attention as flash_attention
@@ -46,6 +47,8 @@ def linear(
     if _is_plain_layer(x, weight, bias):
         return ops.affine(x, weight, bias)
     out = ops.matmul(x, weight)
+    if isinstance(bias, Tensor) and (casting := setting_of(CASTING)) is not None:
+        bias = casting.cast(bias, out.dtype)  # as one op would have it
     return out if bias is None else ops.add(out, bias)
 
 
