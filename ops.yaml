@@ -2777,6 +2777,613 @@
   samples:
     - {q: [2, 3, 2, 4], k: [2, 3, 1, 4], v: null, sin: null, cos: null, position_ids: null}
 
+# ---- Paddle's forms of attention -----------------------------------------------------------------
+# Under causal, the last query sees the last key. softmax is None unless it is asked for.
+
+- op: flash_attn_general
+  description: blocked_attention with the outputs and the seeds of Paddle's flash attention.
+  args: (Tensor q, Tensor k, Tensor v, Tensor fixed_seed_offset, Tensor mask, Tensor hidden_rows,
+    float scale, bool causal, int64_t diagonal, float p, bool return_softmax)
+  output: Tensor(out), Tensor(softmax), Tensor(softmax_lse), Tensor(seed_offset)
+  optional: fixed_seed_offset, mask, hidden_rows, softmax
+  formula: |
+    seed_offset = (
+        assign(fixed_seed_offset) if fixed_seed_offset is not None
+        else zeros([2], "int64") if p == 0
+        else pad(unsqueeze(dropout_seed(q), [0]), [0, 1], 0)
+    )
+    seed = None if p == 0 else dropout_seed(q, seed_offset)
+    out, softmax_lse = blocked_attention(
+        q, k, v, mask, hidden_rows, seed, scale, causal, diagonal, p
+    )
+    weights = (
+        attention_weights(q, k, mask, hidden_rows, scale, causal, diagonal) if return_softmax
+        else None
+    )
+    softmax = (
+        weights if weights is None or p == 0
+        else dropout(weights, seed, p, False, "upscale_in_train", 0, False)
+    )
+  reference: flash_attn_general_reference
+  samples:
+    - {q: [1, 2, 2, 2], k: [1, 3, 1, 2], v: [1, 3, 1, 2], mask: null, hidden_rows: null,
+       fixed_seed_offset: {values: [7, 1], dtype: int64}, scale: 0.5, causal: false, diagonal: 0,
+       p: 0.25, return_softmax: true}
+
+- op: flash_attn
+  description: Attention over [batch, sequence, heads, head_dim].
+  args: (Tensor q, Tensor k, Tensor v, Tensor fixed_seed_offset, Tensor attn_mask,
+    float dropout = 0.0, bool causal = false, bool return_softmax = false,
+    bool is_test = false, str rng_name = "")
+  output: Tensor(out), Tensor(softmax), Tensor(softmax_lse), Tensor(seed_offset)
+  optional: fixed_seed_offset, attn_mask, softmax
+  formula: |
+    out, softmax, softmax_lse, seed_offset = flash_attn_general(
+        q, k, v, fixed_seed_offset, attn_mask, None, default_scale(q.shape), causal,
+        last_diagonal(q.shape, k.shape), 0.0 if is_test else dropout, return_softmax,
+    )
+  reference: flash_attn_reference
+  samples:
+    - {q: [2, 2, 2, 2], k: [2, 3, 1, 2], v: [2, 3, 1, 2], fixed_seed_offset: null,
+       attn_mask: [2, 3], causal: true}
+
+- op: flash_attn_qkvpacked
+  description: flash_attn of [batch, sequence, group + 2, key heads, head_dim], with k and v last.
+  args: (Tensor qkv, Tensor fixed_seed_offset, Tensor attn_mask,
+    float dropout = 0.0, bool causal = false, bool return_softmax = false,
+    bool is_test = false, str rng_name = "")
+  output: Tensor(out), Tensor(softmax), Tensor(softmax_lse), Tensor(seed_offset)
+  python:
+    nn.functional: |
+      def flash_attn_qkvpacked(
+          qkv, dropout=0.0, causal=False, return_softmax=False, fixed_seed_offset=None,
+          rng_name="", training: bool = True,
+      ) -> tuple[Tensor, Tensor | None]:
+          return flash_attn_qkvpacked(
+              qkv, fixed_seed_offset, None, dropout, causal, return_softmax, not training, rng_name
+          )[:2]
+  optional: fixed_seed_offset, attn_mask, softmax
+  formula: |
+    shape = packed_queries(qkv.shape, 5)
+    out, softmax, softmax_lse, seed_offset = flash_attn(
+        reshape(qkv[:, :, :-2], shape), qkv[:, :, -2], qkv[:, :, -1], fixed_seed_offset, attn_mask,
+        dropout, causal, return_softmax, is_test,
+    )
+  reference: flash_attn_qkvpacked_reference
+  samples:
+    - {qkv: [1, 3, 4, 2, 2], fixed_seed_offset: null, attn_mask: null, causal: true}
+
+# A key's bounds are those of the hidden rows below the diagonal, and then, unless causal, above it.
+# With half as many, the ranges reach the last row and the first.
+- op: flashmask_attention
+  description: flash_attn under a mask that gives each key the ranges of queries that miss it.
+  args: (Tensor q, Tensor k, Tensor v, Tensor startend_row_indices, Tensor fixed_seed_offset,
+    float dropout = 0.0, bool causal = false, bool return_softmax = false,
+    bool is_test = false, str rng_name = "")
+  output: Tensor(out), Tensor(softmax), Tensor(softmax_lse), Tensor(seed_offset)
+  optional: fixed_seed_offset, softmax
+  formula: |
+    diagonal = last_diagonal(q.shape, k.shape)
+    out, softmax, softmax_lse, seed_offset = flash_attn_general(
+        q, k, v, fixed_seed_offset, None,
+        flashmask_rows(startend_row_indices, q.shape[1], q.shape[2], causal),
+        default_scale(q.shape), causal, diagonal, 0.0 if is_test else dropout, return_softmax,
+    )
+  reference: flashmask_attention_reference
+  samples:
+    - {q: [1, 3, 4, 2], k: [1, 3, 2, 2], v: [1, 3, 2, 2], fixed_seed_offset: null, causal: true,
+       startend_row_indices: {values: [[[[2], [3], [3]], [[1], [2], [3]]]], dtype: int32}}
+    - {q: [1, 3, 1, 2], k: [1, 3, 1, 2], v: [1, 3, 1, 2], fixed_seed_offset: null,
+       startend_row_indices: {values: [[[[2, 0], [3, 0], [3, 1]]]], dtype: int32}}
+
+- op: flashmask_rows
+  description: The hidden_rows of blocked_attention for a FlashMask.
+  args: (Tensor indices, int64_t queries, int64_t heads, bool causal)
+  output: Tensor(out)
+  formula: |
+    is_whole = has_range_ends(indices.shape, causal)
+    start = indices[..., :1]
+    below = [start, full_like(start, queries)]
+    above = [] if causal else [zeros_like(start), indices[..., 1:]]
+    rows = indices if is_whole else concat([*below, *above], 3)
+    out = repeat_interleave(rows, heads // rows.shape[1] if 1 < rows.shape[1] < heads else 1, 1)
+  samples:
+    - {indices: {shape: [2, 2, 3, 2], dtype: int32, low: 0, high: 4}, queries: 3, heads: 4,
+       causal: false}
+
+# With a stride, sequence n starts at n * stride. Without diagonals, its last query sees its last key.
+- op: sequence_rows
+  description: The hidden_rows that keep packed sequences apart, and each token's sequence and place.
+  args: (Tensor cu_seqlens_q, Tensor cu_seqlens_k, Tensor diagonals, Tensor key_lengths,
+    int64_t queries, int64_t keys, bool causal = false, int64_t stride = 0)
+  output: Tensor(out), Tensor(query_places), Tensor(key_places)
+  optional: diagonals, key_lengths
+  no_gradient: cu_seqlens_q, cu_seqlens_k, diagonals, key_lengths
+  infer_meta:
+    func: sequence_rows_infer_meta
+    param: [cu_seqlens_q, cu_seqlens_k, diagonals, key_lengths, queries, keys]
+  kernel: {func: sequence_rows}
+  samples:
+    - {cu_seqlens_q: {values: [0, 1, 3], dtype: int32},
+       cu_seqlens_k: {values: [0, 2, 5], dtype: int32}, diagonals: null, key_lengths: null,
+       queries: 3, keys: 5, causal: true}
+
+# The mask is [sequences, heads, queries, keys] for each sequence, but softmax spans all tokens.
+- op: flash_attn_sequences
+  description: Attention within sequences that lie in one [tokens, heads, head_dim], a stride apart.
+  args: (Tensor q, Tensor k, Tensor v, Tensor cu_seqlens_q, Tensor cu_seqlens_k,
+    Tensor fixed_seed_offset, Tensor mask, int64_t stride, float scale, float p, bool causal,
+    bool return_softmax)
+  output: Tensor(out), Tensor(softmax)
+  optional: fixed_seed_offset, mask, softmax
+  formula: |
+    rows, queries, keys = sequence_rows(
+        cu_seqlens_q, cu_seqlens_k, None, None, q.shape[0], k.shape[0], causal, stride
+    )
+    by_query = (
+        None if mask is None
+        else gather_nd(
+            transpose(expand(mask, [cu_seqlens_q.size - 1, -1, -1, -1]), [0, 2, 1, 3]), queries
+        )
+    )
+    spread = None if mask is None else transpose(index_select(by_query, keys[:, 1], 2), [1, 0, 2])
+    results = flash_attn_general(
+        q[None], k[None], v[None], fixed_seed_offset, spread, rows, scale, False, 0, p,
+        return_softmax,
+    )
+    out = squeeze(results[0], [0])
+    softmax = results[1]
+  samples:
+    - {q: [3, 1, 2], k: [3, 1, 2], v: [3, 1, 2], cu_seqlens_q: {values: [0, 3], dtype: int32},
+       cu_seqlens_k: {values: [0, 3], dtype: int32}, fixed_seed_offset: null, mask: null,
+       stride: 0, scale: 0.5, p: 0, causal: true, return_softmax: true}
+
+- op: flash_attn_unpadded
+  description: Attention within each of the sequences that lie end to end in [tokens, heads, width].
+  args: (Tensor q, Tensor k, Tensor v, Tensor cu_seqlens_q, Tensor cu_seqlens_k,
+    Tensor fixed_seed_offset, Tensor attn_mask, int64_t max_seqlen_q, int64_t max_seqlen_k,
+    float scale, float dropout = 0.0, bool causal = false, bool return_softmax = false,
+    bool is_test = false, str rng_name = "")
+  output: Tensor(out), Tensor(softmax)
+  python:
+    nn.functional: |
+      def flash_attn_unpadded(
+          query: Tensor, key: Tensor, value: Tensor, cu_seqlens_q, cu_seqlens_k, max_seqlen_q,
+          max_seqlen_k, scale, dropout=0.0, causal=False, return_softmax=False,
+          fixed_seed_offset=None, rng_name="", training: bool = True,
+      ):
+          return flash_attn_unpadded(
+              query, key, value, cu_seqlens_q, cu_seqlens_k, fixed_seed_offset, None, max_seqlen_q,
+              max_seqlen_k, scale, dropout, causal, return_softmax, not training, rng_name,
+          )
+  optional: fixed_seed_offset, attn_mask, softmax
+  formula: |
+    out, softmax = flash_attn_sequences(
+        q, k, v, cu_seqlens_q, cu_seqlens_k, fixed_seed_offset, attn_mask, 0, scale,
+        0.0 if is_test else dropout, causal, return_softmax,
+    )
+  reference: flash_attn_unpadded_reference
+  samples:
+    - {q: [3, 2, 2], k: [5, 1, 2], v: [5, 1, 2], cu_seqlens_q: {values: [0, 1, 3], dtype: int32},
+       cu_seqlens_k: {values: [0, 2, 5], dtype: int32}, fixed_seed_offset: null,
+       attn_mask: [2, 1, 2, 3], max_seqlen_q: 2, max_seqlen_k: 3, scale: 0.5, causal: true}
+
+- op: flash_attn_varlen_qkvpacked
+  description: flash_attn_unpadded of packed heads. If padded, each sequence has max_seqlen_q rows.
+  args: (Tensor qkv, Tensor cu_seqlens_q, Tensor cu_seqlens_k, Tensor fixed_seed_offset,
+    Tensor attn_mask, int64_t max_seqlen_q, int64_t max_seqlen_k, float scale,
+    float dropout = 0.0, bool causal = false, bool return_softmax = false,
+    bool is_test = false, str rng_name = "", bool varlen_padded = true)
+  output: Tensor(out), Tensor(softmax)
+  python:
+    nn.functional: |
+      def flash_attn_varlen_qkvpacked(
+          qkv, cu_seqlens_q, cu_seqlens_k, max_seqlen_q, max_seqlen_k, scale, dropout=0.0,
+          causal=False, return_softmax=False, fixed_seed_offset=None, rng_name="",
+          varlen_padded=True, training: bool = True,
+      ):
+          return flash_attn_varlen_qkvpacked(
+              qkv, cu_seqlens_q, cu_seqlens_k, fixed_seed_offset, None, max_seqlen_q, max_seqlen_k,
+              scale, dropout, causal, return_softmax, not training, rng_name, varlen_padded,
+          )
+  optional: fixed_seed_offset, attn_mask, softmax
+  formula: |
+    shape = packed_queries(qkv.shape, 4)
+    out, softmax = flash_attn_sequences(
+        reshape(qkv[:, :-2], shape), qkv[:, -2], qkv[:, -1], cu_seqlens_q, cu_seqlens_k,
+        fixed_seed_offset, attn_mask, max_seqlen_q if varlen_padded else 0, scale,
+        0.0 if is_test else dropout, causal, return_softmax,
+    )
+  reference: flash_attn_varlen_qkvpacked_reference
+  samples:
+    - {qkv: [6, 3, 1, 2], cu_seqlens_q: {values: [0, 2, 5], dtype: int32},
+       cu_seqlens_k: {values: [0, 2, 5], dtype: int32}, fixed_seed_offset: null, attn_mask: null,
+       max_seqlen_q: 3, max_seqlen_k: 3, scale: 0.5}
+
+# Here query i of a sequence sees its keys up to i + causal_diagonal. A negative scale is the usual.
+- op: memory_efficient_attention
+  description: Attention with a bias, over a batch or over the sequences that one sample holds.
+  args: (Tensor query, Tensor key, Tensor value, Tensor bias, Tensor cu_seqlens_q,
+    Tensor cu_seqlens_k, Tensor causal_diagonal, Tensor seqlen_k, Scalar max_seqlen_q,
+    Scalar max_seqlen_k, bool causal, double dropout_p, float scale, bool is_test)
+  output: Tensor(output), Tensor(logsumexp), Tensor(seed_and_offset)
+  optional: bias, cu_seqlens_q, cu_seqlens_k, causal_diagonal, seqlen_k
+  formula: |
+    is_packed = cu_seqlens_q is not None or cu_seqlens_k is not None or seqlen_k is not None
+    is_shifted = causal and causal_diagonal is not None
+    diagonals = (
+        causal_diagonal if is_shifted
+        else None if cu_seqlens_q is None
+        else zeros([cu_seqlens_q.size - 1], "int64")
+    )
+    firsts = (
+        cumsum(ones([key.shape[1]], "int64"), 0, False, True) - diagonals[:, None, None]
+        if is_shifted and not is_packed
+        else None
+    )
+    rows = (
+        sequence_rows(
+            cu_seqlens_q, cu_seqlens_k, diagonals, seqlen_k, query.shape[1], key.shape[1], causal
+        )[0]
+        if is_packed
+        else None if firsts is None
+        else stack([zeros_like(firsts), firsts], 3)
+    )
+    output, no_weights, logsumexp, seed_and_offset = flash_attn_general(
+        query, key, value, None, bias, rows, default_scale(query.shape) if scale < 0 else scale,
+        causal and rows is None, 0, 0.0 if is_test else dropout_p, False,
+    )
+  reference: memory_efficient_attention_reference
+  samples:
+    - {query: [2, 2, 1, 2], key: [2, 3, 1, 2], value: [2, 3, 1, 2], bias: [2, 3],
+       cu_seqlens_q: null, cu_seqlens_k: null, causal_diagonal: {values: [0, 1], dtype: int32},
+       seqlen_k: null, max_seqlen_q: -1, max_seqlen_k: -1, causal: true, dropout_p: 0, scale: -1,
+       is_test: false}
+    - {query: [1, 3, 1, 2], key: [1, 6, 1, 2], value: [1, 6, 1, 2], bias: null,
+       cu_seqlens_q: {values: [0, 1, 3], dtype: int32}, cu_seqlens_k: {values: [0, 3, 6], dtype: int32},
+       causal_diagonal: null, seqlen_k: {values: [2, 3], dtype: int32}, max_seqlen_q: 2,
+       max_seqlen_k: 3, causal: false, dropout_p: 0, scale: 0.5, is_test: false}
+
+# ---- Paddle's fused blocks -----------------------------------------------------------------------
+# They take their gradients and layouts from the ops that they call.
+
+- op: fused_softmax_mask
+  description: The softmax of x + mask over the last dim.
+  args: (Tensor x, Tensor mask)
+  output: Tensor(out)
+  python: {incubate: softmax_mask_fuse}
+  formula: out = cast(softmax(x + mask, -1), x.dtype)
+  reference: fused_softmax_mask_reference
+  samples:
+    - {x: [2, 2, 2, 3], mask: [2, 1, 2, 3]}
+
+- op: fused_softmax_mask_upper_triangle
+  description: The softmax of each row up to the diagonal, with zeros beyond it.
+  args: (Tensor X)
+  output: Tensor(Out)
+  python:
+    incubate: |
+      def softmax_mask_fuse_upper_triangle(x: Tensor):
+          return fused_softmax_mask_upper_triangle(x)
+  formula: Out = softmax(where(tril(ones(X.shape[-2:], "bool"), 0), X, float("-inf")), -1)
+  reference: fused_softmax_mask_upper_triangle_reference
+  samples:
+    - {X: [2, 2, 3, 3]}
+
+- op: quantize
+  description: x * scale * max_bound as int8. Halves round to even for round_type 0, else outwards.
+  args: (Tensor x, float scale, int round_type, float max_bound, float min_bound)
+  output: Tensor(out)
+  no_gradient: x
+  infer_meta:
+    func: quantize_infer_meta
+    param: [x, max_bound, min_bound]
+    spmd_rule: {dims: "... -> ..."}
+  kernel: {func: quantize}
+  reference: quantize_reference
+  samples:
+    - {x: [5, 7], scale: 0.75, round_type: 0, max_bound: 127, min_bound: -127}
+    - {x: {values: [0.25, -0.25, 0.75, 0.3]}, scale: 1, round_type: 1, max_bound: 2, min_bound: -2}
+
+# Paddle's registry calls this rms_norm. As there, bias counts only beside a residual.
+- op: fused_rms_norm
+  description: The rms_norm of x + residual + bias, shifted and perhaps quantised, and that sum.
+  args: (Tensor x, Tensor bias, Tensor residual, Tensor norm_weight, Tensor norm_bias,
+    float epsilon, int begin_norm_axis,
+    float quant_scale, int quant_round_type, float quant_max_bound, float quant_min_bound)
+  output: Tensor(out), Tensor(residual_out)
+  python:
+    incubate.nn.functional: |
+      fused_rms_norm(
+          x, norm_weight, norm_bias, epsilon, begin_norm_axis=1, bias=None, residual=None,
+          quant_scale=-1, quant_round_type=0, quant_max_bound=0, quant_min_bound=0,
+      )
+  optional: bias, residual, norm_bias, residual_out
+  formula: |
+    row = x.shape[trailing_axes(x.ndim, begin_norm_axis)[0]:]
+    residual_out = (
+        None if residual is None
+        else x + residual if bias is None
+        else x + residual + reshape(bias, row)
+    )
+    rows = flatten(x if residual is None else residual_out, begin_norm_axis, -1)
+    unit = rms_norm(rows, reshape(norm_weight, [-1]), epsilon)
+    shifted = reshape(unit if norm_bias is None else unit + reshape(norm_bias, [-1]), x.shape)
+    out = (
+        quantize(shifted, quant_scale, quant_round_type, quant_max_bound, quant_min_bound)
+        if quant_scale > 0
+        else cast(shifted, x.dtype)
+    )
+  reference: fused_rms_norm_reference
+  samples:
+    - {x: [3, 5], bias: [5], residual: [3, 5], norm_weight: [5], norm_bias: [5], epsilon: 0.01,
+       begin_norm_axis: 1,
+       quant_scale: -1, quant_round_type: 0, quant_max_bound: 0, quant_min_bound: 0}
+    - {x: [3, 2, 2], bias: null, residual: null, norm_weight: [4], norm_bias: null, epsilon: 0.01,
+       begin_norm_axis: 1,
+       quant_scale: -1, quant_round_type: 0, quant_max_bound: 0, quant_min_bound: 0}
+
+# As in Paddle, variance is 1 / sqrt(var + epsilon), and without weight or bias out is just the sum.
+- op: fused_bias_residual_layernorm
+  description: The layer_norm of x + alpha * residual + bias, that sum, and its rows' statistics.
+  args: (Tensor x, Tensor bias, Tensor residual, Tensor norm_weight, Tensor norm_bias,
+    float epsilon, float residual_alpha, int begin_norm_axis,
+    float quant_scale, int quant_round_type, float quant_max_bound, float quant_min_bound)
+  output: Tensor(out), Tensor(residual_out), Tensor(mean), Tensor(variance)
+  python:
+    incubate.nn.functional: |
+      fused_layer_norm(
+          x, norm_weight, norm_bias, epsilon, residual_alpha=1.0, begin_norm_axis=1, bias=None,
+          residual=None, quant_scale=-1, quant_round_type=0, quant_max_bound=0, quant_min_bound=0,
+      )
+  optional: bias, residual, norm_weight, norm_bias, residual_out
+  formula: |
+    dims = trailing_axes(x.ndim, begin_norm_axis)
+    residual_out = (
+        None if residual is None
+        else x + residual * residual_alpha if bias is None
+        else x + residual * residual_alpha + reshape(bias, x.shape[dims[0]:])
+    )
+    summed = x if residual is None else residual_out
+    normed = (
+        summed if norm_weight is None and norm_bias is None
+        else layer_norm(summed, norm_weight, norm_bias, epsilon, begin_norm_axis)
+    )
+    out = (
+        quantize(normed, quant_scale, quant_round_type, quant_max_bound, quant_min_bound)
+        if quant_scale > 0
+        else cast(normed, x.dtype)
+    )
+    wide = cast(summed, accumulator(x.dtype))
+    center = mean(wide, dims, True)
+    variance = reshape(rsqrt(mean(square(wide - center), dims) + epsilon), [-1])
+    mean = reshape(center, [-1])
+  reference: fused_bias_residual_layernorm_reference
+  samples:
+    - {x: [3, 5], bias: [5], residual: [3, 5], norm_weight: [5], norm_bias: [5], epsilon: 0.01,
+       residual_alpha: 0.5, begin_norm_axis: 1,
+       quant_scale: -1, quant_round_type: 0, quant_max_bound: 0, quant_min_bound: 0}
+
+- op: fused_dropout_add
+  description: dropout(x) + y, and the seed that it used.
+  args: (Tensor x, Tensor y, Tensor seed_tensor, Scalar p, bool is_test, str mode, int seed = 0,
+    bool fix_seed = false)
+  output: Tensor(out), Tensor(seed_offset)
+  python:
+    incubate.nn.functional: |
+      def fused_dropout_add(x, y, p=0.5, training: bool = True, mode="upscale_in_train") -> Tensor:
+          return fused_dropout_add(x, y, None, p, not training, mode)[0]
+  optional: seed_tensor
+  formula: |
+    used = (
+        cast(seed_tensor, "int64") if seed_tensor is not None
+        else full([], seed, "int64") if fix_seed or is_test
+        else dropout_seed(x)
+    )
+    out = dropout(x, used, p, is_test, mode, 0, False) + y
+    seed_offset = pad(reshape(used, [1]), [0, 1], 0)
+  reference: fused_dropout_add_reference
+  samples:
+    - {x: [3, 5], y: [3, 5], seed_tensor: null, p: 0.25, is_test: false, mode: upscale_in_train,
+       seed: 7, fix_seed: true}
+
+- op: fused_bias_dropout_residual_layer_norm
+  description: The layer_norm, over the last dim, of residual + dropout(x + bias).
+  args: (Tensor x, Tensor residual, Tensor bias, Tensor ln_scale, Tensor ln_bias,
+    float dropout_rate = 0.5, bool is_test = false, bool dropout_fix_seed = true,
+    int dropout_seed = 1, str dropout_implementation = "downgrade_in_infer",
+    float ln_epsilon = 1e-5)
+  output: Tensor(y)
+  python:
+    incubate.nn.functional: |
+      def fused_bias_dropout_residual_layer_norm(
+          x, residual, bias=None, ln_scale=None, ln_bias=None, dropout_rate=0.5, ln_epsilon=1e-5,
+          training: bool = True, mode: str = "upscale_in_train",
+      ):
+          return fused_bias_dropout_residual_layer_norm(
+              x, residual, bias, ln_scale, ln_bias, dropout_rate, not training, False, 0, mode,
+              ln_epsilon,
+          )
+  optional: bias, ln_scale, ln_bias
+  formula: |
+    kept = dropout(
+        x if bias is None else x + bias, None, dropout_rate, is_test, dropout_implementation,
+        dropout_seed, dropout_fix_seed,
+    )
+    y = layer_norm(residual + kept, ln_scale, ln_bias, ln_epsilon, x.ndim - 1)
+  reference: fused_bias_dropout_residual_layer_norm_reference
+  samples:
+    - {x: [3, 5], residual: [3, 5], bias: [5], ln_scale: [5], ln_bias: [5], dropout_rate: 0.25}
+
+- op: fused_gemm_epilogue
+  description: x @ y + bias, through "relu", "gelu" by tanh or "none"; and the activation's input.
+  args: (Tensor x, Tensor y, Tensor bias, bool trans_x, bool trans_y, str activation)
+  output: Tensor(out), Tensor(reserve_space)
+  python:
+    incubate.nn.functional: |
+      def fused_matmul_bias(
+          x, y, bias: Tensor | None = None, transpose_x: bool = False, transpose_y: bool = False
+      ) -> Tensor:
+          out = matmul(x, y, transpose_x, transpose_y)
+          return out if bias is None else out + bias
+      def fused_linear(
+          x, weight: Tensor, bias: Tensor | None = None, transpose_weight: bool = False
+      ) -> Tensor:
+          out = matmul(x, weight, False, transpose_weight)
+          return out if bias is None else out + bias
+      def fused_linear_activation(
+          x, y, bias, trans_x=False, trans_y=False, activation: str | None = None
+      ) -> Tensor:
+          return fused_gemm_epilogue(x, y, bias, trans_x, trans_y, activation or "none")[0]
+  optional: reserve_space
+  formula: |
+    kind = one_of(activation, "activation", ["none", "relu", "gelu"])
+    product = matmul(x, y, trans_x, trans_y) + bias
+    out = product if kind == "none" else relu(product) if kind == "relu" else gelu(product, True)
+    reserve_space = None if kind == "none" else product
+  reference: fused_gemm_epilogue_reference
+  samples:
+    - {x: [2, 2, 3], y: [2, 3], bias: [2], trans_x: false, trans_y: true, activation: gelu}
+    - {x: [3, 2], y: [3, 2], bias: [2], trans_x: true, trans_y: false, activation: none}
+
+- op: fused_linear_param_grad_add
+  description: A linear layer's gradients added to earlier ones, in float32 under multi_precision.
+  args: (Tensor x, Tensor dout, Tensor dweight, Tensor dbias, bool multi_precision = true,
+    bool has_bias = true)
+  output: Tensor(dweight_out), Tensor(dbias_out)
+  optional: dweight, dbias, dbias_out
+  formula: |
+    dtype = accumulator(dout.dtype) if multi_precision else dout.dtype
+    grad = cast(dout, dtype)
+    product = sum_outer(cast(x, dtype), grad)
+    dweight_out = product if dweight is None else product + dweight
+    total = sum(grad[None], list(range(dout.ndim))) if has_bias else None
+    dbias_out = total if total is None or dbias is None else total + dbias
+  reference: fused_linear_param_grad_add_reference
+  samples:
+    - {x: [2, 2, 3], dout: [2, 2, 2], dweight: [3, 2], dbias: null}
+
+# A gated activation multiplies that of the first half of the last dim by the second half.
+- op: fused_bias_act
+  description: (activation(x * dequant_scales + bias) + shift) * smooth, perhaps quantised.
+  args: (Tensor x, Tensor bias, Tensor dequant_scales, Tensor shift, Tensor smooth,
+    str act_method = "gelu", str compute_dtype = "default", float quant_scale = -1,
+    int quant_round_type = 1, float quant_max_bound = 127.0, float quant_min_bound = -127.0)
+  output: Tensor(out)
+  python:
+    incubate.nn.functional: |
+      fused_bias_act(
+          x, bias=None, dequant_scales=None, shift=None, smooth=None, act_method="gelu",
+          compute_dtype="default", quant_scale=-1, quant_round_type=0, quant_max_bound=0,
+          quant_min_bound=0,
+      )
+  optional: bias, dequant_scales, shift, smooth
+  formula: |
+    kind = one_of(act_method, "act_method", ["gelu", "relu", "geglu", "swiglu"])
+    dtype = computed_dtype(x.dtype, compute_dtype)
+    scaled = x if dequant_scales is None else x * dequant_scales
+    given = scaled if bias is None else scaled + bias
+    halves = split_with_num(given, 2, -1) if kind == "geglu" else None
+    active = (
+        gelu(given, False) if kind == "gelu"
+        else relu(given) if kind == "relu"
+        else swiglu(given, None) if kind == "swiglu"
+        else gelu(halves[0], False) * halves[1]
+    )
+    shifted = active if shift is None else active + shift
+    smoothed = shifted if smooth is None else shifted * smooth
+    out = (
+        quantize(smoothed, quant_scale, quant_round_type, quant_max_bound, quant_min_bound)
+        if quant_scale > 0
+        else cast(smoothed, dtype)
+    )
+  reference: fused_bias_act_reference
+  samples:
+    - {x: [3, 4], bias: [4], dequant_scales: null, shift: [2], smooth: [2], act_method: geglu}
+    - {x: [3, 4], bias: null, dequant_scales: [4], shift: null, smooth: null, act_method: swiglu}
+
+- op: c_embedding
+  description: A look-up in the rows of a table from start_index on, with zeros for its other rows.
+  args: (Tensor weight, Tensor x, int64_t start_index = 0, int64_t vocab_size = -1)
+  output: Tensor(out)
+  formula: |
+    is_own = (x >= start_index) & (x < start_index + weight.shape[0])
+    out = zero_unless(embedding(zero_unless(x - start_index, is_own), weight), is_own[..., None])
+  reference: c_embedding_reference
+  samples:
+    - {weight: [3, 2], x: {values: [[0, 2], [4, 5], [3, 2]], dtype: int64}, start_index: 2}
+
+# ---- Routing tokens to experts -------------------------------------------------------------------
+# The expert -1 is none. Where Paddle's order depends on its threads, earlier tokens come first.
+
+- op: number_count
+  description: How often each number below upper_range occurs. Others are not counted.
+  args: (Tensor numbers, int upper_range)
+  output: Tensor(out)
+  infer_meta: {func: NumberCountInferMeta, spmd_rule: number_count_rule}
+  kernel: {func: number_count}
+  reference: number_count_reference
+  samples:
+    - {numbers: {shape: [5, 3], dtype: int64, low: -1, high: 5}, upper_range: 4}
+
+# The length depends on data, so it runs replicated.
+- op: assign_pos
+  description: The flat positions of the tokens, expert by expert. Each expert's fill in backwards.
+  args: (Tensor x, Tensor cum_count, Tensor eff_num_len)
+  output: Tensor(out)
+  infer_meta: {func: AssignPosInferMeta}
+  kernel: {func: assign_pos}
+  reference: assign_pos_reference
+  samples:
+    - x: {values: [[0, 2], [-1, 2], [0, 0]], dtype: int64}
+      cum_count: {values: [3, 3, 5], dtype: int64}
+      eff_num_len: {values: [5], dtype: int64}
+
+- op: limit_by_capacity
+  description: The counts of each worker for each expert, cut to the capacity that is still left.
+  args: (Tensor expert_count, Tensor capacity, int n_worker)
+  output: Tensor(out)
+  infer_meta: {func: LimitByCapacityInferMeta, spmd_rule: limit_by_capacity_rule}
+  kernel: {func: limit_by_capacity}
+  reference: limit_by_capacity_reference
+  samples:
+    - expert_count: {shape: [9], dtype: int64, low: 0, high: 5}
+      capacity: {shape: [3], dtype: int64, low: 2, high: 7}
+      n_worker: 3
+    - expert_count: {shape: [5], dtype: int64, low: 0, high: 9}
+      capacity: {shape: [5], dtype: int64, low: 2, high: 7}
+      n_worker: 1
+
+# A token's place depends on all before it, so it runs replicated.
+- op: prune_gate_by_capacity
+  description: gate_idx with -1 for the tokens that come after their expert's count is used up.
+  args: (Tensor gate_idx, Tensor expert_count, int64_t n_expert = 0, int64_t n_worker = 0)
+  output: Tensor(out_gate_idx)
+  infer_meta: {func: PruneGateByCapacityInferMeta}
+  kernel: {func: prune_gate_by_capacity}
+  reference: prune_gate_by_capacity_reference
+  samples:
+    - gate_idx: {shape: [11], dtype: int64, low: -1, high: 4}
+      expert_count: {shape: [4], dtype: int64, low: 0, high: 3}
+      n_expert: 2
+      n_worker: 2
+
+- op: random_routing
+  description: topk_idx with -1 for each second choice whose gate is under half of prob.
+  args: (Tensor prob, Tensor topk_value, Tensor topk_idx)
+  output: Tensor(out)
+  no_gradient: prob, topk_value, topk_idx
+  infer_meta:
+    func: RandomRoutingInferMeta
+    spmd_rule: {dims: "n, n_, n_ -> n_"}
+  kernel: {func: random_routing}
+  inplace: (topk_idx -> out)
+  reference: random_routing_reference
+  samples:
+    - prob: {shape: [7], low: 0, high: 1}
+      topk_value: {shape: [7, 2], low: 0, high: 0.5}
+      topk_idx: {shape: [7, 2], dtype: int64, low: 0, high: 4}
+
 # ---- Constants and random numbers ----------------------------------------------------------------
 
 - op: full

@@ -11,34 +11,40 @@ _package = _Package(
     ops="""
         abs abs_ acos acos_ acosh acosh_ adam_update_ add add_ add_n addmm addmm_ affine all
         allclose amax amin any arange argmax argmin argsort asin asin_ asinh asinh_ assign
-        assign_ atan atan_ atan2 atanh atanh_ attention_weights batch_norm bce_loss bce_loss_
-        bernoulli bincount bitwise_and bitwise_and_ bitwise_not bitwise_not_ bitwise_or
-        bitwise_or_ bitwise_xor bitwise_xor_ blocked_attention bmm broadcast_tensors cast cast_
-        ceil ceil_ celu check_finite_and_unscale_ cholesky clip clip_ concat conj conv2d
-        conv2d_transpose conv2d_weight copysign copysign_ cos cos_ cosh cosh_ cross
-        cross_entropy_with_softmax cross_entropy_with_softmax_ cummax cummin cumprod cumprod_
-        cumsum cumsum_ det diag diag_embed diagonal dist divide divide_ dot dropout dropout_seed
-        einsum elementwise_pow elu elu_ embedding equal equal_ equal_all erf erf_ exp exp_
-        expand expand_as expm1 expm1_ eye fill fill_ flatten flatten_ flip floor floor_
-        floor_divide floor_divide_ fmax fmin fold frobenius_norm full full_like
-        fused_rotary_position_embedding gather gather_nd gaussian gelu greater_equal
-        greater_equal_ greater_than greater_than_ group_norm hardshrink hardsigmoid hardswish
-        hardtanh hardtanh_ huber_loss imag index_add index_add_ index_put index_put_
-        index_sample index_select instance_norm inverse isclose isfinite isinf isnan kldiv_loss
-        kron kthvalue label_mask label_smooth layer_norm leaky_relu leaky_relu_ lerp lerp_
-        less_equal less_equal_ less_than less_than_ linear_scan linspace log log_ log10 log10_
-        log1p log1p_ log2 log2_ log_softmax logcumsumexp logical_and logical_and_ logical_not
-        logical_not_ logical_or logical_or_ logical_xor logical_xor_ logit logit_ logsigmoid
-        logsumexp masked_select matmul matrix_power max maximum mean mean_all meshgrid min
+        assign_ assign_pos atan atan_ atan2 atanh atanh_ attention_weights batch_norm bce_loss
+        bce_loss_ bernoulli bincount bitwise_and bitwise_and_ bitwise_not bitwise_not_
+        bitwise_or bitwise_or_ bitwise_xor bitwise_xor_ blocked_attention bmm broadcast_tensors
+        c_embedding cast cast_ ceil ceil_ celu check_finite_and_unscale_ cholesky clip clip_
+        concat conj conv2d conv2d_transpose conv2d_weight copysign copysign_ cos cos_ cosh cosh_
+        cross cross_entropy_with_softmax cross_entropy_with_softmax_ cummax cummin cumprod
+        cumprod_ cumsum cumsum_ det diag diag_embed diagonal dist divide divide_ dot dropout
+        dropout_seed einsum elementwise_pow elu elu_ embedding equal equal_ equal_all erf erf_
+        exp exp_ expand expand_as expm1 expm1_ eye fill fill_ flash_attn flash_attn_general
+        flash_attn_qkvpacked flash_attn_sequences flash_attn_unpadded
+        flash_attn_varlen_qkvpacked flashmask_attention flashmask_rows flatten flatten_ flip
+        floor floor_ floor_divide floor_divide_ fmax fmin fold frobenius_norm full full_like
+        fused_bias_act fused_bias_dropout_residual_layer_norm fused_bias_residual_layernorm
+        fused_dropout_add fused_gemm_epilogue fused_linear_param_grad_add fused_rms_norm
+        fused_rotary_position_embedding fused_softmax_mask fused_softmax_mask_upper_triangle
+        gather gather_nd gaussian gelu greater_equal greater_equal_ greater_than greater_than_
+        group_norm hardshrink hardsigmoid hardswish hardtanh hardtanh_ huber_loss imag index_add
+        index_add_ index_put index_put_ index_sample index_select instance_norm inverse isclose
+        isfinite isinf isnan kldiv_loss kron kthvalue label_mask label_smooth layer_norm
+        leaky_relu leaky_relu_ lerp lerp_ less_equal less_equal_ less_than less_than_
+        limit_by_capacity linear_scan linspace log log_ log10 log10_ log1p log1p_ log2 log2_
+        log_softmax logcumsumexp logical_and logical_and_ logical_not logical_not_ logical_or
+        logical_or_ logical_xor logical_xor_ logit logit_ logsigmoid logsumexp masked_select
+        matmul matrix_power max maximum mean mean_all memory_efficient_attention meshgrid min
         minimum mish momentum_update_ multi_dot multiply multiply_ mv neg neg_ nll_loss nonzero
-        not_equal not_equal_ numel one_hot ones ones_like p_norm pad pad3d pixel_shuffle
-        pixel_unshuffle pool2d positions pow pow_ prelu prod put_along_axis put_along_axis_
-        randint real reciprocal reciprocal_ reduce_as relu relu_ relu6 remainder remainder_
-        repeat_interleave reshape reshape_ rms_norm roll rotary_embedding round round_ rsqrt
-        rsqrt_ scale scale_ scatter scatter_ scatter_nd_add searchsorted selu
-        set_value_with_tensor set_value_with_tensor_ sgd_update_ shape sigmoid sigmoid_
-        sigmoid_cross_entropy_with_logits sigmoid_cross_entropy_with_logits_ sign silu sin sin_
-        sinh sinh_ slice softmax softmax_ softplus softshrink softsign solve split
+        not_equal not_equal_ number_count numel one_hot ones ones_like p_norm pad pad3d
+        pixel_shuffle pixel_unshuffle pool2d positions pow pow_ prelu prod
+        prune_gate_by_capacity put_along_axis put_along_axis_ quantize randint random_routing
+        random_routing_ real reciprocal reciprocal_ reduce_as relu relu_ relu6 remainder
+        remainder_ repeat_interleave reshape reshape_ rms_norm roll rotary_embedding round
+        round_ rsqrt rsqrt_ scale scale_ scatter scatter_ scatter_nd_add searchsorted selu
+        sequence_rows set_value_with_tensor set_value_with_tensor_ sgd_update_ shape sigmoid
+        sigmoid_ sigmoid_cross_entropy_with_logits sigmoid_cross_entropy_with_logits_ sign silu
+        sin sin_ sinh sinh_ slice softmax softmax_ softplus softshrink softsign solve split
         split_with_num sqrt sqrt_ square squared_l2_norm squeeze squeeze_ stack stanh
         strided_slice subtract subtract_ sum sum_outer swiglu swish take_along_axis tan tan_
         tanh tanh_ tanh_shrink thresholded_relu thresholded_relu_ tile topk trace transpose
@@ -48,36 +54,42 @@ _package = _Package(
         """,
     entries="""
         abs acos acosh adam_update_ add add_n addmm affine all allclose amax amin any arange
-        argmax argmin argsort asin asinh assign atan atan2 atanh attention_weights batch_norm
-        bce_loss bernoulli bincount bitwise_and bitwise_not bitwise_or bitwise_xor
-        blocked_attention blocked_attention_grad bmm broadcast_tensors cast ceil celu
-        check_finite_and_unscale_ cholesky clip concat conj conv2d conv2d_transpose
+        argmax argmin argsort asin asinh assign assign_pos atan atan2 atanh attention_weights
+        batch_norm bce_loss bernoulli bincount bitwise_and bitwise_not bitwise_or bitwise_xor
+        blocked_attention blocked_attention_grad bmm broadcast_tensors c_embedding cast ceil
+        celu check_finite_and_unscale_ cholesky clip concat conj conv2d conv2d_transpose
         conv2d_weight copysign cos cosh cross cross_entropy_with_softmax
         cross_entropy_with_softmax_grad cummax cummin cumprod cumsum det det_grad diag
         diag_embed diagonal diagonal_grad dist divide dot dropout dropout_seed einsum
         elementwise_pow elu embedding embedding_grad equal equal_all erf exp expand expand_as
-        expm1 eye fill flatten flip floor floor_divide fmax fmin fold frobenius_norm full
-        full_like fused_rotary_position_embedding gather gather_grad gather_nd gather_nd_grad
-        gaussian gelu gelu_grad greater_equal greater_than group_norm hardshrink hardsigmoid
-        hardswish hardtanh huber_loss imag index_add index_put index_put_grad index_sample
-        index_select instance_norm inverse isclose isfinite isinf isnan kldiv_loss kron kthvalue
-        label_mask label_smooth layer_norm layer_norm_grad leaky_relu lerp less_equal less_than
-        linear_scan linspace log log10 log1p log2 log_softmax logcumsumexp logical_and
-        logical_not logical_or logical_xor logit logsigmoid logsumexp masked_select
-        masked_select_grad matmul matrix_power max maximum mean mean_all meshgrid min minimum
-        mish momentum_update_ multi_dot multiply mv neg nll_loss nll_loss_grad nonzero not_equal
-        numel one_hot ones ones_like p_norm pad pad3d pad3d_grad pixel_shuffle pixel_unshuffle
-        pool2d pool2d_double_grad pool2d_grad positions pow prelu prod put_along_axis randint
-        real reciprocal reduce_as relu relu6 remainder repeat_interleave reshape reshape_grad
+        expm1 eye fill flash_attn flash_attn_general flash_attn_qkvpacked flash_attn_sequences
+        flash_attn_unpadded flash_attn_varlen_qkvpacked flashmask_attention flashmask_rows
+        flatten flip floor floor_divide fmax fmin fold frobenius_norm full full_like
+        fused_bias_act fused_bias_dropout_residual_layer_norm fused_bias_residual_layernorm
+        fused_dropout_add fused_gemm_epilogue fused_linear_param_grad_add fused_rms_norm
+        fused_rotary_position_embedding fused_softmax_mask fused_softmax_mask_upper_triangle
+        gather gather_grad gather_nd gather_nd_grad gaussian gelu gelu_grad greater_equal
+        greater_than group_norm hardshrink hardsigmoid hardswish hardtanh huber_loss imag
+        index_add index_put index_put_grad index_sample index_select instance_norm inverse
+        isclose isfinite isinf isnan kldiv_loss kron kthvalue label_mask label_smooth layer_norm
+        layer_norm_grad leaky_relu lerp less_equal less_than limit_by_capacity linear_scan
+        linspace log log10 log1p log2 log_softmax logcumsumexp logical_and logical_not
+        logical_or logical_xor logit logsigmoid logsumexp masked_select masked_select_grad
+        matmul matrix_power max maximum mean mean_all memory_efficient_attention meshgrid min
+        minimum mish momentum_update_ multi_dot multiply mv neg nll_loss nll_loss_grad nonzero
+        not_equal number_count numel one_hot ones ones_like p_norm pad pad3d pad3d_grad
+        pixel_shuffle pixel_unshuffle pool2d pool2d_double_grad pool2d_grad positions pow prelu
+        prod prune_gate_by_capacity put_along_axis quantize randint random_routing real
+        reciprocal reduce_as relu relu6 remainder repeat_interleave reshape reshape_grad
         rms_norm rms_norm_grad roll rotary_embedding round rsqrt scale scatter scatter_grad
-        scatter_nd_add searchsorted selu set_value_with_tensor sgd_update_ shape sigmoid
-        sigmoid_cross_entropy_with_logits sigmoid_double_grad sigmoid_grad sign silu sin sinh
-        slice softmax softmax_grad softplus softshrink softsign solve split split_with_num sqrt
-        square squared_l2_norm squeeze stack stanh strided_slice strided_slice_grad subtract sum
-        sum_outer swiglu swish take_along_axis take_along_axis_grad tan tanh tanh_shrink
-        thresholded_relu tile topk trace trace_grad transpose triangular_solve tril triu trunc
-        unbind unfold uniform unsqueeze unstack update_loss_scaling_ where zero_unless zeros
-        zeros_like
+        scatter_nd_add searchsorted selu sequence_rows set_value_with_tensor sgd_update_ shape
+        sigmoid sigmoid_cross_entropy_with_logits sigmoid_double_grad sigmoid_grad sign silu sin
+        sinh slice softmax softmax_grad softplus softshrink softsign solve split split_with_num
+        sqrt square squared_l2_norm squeeze stack stanh strided_slice strided_slice_grad
+        subtract sum sum_outer swiglu swish take_along_axis take_along_axis_grad tan tanh
+        tanh_shrink thresholded_relu tile topk trace trace_grad transpose triangular_solve tril
+        triu trunc unbind unfold uniform unsqueeze unstack update_loss_scaling_ where
+        zero_unless zeros zeros_like
         """,
     homes={
         "gradsmith.oplib.activation": """
@@ -184,6 +196,14 @@ _package = _Package(
             embedding_grad_infer_spmd one_hot_infer_spmd_dynamic embedding_reference
             one_hot_reference
             """,
+        "gradsmith.oplib.fused": """
+            quantize quantize_infer_meta one_of computed_dtype quantize_reference
+            fused_softmax_mask_reference fused_softmax_mask_upper_triangle_reference
+            fused_rms_norm_reference fused_bias_residual_layernorm_reference
+            fused_dropout_add_reference fused_bias_dropout_residual_layer_norm_reference
+            fused_linear_param_grad_add_reference fused_gemm_epilogue_reference
+            fused_bias_act_reference c_embedding_reference
+            """,
         "gradsmith.oplib.gates": """
             sigmoid sigmoid_grad sigmoid_double_grad logsigmoid silu swish swiglu gelu gelu_grad
             softplus mish softsign stanh tanh_shrink swiglu_infer_meta swiglu_infer_spmd
@@ -239,6 +259,13 @@ _package = _Package(
             logsumexp_reference frobenius_norm_reference p_norm_reference squared_l2_norm_reference
             dist_reference
             """,
+        "gradsmith.oplib.packed_attention": """
+            sequence_rows sequence_rows_infer_meta default_scale last_diagonal packed_queries
+            has_range_ends flash_attn_general_reference flash_attn_reference
+            flash_attn_qkvpacked_reference flashmask_attention_reference
+            flash_attn_unpadded_reference flash_attn_varlen_qkvpacked_reference
+            memory_efficient_attention_reference
+            """,
         "gradsmith.oplib.padding": """
             pad pad3d pad3d_grad pad_infer_meta pad3d_infer_meta pad_rule pad_infer_spmd_dynamic
             pad3d_rule pad_reference pad3d_reference
@@ -289,6 +316,13 @@ _package = _Package(
         "gradsmith.oplib.rotary": """
             rotary_embedding rotary_embedding_infer_meta rotary_embedding_rule
             rotary_embedding_reference fused_rotary_position_embedding_reference
+            """,
+        "gradsmith.oplib.routing": """
+            number_count assign_pos limit_by_capacity prune_gate_by_capacity random_routing
+            number_count_infer_meta assign_pos_infer_meta limit_by_capacity_infer_meta
+            prune_gate_by_capacity_infer_meta random_routing_infer_meta number_count_rule
+            limit_by_capacity_rule number_count_reference assign_pos_reference
+            limit_by_capacity_reference prune_gate_by_capacity_reference random_routing_reference
             """,
         "gradsmith.oplib.scan": """
             cumsum cumprod logcumsumexp cummax cummin linear_scan cum_scalar_axis_infer_meta
@@ -346,35 +380,42 @@ _package = _Package(
 _package.add_methods(
     """
     abs abs_ acos acos_ acosh acosh_ adam_update_ add add_ addmm addmm_ affine all allclose
-    amax amin any arange asin asin_ asinh asinh_ assign assign_ atan atan_ atan2 atanh
-    atanh_ attention_weights batch_norm bce_loss bce_loss_ bernoulli bincount bitwise_and
-    bitwise_and_ bitwise_not bitwise_not_ bitwise_or bitwise_or_ bitwise_xor bitwise_xor_
-    blocked_attention bmm cast cast_ ceil ceil_ celu cholesky clip clip_ conj conv2d
-    conv2d_transpose conv2d_weight copysign copysign_ cos cos_ cosh cosh_ cross
-    cross_entropy_with_softmax cross_entropy_with_softmax_ cumprod_ cumsum_ det diag
+    amax amin any arange asin asin_ asinh asinh_ assign assign_ assign_pos atan atan_ atan2
+    atanh atanh_ attention_weights batch_norm bce_loss bce_loss_ bernoulli bincount
+    bitwise_and bitwise_and_ bitwise_not bitwise_not_ bitwise_or bitwise_or_ bitwise_xor
+    bitwise_xor_ blocked_attention bmm c_embedding cast cast_ ceil ceil_ celu cholesky clip
+    clip_ conj conv2d conv2d_transpose conv2d_weight copysign copysign_ cos cos_ cosh cosh_
+    cross cross_entropy_with_softmax cross_entropy_with_softmax_ cumprod_ cumsum_ det diag
     diag_embed diagonal dist divide divide_ dot dropout dropout_seed elementwise_pow elu
     elu_ embedding equal equal_ equal_all erf erf_ exp exp_ expand expand_as expm1 expm1_
-    fill fill_ flip floor floor_ floor_divide floor_divide_ fmax fmin fold frobenius_norm
-    fused_rotary_position_embedding gather_nd gelu greater_equal greater_equal_ greater_than
-    greater_than_ group_norm hardshrink hardsigmoid hardswish hardtanh hardtanh_ huber_loss
-    imag index_put index_put_ index_sample index_select instance_norm inverse isclose
-    isfinite isinf isnan kldiv_loss kron kthvalue label_mask label_smooth layer_norm
-    leaky_relu leaky_relu_ lerp lerp_ less_equal less_equal_ less_than less_than_
-    linear_scan linspace log log_ log10 log10_ log1p log1p_ log2 log2_ logical_and
-    logical_and_ logical_not logical_not_ logical_or logical_or_ logical_xor logical_xor_
-    logsigmoid masked_select matmul matrix_power max maximum mean mean_all min minimum mish
-    momentum_update_ multiply multiply_ mv neg neg_ nll_loss not_equal not_equal_ numel
-    one_hot ones_like p_norm pad pad3d pixel_shuffle pixel_unshuffle pool2d positions pow_
-    prelu put_along_axis put_along_axis_ real reciprocal reciprocal_ reduce_as relu relu_
+    fill fill_ flash_attn flash_attn_general flash_attn_qkvpacked flash_attn_sequences
+    flash_attn_unpadded flash_attn_varlen_qkvpacked flashmask_attention flashmask_rows flip
+    floor floor_ floor_divide floor_divide_ fmax fmin fold frobenius_norm fused_bias_act
+    fused_bias_dropout_residual_layer_norm fused_bias_residual_layernorm fused_dropout_add
+    fused_gemm_epilogue fused_linear_param_grad_add fused_rms_norm
+    fused_rotary_position_embedding fused_softmax_mask fused_softmax_mask_upper_triangle
+    gather_nd gelu greater_equal greater_equal_ greater_than greater_than_ group_norm
+    hardshrink hardsigmoid hardswish hardtanh hardtanh_ huber_loss imag index_put index_put_
+    index_sample index_select instance_norm inverse isclose isfinite isinf isnan kldiv_loss
+    kron kthvalue label_mask label_smooth layer_norm leaky_relu leaky_relu_ lerp lerp_
+    less_equal less_equal_ less_than less_than_ limit_by_capacity linear_scan linspace log
+    log_ log10 log10_ log1p log1p_ log2 log2_ logical_and logical_and_ logical_not
+    logical_not_ logical_or logical_or_ logical_xor logical_xor_ logsigmoid masked_select
+    matmul matrix_power max maximum mean mean_all memory_efficient_attention min minimum
+    mish momentum_update_ multiply multiply_ mv neg neg_ nll_loss not_equal not_equal_
+    number_count numel one_hot ones_like p_norm pad pad3d pixel_shuffle pixel_unshuffle
+    pool2d positions pow_ prelu prune_gate_by_capacity put_along_axis put_along_axis_
+    quantize random_routing random_routing_ real reciprocal reciprocal_ reduce_as relu relu_
     relu6 remainder remainder_ repeat_interleave reshape reshape_ rms_norm roll
     rotary_embedding round round_ rsqrt rsqrt_ scale scale_ scatter scatter_ scatter_nd_add
-    searchsorted selu set_value_with_tensor set_value_with_tensor_ sgd_update_ shape sigmoid
-    sigmoid_ sigmoid_cross_entropy_with_logits sigmoid_cross_entropy_with_logits_ sign silu
-    sin sin_ sinh sinh_ softmax_ softplus softshrink softsign solve split split_with_num
-    sqrt sqrt_ square squared_l2_norm squeeze squeeze_ stanh strided_slice subtract
-    subtract_ sum sum_outer swiglu swish take_along_axis tan tan_ tanh tanh_ tanh_shrink
-    thresholded_relu thresholded_relu_ tile trace transpose transpose_ triangular_solve
-    trunc trunc_ unbind unfold unsqueeze unsqueeze_ unstack where_ zero_unless zeros_like
+    searchsorted selu sequence_rows set_value_with_tensor set_value_with_tensor_ sgd_update_
+    shape sigmoid sigmoid_ sigmoid_cross_entropy_with_logits
+    sigmoid_cross_entropy_with_logits_ sign silu sin sin_ sinh sinh_ softmax_ softplus
+    softshrink softsign solve split split_with_num sqrt sqrt_ square squared_l2_norm squeeze
+    squeeze_ stanh strided_slice subtract subtract_ sum sum_outer swiglu swish
+    take_along_axis tan tan_ tanh tanh_ tanh_shrink thresholded_relu thresholded_relu_ tile
+    trace transpose transpose_ triangular_solve trunc trunc_ unbind unfold unsqueeze
+    unsqueeze_ unstack where_ zero_unless zeros_like
     """,
     aliases={"astype": "cast", "conjugate": "conj"},
     operators={
@@ -436,6 +477,7 @@ else:
     from ._asin import asin as asin, asin_ as asin_
     from ._asinh import asinh as asinh, asinh_ as asinh_
     from ._assign import assign as assign, assign_ as assign_
+    from ._assign_pos import assign_pos as assign_pos
     from ._atan import atan as atan, atan_ as atan_
     from ._atan2 import atan2 as atan2
     from ._atanh import atanh as atanh, atanh_ as atanh_
@@ -451,6 +493,7 @@ else:
     from ._blocked_attention import blocked_attention as blocked_attention
     from ._bmm import bmm as bmm
     from ._broadcast_tensors import broadcast_tensors as broadcast_tensors
+    from ._c_embedding import c_embedding as c_embedding
     from ._cast import cast as cast, cast_ as cast_
     from ._ceil import ceil as ceil, ceil_ as ceil_
     from ._celu import celu as celu
@@ -496,6 +539,16 @@ else:
     from ._expm1 import expm1 as expm1, expm1_ as expm1_
     from ._eye import eye as eye
     from ._fill import fill as fill, fill_ as fill_
+    from ._flash_attn import flash_attn as flash_attn
+    from ._flash_attn_general import flash_attn_general as flash_attn_general
+    from ._flash_attn_qkvpacked import flash_attn_qkvpacked as flash_attn_qkvpacked
+    from ._flash_attn_sequences import flash_attn_sequences as flash_attn_sequences
+    from ._flash_attn_unpadded import flash_attn_unpadded as flash_attn_unpadded
+    from ._flash_attn_varlen_qkvpacked import (
+        flash_attn_varlen_qkvpacked as flash_attn_varlen_qkvpacked,
+    )
+    from ._flashmask_attention import flashmask_attention as flashmask_attention
+    from ._flashmask_rows import flashmask_rows as flashmask_rows
     from ._flatten import flatten as flatten, flatten_ as flatten_
     from ._flip import flip as flip
     from ._floor import floor as floor, floor_ as floor_
@@ -506,8 +559,25 @@ else:
     from ._frobenius_norm import frobenius_norm as frobenius_norm
     from ._full import full as full
     from ._full_like import full_like as full_like
+    from ._fused_bias_act import fused_bias_act as fused_bias_act
+    from ._fused_bias_dropout_residual_layer_norm import (
+        fused_bias_dropout_residual_layer_norm as fused_bias_dropout_residual_layer_norm,
+    )
+    from ._fused_bias_residual_layernorm import (
+        fused_bias_residual_layernorm as fused_bias_residual_layernorm,
+    )
+    from ._fused_dropout_add import fused_dropout_add as fused_dropout_add
+    from ._fused_gemm_epilogue import fused_gemm_epilogue as fused_gemm_epilogue
+    from ._fused_linear_param_grad_add import (
+        fused_linear_param_grad_add as fused_linear_param_grad_add,
+    )
+    from ._fused_rms_norm import fused_rms_norm as fused_rms_norm
     from ._fused_rotary_position_embedding import (
         fused_rotary_position_embedding as fused_rotary_position_embedding,
+    )
+    from ._fused_softmax_mask import fused_softmax_mask as fused_softmax_mask
+    from ._fused_softmax_mask_upper_triangle import (
+        fused_softmax_mask_upper_triangle as fused_softmax_mask_upper_triangle,
     )
     from ._gather import gather as gather
     from ._gather_nd import gather_nd as gather_nd
@@ -542,6 +612,7 @@ else:
     from ._lerp import lerp as lerp, lerp_ as lerp_
     from ._less_equal import less_equal as less_equal, less_equal_ as less_equal_
     from ._less_than import less_than as less_than, less_than_ as less_than_
+    from ._limit_by_capacity import limit_by_capacity as limit_by_capacity
     from ._linear_scan import linear_scan as linear_scan
     from ._linspace import linspace as linspace
     from ._log import log as log, log_ as log_
@@ -564,6 +635,9 @@ else:
     from ._maximum import maximum as maximum
     from ._mean import mean as mean
     from ._mean_all import mean_all as mean_all
+    from ._memory_efficient_attention import (
+        memory_efficient_attention as memory_efficient_attention,
+    )
     from ._meshgrid import meshgrid as meshgrid
     from ._min import min as min
     from ._minimum import minimum as minimum
@@ -576,6 +650,7 @@ else:
     from ._nll_loss import nll_loss as nll_loss
     from ._nonzero import nonzero as nonzero
     from ._not_equal import not_equal as not_equal, not_equal_ as not_equal_
+    from ._number_count import number_count as number_count
     from ._numel import numel as numel
     from ._one_hot import one_hot as one_hot
     from ._ones import ones as ones
@@ -590,11 +665,17 @@ else:
     from ._pow import pow as pow, pow_ as pow_
     from ._prelu import prelu as prelu
     from ._prod import prod as prod
+    from ._prune_gate_by_capacity import prune_gate_by_capacity as prune_gate_by_capacity
     from ._put_along_axis import (
         put_along_axis as put_along_axis,
         put_along_axis_ as put_along_axis_,
     )
+    from ._quantize import quantize as quantize
     from ._randint import randint as randint
+    from ._random_routing import (
+        random_routing as random_routing,
+        random_routing_ as random_routing_,
+    )
     from ._real import real as real
     from ._reciprocal import reciprocal as reciprocal, reciprocal_ as reciprocal_
     from ._reduce_as import reduce_as as reduce_as
@@ -613,6 +694,7 @@ else:
     from ._scatter_nd_add import scatter_nd_add as scatter_nd_add
     from ._searchsorted import searchsorted as searchsorted
     from ._selu import selu as selu
+    from ._sequence_rows import sequence_rows as sequence_rows
     from ._set_value_with_tensor import (
         set_value_with_tensor as set_value_with_tensor,
         set_value_with_tensor_ as set_value_with_tensor_,

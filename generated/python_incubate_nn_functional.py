@@ -4,10 +4,13 @@
 from typing import TYPE_CHECKING
 
 import gradsmith.runtime.v2 as rt
+from gradsmith.runtime.v2 import Tensor
 
 # fmt: off
 __all__ = [
-    "fused_rotary_position_embedding", "swiglu",
+    "fused_bias_act", "fused_bias_dropout_residual_layer_norm", "fused_dropout_add",
+    "fused_layer_norm", "fused_linear", "fused_linear_activation", "fused_matmul_bias",
+    "fused_rms_norm", "fused_rotary_position_embedding", "swiglu",
 ]
 if TYPE_CHECKING:
     from . import (
@@ -17,3 +20,172 @@ if TYPE_CHECKING:
 
 PACKAGE = rt.package_of(__name__)
 __getattr__, __dir__ = PACKAGE.serve(__name__, renamed={})
+ops = rt.Ops(PACKAGE)
+
+
+def fused_bias_act(
+    x: Tensor,
+    bias: Tensor | None = None,
+    dequant_scales: Tensor | None = None,
+    shift: Tensor | None = None,
+    smooth: Tensor | None = None,
+    act_method: str = "gelu",
+    compute_dtype: str = "default",
+    quant_scale: float = -1,
+    quant_round_type: int = 0,
+    quant_max_bound: float = 0,
+    quant_min_bound: float = 0,
+    *,
+    name: str | None = None
+) -> Tensor:
+    """(activation(x * dequant_scales + bias) + shift) * smooth, perhaps quantised."""
+    return ops.fused_bias_act(
+        x,
+        bias,
+        dequant_scales,
+        shift,
+        smooth,
+        act_method,
+        compute_dtype,
+        quant_scale,
+        quant_round_type,
+        quant_max_bound,
+        quant_min_bound,
+    )
+
+
+def fused_bias_dropout_residual_layer_norm(
+    x: Tensor,
+    residual: Tensor,
+    bias: Tensor | None = None,
+    ln_scale: Tensor | None = None,
+    ln_bias: Tensor | None = None,
+    dropout_rate: float = 0.5,
+    ln_epsilon: float = 1e-05,
+    training: bool = True,
+    mode: str = "upscale_in_train",
+    *,
+    name: str | None = None
+) -> Tensor:
+    """The layer_norm, over the last dim, of residual + dropout(x + bias)."""
+    return ops.fused_bias_dropout_residual_layer_norm(
+        x, residual, bias, ln_scale, ln_bias, dropout_rate, not training, False, 0, mode, ln_epsilon
+    )
+
+
+def fused_dropout_add(
+    x: Tensor,
+    y: Tensor,
+    p: rt.Scalar = 0.5,
+    training: bool = True,
+    mode: str = "upscale_in_train",
+    *,
+    name: str | None = None
+) -> Tensor:
+    """dropout(x) + y, and the seed that it used."""
+    return ops.fused_dropout_add(x, y, None, p, not training, mode)[0]
+
+
+def fused_layer_norm(
+    x: Tensor,
+    norm_weight: Tensor | None,
+    norm_bias: Tensor | None,
+    epsilon: float,
+    residual_alpha: float = 1.0,
+    begin_norm_axis: int = 1,
+    bias: Tensor | None = None,
+    residual: Tensor | None = None,
+    quant_scale: float = -1,
+    quant_round_type: int = 0,
+    quant_max_bound: float = 0,
+    quant_min_bound: float = 0,
+    *,
+    name: str | None = None
+) -> tuple[Tensor, Tensor | None, Tensor, Tensor]:
+    """The layer_norm of x + alpha * residual + bias, that sum, and its rows' statistics."""
+    return ops.fused_bias_residual_layernorm(
+        x,
+        bias,
+        residual,
+        norm_weight,
+        norm_bias,
+        epsilon,
+        residual_alpha,
+        begin_norm_axis,
+        quant_scale,
+        quant_round_type,
+        quant_max_bound,
+        quant_min_bound,
+    )
+
+
+def fused_linear(
+    x: Tensor,
+    weight: Tensor,
+    bias: Tensor | None = None,
+    transpose_weight: bool = False,
+    *,
+    name: str | None = None
+) -> Tensor:
+    """x @ y + bias, through \"relu\", \"gelu\" by tanh or \"none\"; and the activation's input."""
+    out = ops.matmul(x, weight, False, transpose_weight)
+    return out if bias is None else out + bias
+
+
+def fused_linear_activation(
+    x: Tensor,
+    y: Tensor,
+    bias: Tensor,
+    trans_x: bool = False,
+    trans_y: bool = False,
+    activation: str | None = None,
+    *,
+    name: str | None = None
+) -> Tensor:
+    """x @ y + bias, through \"relu\", \"gelu\" by tanh or \"none\"; and the activation's input."""
+    return ops.fused_gemm_epilogue(x, y, bias, trans_x, trans_y, activation or "none")[0]
+
+
+def fused_matmul_bias(
+    x: Tensor,
+    y: Tensor,
+    bias: Tensor | None = None,
+    transpose_x: bool = False,
+    transpose_y: bool = False,
+    *,
+    name: str | None = None
+) -> Tensor:
+    """x @ y + bias, through \"relu\", \"gelu\" by tanh or \"none\"; and the activation's input."""
+    out = ops.matmul(x, y, transpose_x, transpose_y)
+    return out if bias is None else out + bias
+
+
+def fused_rms_norm(
+    x: Tensor,
+    norm_weight: Tensor,
+    norm_bias: Tensor | None,
+    epsilon: float,
+    begin_norm_axis: int = 1,
+    bias: Tensor | None = None,
+    residual: Tensor | None = None,
+    quant_scale: float = -1,
+    quant_round_type: int = 0,
+    quant_max_bound: float = 0,
+    quant_min_bound: float = 0,
+    *,
+    name: str | None = None
+) -> tuple[Tensor, Tensor | None]:
+    """The rms_norm of x + residual + bias, shifted and perhaps quantised, and that sum."""
+    return ops.fused_rms_norm(
+        x,
+        bias,
+        residual,
+        norm_weight,
+        norm_bias,
+        epsilon,
+        begin_norm_axis,
+        quant_scale,
+        quant_round_type,
+        quant_max_bound,
+        quant_min_bound,
+    )

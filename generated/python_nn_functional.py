@@ -10,10 +10,11 @@ from .python import log_softmax, softmax
 
 # fmt: off
 __all__ = [
-    "celu", "elu", "hardshrink", "hardsigmoid", "hardswish", "hardtanh", "hardtanh_",
-    "leaky_relu", "leaky_relu_", "log_sigmoid", "log_softmax", "mish", "normalize",
-    "pixel_shuffle", "pixel_unshuffle", "relu", "relu6", "relu_", "selu", "sigmoid", "silu",
-    "softmax", "softplus", "softshrink", "softsign", "swiglu", "swish", "tanh", "tanhshrink",
+    "celu", "elu", "flash_attn_qkvpacked", "flash_attn_unpadded", "flash_attn_varlen_qkvpacked",
+    "hardshrink", "hardsigmoid", "hardswish", "hardtanh", "hardtanh_", "leaky_relu",
+    "leaky_relu_", "log_sigmoid", "log_softmax", "mish", "normalize", "pixel_shuffle",
+    "pixel_unshuffle", "relu", "relu6", "relu_", "selu", "sigmoid", "silu", "softmax",
+    "softplus", "softshrink", "softsign", "swiglu", "swish", "tanh", "tanhshrink",
     "thresholded_relu",
 ]
 if TYPE_CHECKING:
@@ -29,6 +30,97 @@ __getattr__, __dir__ = PACKAGE.serve(
     __name__, renamed={"log_sigmoid": "logsigmoid", "tanhshrink": "tanh_shrink"}
 )
 ops = rt.Ops(PACKAGE)
+
+
+def flash_attn_qkvpacked(
+    qkv: Tensor,
+    dropout: float = 0.0,
+    causal: bool = False,
+    return_softmax: bool = False,
+    fixed_seed_offset: Tensor | None = None,
+    rng_name: str = "",
+    training: bool = True,
+    *,
+    name: str | None = None
+) -> tuple[Tensor, Tensor | None]:
+    """flash_attn of [batch, sequence, group + 2, key heads, head_dim], with k and v last."""
+    return ops.flash_attn_qkvpacked(
+        qkv, fixed_seed_offset, None, dropout, causal, return_softmax, not training, rng_name
+    )[:2]
+
+
+def flash_attn_unpadded(
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    cu_seqlens_q: Tensor,
+    cu_seqlens_k: Tensor,
+    max_seqlen_q: int,
+    max_seqlen_k: int,
+    scale: float,
+    dropout: float = 0.0,
+    causal: bool = False,
+    return_softmax: bool = False,
+    fixed_seed_offset: Tensor | None = None,
+    rng_name: str = "",
+    training: bool = True,
+    *,
+    name: str | None = None
+) -> tuple[Tensor, Tensor | None]:
+    """Attention within each of the sequences that lie end to end in [tokens, heads, width]."""
+    return ops.flash_attn_unpadded(
+        query,
+        key,
+        value,
+        cu_seqlens_q,
+        cu_seqlens_k,
+        fixed_seed_offset,
+        None,
+        max_seqlen_q,
+        max_seqlen_k,
+        scale,
+        dropout,
+        causal,
+        return_softmax,
+        not training,
+        rng_name,
+    )
+
+
+def flash_attn_varlen_qkvpacked(
+    qkv: Tensor,
+    cu_seqlens_q: Tensor,
+    cu_seqlens_k: Tensor,
+    max_seqlen_q: int,
+    max_seqlen_k: int,
+    scale: float,
+    dropout: float = 0.0,
+    causal: bool = False,
+    return_softmax: bool = False,
+    fixed_seed_offset: Tensor | None = None,
+    rng_name: str = "",
+    varlen_padded: bool = True,
+    training: bool = True,
+    *,
+    name: str | None = None
+) -> tuple[Tensor, Tensor | None]:
+    """flash_attn_unpadded of packed heads. If padded, each sequence has max_seqlen_q rows."""
+    return ops.flash_attn_varlen_qkvpacked(
+        qkv,
+        cu_seqlens_q,
+        cu_seqlens_k,
+        fixed_seed_offset,
+        None,
+        max_seqlen_q,
+        max_seqlen_k,
+        scale,
+        dropout,
+        causal,
+        return_softmax,
+        not training,
+        rng_name,
+        varlen_padded,
+    )
 
 
 def hardsigmoid(

@@ -1,5 +1,12 @@
 """Paddle's home for fused ops."""
 
-from . import nn
+from typing import TYPE_CHECKING
 
-__all__ = ["nn"]
+from gradsmith._names import serve
+
+from . import nn as nn
+
+if TYPE_CHECKING:
+    from gradsmith.generated.python_incubate import *  # noqa: F403
+
+__getattr__, __dir__ = serve(__name__, "generated.python_incubate")

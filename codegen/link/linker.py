@@ -17,6 +17,7 @@ from .catalog import Catalog
 from .extras import link_flops, link_merge
 from .formulas import FormulaLinker
 from .python import link_python
+from .stand_ins import stand_in
 from .steps import bind_steps
 
 
@@ -132,6 +133,8 @@ class Linker:
         return None
 
     def _with_gradient(self, draft: Draft, body: Entry) -> Entry:
+        if self.report.lenient and (served := stand_in(self.catalog, body)):
+            return served
         if draft.backward is None:
             return body
         gradient = self._gradient(draft)

@@ -1,6 +1,7 @@
 """Attention across many tiles, at its edges, and sharded. `verify` covers the small calls."""
 
 import tracemalloc
+from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -182,3 +183,34 @@ def test_rotary_embedding_saves_no_activation():
     with gs.no_grad():
         given.zero_(), out.zero_()
     assert_same([gs.grad(loss, x)[0].numpy()], [x.numpy()])
+
+
+@pytest.mark.parametrize("causal", [False, True])
+def test_packed_sequences_are_attended_one_by_one(causal):
+    inputs = q, k, v = [x[0] for x in qkv(1, 300, 330)]
+    of_queries, of_keys = [0, 90, 90, 300], [0, 100, 110, 330]
+    bounds = map(gs.to_tensor, (of_queries, of_keys))
+    out, _ = F.flash_attn_unpadded(q, k, v, *bounds, 210, 220, 0.5, causal=causal)
+    pieces = [
+        flash_attention(q[None, a:b], k[None, c:d], v[None, c:d], causal=causal)[0][0]
+        for (a, b), (c, d) in zip(pairwise(of_queries), pairwise(of_keys), strict=True)
+    ]
+    assert_same(results(out, inputs, retain_graph=True), results(gs.concat(pieces), inputs))
+    with pytest.raises(ValueError, match="fit the 300 tokens"):
+        F.flash_attn_unpadded(q, k, v, *[gs.to_tensor([0, 330])] * 2, 330, 330, 0.5)
+
+
+@pytest.mark.parametrize("causal", [False, True])
+def test_a_sliding_window(causal):
+    inputs = qkv(1, 250, 250)
+    back = np.arange(250)[:, None] - np.arange(250)
+    bias = np.where((back <= 20) & (back >= (0 if causal else -7)), 0, -np.inf)
+    out = F.flashmask_attention(*inputs, causal=causal, window_size=(20, 7))
+    assert_same(results(out, inputs), results(plainly(*inputs, gs.to_tensor(bias)), inputs))
+
+
+def test_a_returned_seed_repeats_the_dropout():
+    inputs = qkv()
+    out, seed = F.flashmask_attention(*inputs, dropout=0.5, return_seed_offset=True)
+    assert (flash_attention(*inputs, 0.5, fixed_seed_offset=seed)[0] == out).all()
+    assert (flash_attention(*inputs, 0.5)[0] != out).any()

@@ -20,7 +20,10 @@ def check_reference(case: Case) -> None:
     function = getattr(importlib.import_module(entry.reference.module), entry.reference.attribute)
     args = [*case.grouped([array.copy() for array in case.arrays]), *case.attributes]
     try:
-        truth = _by_output(entry, function(*args[: len(entry.args)]))  # a `mirror` is left out
+        result = function(*args[: len(entry.args)])  # a `mirror` is left out
+        if result is NotImplemented:
+            return
+        truth = _by_output(entry, result)
         names = flat_names(truth, truth.values())
         want = [_comparable(np.asarray(value)) for value in present(truth.values())]
     except Exception as error:

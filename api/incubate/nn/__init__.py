@@ -1,5 +1,5 @@
 """Fused building blocks of layers."""
 
-from . import functional
+from . import functional, memory_efficient_attention
 
-__all__ = ["functional"]
+__all__ = ["functional", "memory_efficient_attention"]

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from gradsmith.generated.python_nn_functional import *  # noqa: F403
 
     from .._losses import *  # noqa: F403
+    from .flash_attention import flashmask_attention as flashmask_attention
     from .flash_attention import scaled_dot_product_attention as scaled_dot_product_attention
 
 __getattr__, __dir__ = serve(

@@ -5,10 +5,23 @@ from __future__ import annotations
 from typing import Any
 
 import gradsmith.generated as ops
+from gradsmith.generated.python_nn_functional import (
+    flash_attn_qkvpacked,
+    flash_attn_unpadded,
+    flash_attn_varlen_qkvpacked,
+)
+from gradsmith.oplib.packed_attention import default_scale, last_diagonal
 from gradsmith.runtime import Tensor
 from gradsmith.runtime.core.arguments import show
 
-__all__ = ["flash_attention", "scaled_dot_product_attention"]
+__all__ = [
+    "flash_attention",
+    "flash_attn_qkvpacked",
+    "flash_attn_unpadded",
+    "flash_attn_varlen_qkvpacked",
+    "flashmask_attention",
+    "scaled_dot_product_attention",
+]
 
 
 def _attend(
@@ -23,7 +36,7 @@ def _attend(
     with_weights: bool = False,
 ) -> tuple[Tensor, Any]:
     """The result and, if asked, the weights after dropout, which take quadratic memory."""
-    scale = max(q.shape[-1], 1) ** -0.5 if scale is None else scale
+    scale = default_scale(tuple(q.shape)) if scale is None else scale
     options = scale, diagonal is not None, diagonal or 0
     if dropout_p and seed is None:
         seed = ops.dropout_seed(q)
@@ -103,11 +116,48 @@ def flash_attention(
 
     Under `causal` the last query sees the last key, so the keys may begin with a cache.
     """
-    if not query.ndim == key.ndim == 4:
-        raise ValueError(
-            f"query {show(query)} and key {show(key)} must be [batch, sequence, heads, head_dim]"
-        )
-    diagonal = key.shape[1] - query.shape[1] if causal else None
+    diagonal = last_diagonal(tuple(query.shape), tuple(key.shape)) if causal else None
     seed = None if fixed_seed_offset is None else ops.dropout_seed(query, fixed_seed_offset)
     p = dropout if training else 0.0
     return _attend(query, key, value, None, softmax_scale, diagonal, p, seed, return_softmax)
+
+
+def flashmask_attention(
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    startend_row_indices: Tensor | None = None,
+    *,
+    dropout: float = 0.0,
+    causal: bool = False,
+    window_size: int | tuple[int, int] | None = None,
+    return_softmax_lse: bool = False,
+    return_seed_offset: bool = False,
+    fixed_seed_offset: Tensor | None = None,
+    rng_name: str = "",
+    training: bool = True,
+    name: str | None = None,
+    softmax_scale: float | None = None,
+) -> Any:
+    """`flash_attention` under a mask of hidden rows for each key, or in a sliding window.
+
+    A window of (a, b) lets a query see a keys before its own and b after it.
+    """
+    diagonal, rows = last_diagonal(tuple(query.shape), tuple(key.shape)), None
+    _, length, heads, width = query.shape
+    if startend_row_indices is not None:
+        if window_size is not None:
+            raise ValueError("flashmask_attention: give window_size or startend_row_indices")
+        rows = ops.flashmask_rows(startend_row_indices, length, heads, causal)
+    elif window_size is not None:
+        before, after = (window_size,) * 2 if isinstance(window_size, int) else window_size
+        own = ops.cumsum(ops.ones((1, 1, key.shape[1], 1), "int64"), 2) - (1 + diagonal)
+        bounds = ops.concat([own + (before + 1), own - after], 3)
+        rows = ops.flashmask_rows(bounds, length, heads, False)
+    scale = default_scale((width,)) if softmax_scale is None else softmax_scale
+    options = scale, causal, diagonal, dropout if training else 0.0, False
+    out, _, lse, seed = ops.flash_attn_general(
+        query, key, value, fixed_seed_offset, None, rows, *options
+    )
+    extras = [lse] * return_softmax_lse + [seed] * return_seed_offset
+    return [out, *extras] if extras else out
