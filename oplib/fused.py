@@ -13,7 +13,6 @@ from . import helper
 from ._checks import require_choice, require_float
 from ._naive import mapped, table
 from .layer_norm import layer_norm_reference
-from .random import dropout_factor
 from .softmax import softmax_reference
 
 
@@ -95,7 +94,9 @@ def fused_bias_residual_layernorm_reference(x: Array, bias: Any, residual: Any, 
 
 def _dropped(x: Array, p: float, is_test: bool, mode: str, seed: int) -> Any:
     keeps = random.unit(random.mix(seed, 0), Block(x.shape, (0,) * x.ndim, x.shape)) >= p
-    return x * (keeps | is_test) * dropout_factor(p, is_test, mode)
+    if mode == "upscale_in_train":
+        return x if is_test else np.where(keeps, x / (1 - p), 0)
+    return x * (1 - p if is_test else keeps)
 
 
 def fused_dropout_add_reference(x: Array, y: Array, given: Any, *rest: Any) -> Any:
