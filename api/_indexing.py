@@ -106,15 +106,9 @@ class _Index:
 
     def assign(self, x: Tensor, value: Tensor) -> None:
         """Write to the basic part."""
-        state = current_state()
-        is_recorded = state.records and not (x.stop_gradient and value.stop_gradient)
-        if self.axes and not (is_recorded or x.is_dist() or state.mode):
-            # Through a view the cost is that of the part, not of the whole.
-            ops.set_value_with_tensor_(self.view(x), value, (), (), (), (), (), ())
-        else:
-            ops.set_value_with_tensor_(
-                x, value, self.starts, self.ends, self.steps, self.axes, self.dropped, self.added
-            )
+        ops.set_value_with_tensor_(
+            x, value, self.starts, self.ends, self.steps, self.axes, self.dropped, self.added
+        )
 
     def picked_first(self, ndim: int) -> list[int]:
         return [*self.picked, *(dim for dim in range(ndim) if dim not in self.picked)]
@@ -245,10 +239,18 @@ def setitem(x: Tensor, index: Any, value: Any) -> None:
         value = _permuted(_with_ndim(value, ndim), _inverse(_placing(ndim, count, parsed.place)))
     if part is x and order == sorted(order):
         ops.index_put_(x, parsed.arrays, value)
+    elif _writes_through_views(x, value):
+        ops.index_put_(_permuted(part, order), parsed.arrays, value)
     else:
         changed = ops.index_put(_permuted(part, order), parsed.arrays, value)
         parsed.arrays = []
         parsed.assign(x, _permuted(changed, _inverse(order)))
+
+
+def _writes_through_views(x: Tensor, value: Tensor) -> bool:
+    state = current_state()
+    is_recorded = state.records and not (x.stop_gradient and value.stop_gradient)
+    return not (is_recorded or x.is_dist() or state.mode)
 
 
 def _with_ndim(value: Tensor, ndim: int) -> Tensor:

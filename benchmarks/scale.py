@@ -142,6 +142,23 @@ def planning() -> Row:
     return Row("Planning a product on six mesh axes", "budget", times, [50] * len(times), "ms", 1)
 
 
+def assigning(size: int, is_recorded: bool, index: object) -> Callable[[], None]:
+    x, value = gs.zeros([size, 16]), gs.to_tensor([1.0] * 16, stop_gradient=not is_recorded)
+    return partial(x.__setitem__, index, value)
+
+
+def assignments() -> Iterator[Row]:
+    cases = {
+        "`x[i] = v`": (False, 3),
+        "`x[i] = v`, recorded": (True, 3),
+        "`x[ids] = v`": (False, [1, 3]),
+    }
+    for work, settings in cases.items():
+        large, small = interleaved(assigning(10**6, *settings), assigning(10, *settings))
+        times = scaled(large, 1e6), scaled(small, 1e6)
+        yield Row(f"{work}, 1,000,000 rows", "10 rows", *times, "µs", 1.2)
+
+
 def rows() -> Iterator[Row]:
     yield importing()
     yield graph_size()
@@ -150,6 +167,7 @@ def rows() -> Iterator[Row]:
     yield from checkpoint_size()
     yield views()
     yield planning()
+    yield from assignments()
 
 
 if __name__ == "__main__":

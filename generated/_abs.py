@@ -9,7 +9,7 @@ OP = rt.Op(
     infer_meta="real_and_imag_infer_meta",
     spmd_rule=rt.Rule.parse("... -> ..."),
     inplace=(("x", "out"),),
-    saves=True,
+    saves=("x",),
     backward="abs_grad",
 )
 

@@ -11,7 +11,7 @@ OP = rt.Op(
     floating=("x",),
     amp="black",
     inplace=(("x", "out"),),
-    saves=True,
+    saves=("x",),
     backward="acos_grad",
 )
 

@@ -14,7 +14,7 @@ OP = rt.Op(
     promote=("input", "x", "y"),
     floating=("input", "x", "y"),
     inplace=(("input", "out"),),
-    saves=True,
+    saves=("x", "y"),
     backward="addmm_grad",
 )
 ops = OP.ops

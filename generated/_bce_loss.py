@@ -10,7 +10,7 @@ OP = rt.Op(
     spmd_rule=rt.Rule.parse("..., ... -> ..."),
     promote=("input", "label"),
     inplace=(("input", "out"),),
-    saves=True,
+    saves=("input", "label"),
     backward="bce_loss_grad",
 )
 

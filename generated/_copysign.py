@@ -11,7 +11,7 @@ OP = rt.Op(
     promote=("x", "y"),
     floating=("x", "y"),
     inplace=(("x", "out"),),
-    saves=True,
+    saves=("x", "out"),
     backward="copysign_grad",
 )
 

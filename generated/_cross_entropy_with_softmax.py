@@ -15,7 +15,7 @@ OP = rt.Op(
     amp="black",
     amp_names=("softmax_with_cross_entropy", "cross_entropy"),
     inplace=(("input", "softmax"),),
-    saves=True,
+    saves=("label", "softmax"),
     backward="cross_entropy_with_softmax_grad",
 )
 ops = OP.ops

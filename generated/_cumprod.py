@@ -11,7 +11,7 @@ OP = rt.Op(
     spmd_rule="lanes_rule",
     amp="black",
     inplace=(("x", "out"),),
-    saves=True,
+    saves=("x",),
     backward="cumprod_grad",
 )
 

@@ -13,7 +13,7 @@ OP = rt.Op(
     floating=("x", "y"),
     amp_names=("elementwise_div",),
     inplace=(("x", "out"),),
-    saves=True,
+    saves=("y", "out"),
     backward="divide_grad",
 )
 

@@ -10,7 +10,7 @@ OP = rt.Op(
     spmd_rule=rt.Rule.parse("... -> ..."),
     floating=("x",),
     inplace=(("x", "out"),),
-    saves=True,
+    saves=("x",),
     backward="hardtanh_grad",
 )
 

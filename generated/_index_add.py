@@ -12,7 +12,7 @@ OP = rt.Op(
     linear=(("x", "add_value"),),
     support_trans_dtype=("add_value",),
     inplace=(("x", "out"),),
-    saves=True,
+    saves=("index",),
     backward="index_add_grad",
 )
 

@@ -14,7 +14,7 @@ OP = rt.Op(
     linear=(("x", "value"),),
     support_trans_dtype=("value",),
     inplace=(("x", "out"),),
-    saves=True,
+    saves=("indices",),
     backward="index_put_grad",
 )
 

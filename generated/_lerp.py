@@ -12,7 +12,7 @@ OP = rt.Op(
     promote=("x", "y", "weight"),
     floating=("x", "y", "weight"),
     inplace=(("x", "out"),),
-    saves=True,
+    saves=("x", "y", "weight"),
     backward="lerp_grad",
 )
 

@@ -12,7 +12,7 @@ OP = rt.Op(
     promote=("x", "y"),
     amp_names=("elementwise_mul",),
     inplace=(("x", "out"),),
-    saves=True,
+    saves=("x", "y"),
     backward="multiply_grad",
 )
 

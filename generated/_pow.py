@@ -10,7 +10,7 @@ OP = rt.Op(
     spmd_rule=rt.Rule.parse("... -> ..."),
     amp="black",
     inplace=(("x", "out"),),
-    saves=True,
+    saves=("x",),
     backward="pow_grad",
 )
 

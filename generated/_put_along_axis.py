@@ -12,7 +12,7 @@ OP = rt.Op(
     data_type=("arr",),
     support_trans_dtype=("values",),
     inplace=(("arr", "out"),),
-    saves=True,
+    saves=("arr", "indices", "values"),
     backward="put_along_axis_grad",
 )
 

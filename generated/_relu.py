@@ -9,6 +9,7 @@ OP = rt.Op(
     infer_meta="real_infer_meta",
     spmd_rule=rt.Rule.parse("... -> ..."),
     inplace=(("x", "out"),),
+    saves=("out",),
     backward="relu_grad",
 )
 

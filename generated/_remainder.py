@@ -10,7 +10,7 @@ OP = rt.Op(
     spmd_rule=rt.Rule.parse("..., ... -> ..."),
     promote=("x", "y"),
     inplace=(("x", "out"),),
-    saves=True,
+    saves=("x", "y"),
     backward="remainder_grad",
 )
 

@@ -11,6 +11,7 @@ OP = rt.Op(
     floating=("x",),
     amp="black",
     inplace=(("x", "out"),),
+    saves=("out",),
     backward="rsqrt_grad",
 )
 

@@ -13,7 +13,7 @@ OP = rt.Op(
     support_trans_dtype=("updates",),
     amp="extra_black",
     inplace=(("x", "out"),),
-    saves=True,
+    saves=("index",),
     backward="scatter_grad",
 )
 

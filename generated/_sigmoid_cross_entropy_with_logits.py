@@ -15,7 +15,7 @@ OP = rt.Op(
     promote=("x", "label", "pos_weight"),
     amp="black",
     inplace=(("x", "out"),),
-    saves=True,
+    saves=("x", "label", "pos_weight"),
     backward="sigmoid_cross_entropy_with_logits_grad",
 )
 ops = OP.ops

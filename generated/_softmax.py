@@ -13,6 +13,7 @@ OP = rt.Op(
     floating=("x",),
     amp="black",
     inplace=(("x", "out"),),
+    saves=("out",),
     backward="softmax_grad",
 )
 ops = OP.ops

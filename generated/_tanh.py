@@ -10,6 +10,7 @@ OP = rt.Op(
     spmd_rule=rt.Rule.parse("... -> ..."),
     floating=("x",),
     inplace=(("x", "out"),),
+    saves=("out",),
     backward="tanh_grad",
 )
 

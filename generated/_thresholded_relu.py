@@ -11,7 +11,7 @@ OP = rt.Op(
     spmd_rule=rt.Rule.parse("... -> ..."),
     floating=("x",),
     inplace=(("x", "out"),),
-    saves=True,
+    saves=("x",),
     backward="thresholded_relu_grad",
 )
 

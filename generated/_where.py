@@ -11,7 +11,7 @@ OP = rt.Op(
     linear=(("x", "y"),),
     promote=("x", "y"),
     inplace=(("x", "out"),),
-    saves=True,
+    saves=("condition",),
     backward="where_grad",
 )
 

@@ -15,6 +15,8 @@ from gradsmith.runtime import (
     Meta,
     Rule,
     Term,
+    changes_a_copy,
+    copy_to_change,
     dtypes,
     moves_data,
 )
@@ -52,9 +54,10 @@ def index_add_rule(x: Meta, index: Meta, add_value: Meta, axis: int) -> Rule:
     return _writing(inputs[0], inputs[1], values)
 
 
+@changes_a_copy
 def index_add(x: Array, index: Array, add_value: Array, axis: int) -> Array:
     axis %= x.ndim
-    return add_at(x.copy(), checked(index, x.shape[axis], axis), add_value, axis)
+    return add_at(copy_to_change(x), checked(index, x.shape[axis], axis), add_value, axis)
 
 
 def index_add_reference(x: Array, index: Array, add_value: Array, axis: int) -> Array:
@@ -205,10 +208,10 @@ def _spread(value: Array, shape: Dims) -> Array:
         ) from None
 
 
+@changes_a_copy
 def index_put(x: Array, indices: list[Array], value: Array, accumulate: bool) -> Array:
     rows, depth = rows_of(x.shape, indices)
-    out = np.array(x, order="C")
-    write = add_at if accumulate else _assign
+    out, write = copy_to_change(x), add_at if accumulate else _assign
     write(as_table(out, depth), rows, _spread(value, rows.shape + x.shape[depth:]))
     return out
 

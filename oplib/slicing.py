@@ -9,10 +9,19 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gradsmith.runtime import Array, Dims, Meta, Rule, Term, moves_data
+from gradsmith.runtime import (
+    Array,
+    Dims,
+    Meta,
+    Rule,
+    Term,
+    changes_a_copy,
+    copy_to_change,
+    moves_data,
+)
 
 from . import helper
-from ._arrays import copy, zeros
+from ._arrays import zeros
 from ._axes import distinct_axes
 from .common import unchanged_infer_meta
 
@@ -166,6 +175,7 @@ def set_value_with_tensor_infer_meta(
 
 
 @moves_data
+@changes_a_copy
 def set_value_with_tensor(
     x: Array,
     values: Array,
@@ -176,7 +186,7 @@ def set_value_with_tensor(
     decrease_axes: Dims,
     none_axes: Dims,
 ) -> Array:
-    out = copy(x)
+    out = copy_to_change(x)
     index: list[Any] = [slice(None)] * x.ndim
     for axis in decrease_axes:
         index[axis] = 0

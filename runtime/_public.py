@@ -4,7 +4,7 @@ import gradsmith.runtime.random as random
 
 from .base import dtypes
 from .base.blocks import by_elements, in_blocks
-from .base.buffers import LARGE, empty
+from .base.buffers import LARGE, changes_a_copy, copy_to_change, empty
 from .base.meta import (
     UNKNOWN,
     Array,
@@ -40,7 +40,9 @@ __all__ = [
     "Tensor",
     "Term",
     "by_elements",
+    "changes_a_copy",
     "computes_in_float32",
+    "copy_to_change",
     "dtypes",
     "empty",
     "in_blocks",

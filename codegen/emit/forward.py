@@ -46,7 +46,7 @@ class ForwardWriter:
             "name": entry.name,
             "doc": docstring(entry.description or f"The op `{entry.name}`."),
             "signature": signature_parts(entry, self.args),
-            "record": record(entry, self.registry, self.args, bool(saved)),
+            "record": record(entry, self.registry, self.args, needs.saved_tensors if needs else ()),
             "function": self.function,
             "is_public": self.is_public,
             "is_missing": bool(missing_functions(entry)),

@@ -71,6 +71,11 @@ class Needs:
         kept = (name for name, users in self.saved.items() if users and self.is_input(name))
         return [self.source(name).name for name in kept]
 
+    @property
+    def saved_tensors(self) -> list[str]:
+        """The same, with the outputs."""
+        return [self.source(name).name for name, users in self.saved.items() if users]
+
     def _names(self, role: Role) -> list[str]:
         links = self.gradient.names
         return sorted((n for n in links if links[n].role is role), key=lambda n: links[n].index)

@@ -85,7 +85,7 @@ def signature_parts(entry: Entry, args: Sequence[Argument]) -> list[str]:
 
 
 def record(
-    entry: Entry, registry: Registry, args: Sequence[Argument], saves: bool
+    entry: Entry, registry: Registry, args: Sequence[Argument], saves: Sequence[str]
 ) -> dict[str, str]:
     """Keyword arguments, without those that have their default value."""
     names = tuple(arg.name for arg in args)
@@ -115,7 +115,7 @@ def record(
         **{key: getattr(entry, key) for key in (*_COPIED, *_AMP)},
         "view": views(entry),
         "inplace": not entry.is_backward and entry.inplace,
-        "saves": saves and bool(entry.inplace),
+        "saves": entry.inplace and saves,
         "backward": entry.gradient.entry.name if entry.gradient else entry.missing_backward,
         "mirrors": mirror_argument(entry) is not None,
         "missing": missing_functions(entry),

@@ -11,9 +11,10 @@ by one `pop`, and the counters only steer how much is kept.
 from __future__ import annotations
 
 import gc
+from collections.abc import Callable
 from contextlib import suppress
 from math import prod
-from typing import Any
+from typing import Any, TypeVar
 from weakref import ref
 
 import numpy as np
@@ -113,3 +114,23 @@ def copy(x: Array) -> Array:
     out = empty(x.shape, x.dtype)
     out[...] = x
     return out
+
+
+_Kernel = TypeVar("_Kernel", bound=Callable[..., Array])
+
+given_up: set[int] = set()
+"""The ids of the arrays that an in-place op, which is running now, is about to overwrite."""
+
+
+def copy_to_change(x: Array) -> Array:
+    """A C-contiguous copy, or `x` itself if it has been given up. See `changes_a_copy`."""
+    return x if id(x) in given_up else copy(x)
+
+
+def changes_a_copy(kernel: _Kernel) -> _Kernel:
+    """Mark a kernel that returns `copy_to_change(x)` with a few changes, and raises before any.
+
+    Run in place, the op then costs what it changes.
+    """
+    kernel.changes_a_copy = True  # type: ignore[attr-defined]
+    return kernel

@@ -65,7 +65,7 @@ class Op:
     view: tuple[tuple[str, str], ...] = ()
     inplace: tuple[tuple[str, str], ...] = ()
     backward: str | None = None
-    saves: bool = False  # whether the grad node keeps values of inputs
+    saves: _Names = ()  # for an op with an in-place form: the tensors whose values its node keeps
     mirrors: bool = False  # whether the last attribute holds the layouts that its forward implies
     forward: tuple[str | Given, ...] = ()  # its name, then what stands for its arguments
     missing: _Names = ()  # the functions that it cannot run without
@@ -89,6 +89,7 @@ class Op:
         keyed = (*self.infer_meta_params, *(self.data_type if self.support_trans_dtype else ()))
         self.keyed = tuple(name for name in self.attributes if name in keyed)
         self.has_formula = self.is_composite = self.has_merge = False
+        self.changes_a_copy = hasattr(self.kernel, "changes_a_copy") and len(self.outputs) == 1
         self.imposed: Sequence[Any] = ()  # see `imposing`
         self.flops: Callable[..., Any] | None = None
         kinds = [self.args[name] for name in self.inputs if name in self.promote]

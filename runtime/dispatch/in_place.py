@@ -5,7 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from ..base import dtypes
+from ..base.buffers import given_up
 from ..core.arguments import show
 from ..core.modes import CASTING, setting_of, without_settings
 from ..core.node import Leaf, Node
@@ -13,6 +16,8 @@ from ..core.op import Op
 from ..core.state import current_state
 from ..core.tensor import Tensor
 from ..layout.spec import each, members, pack
+from ..plan.call import plan_call
+from ..plan.shard_plan import ShardPlan
 from ..primitives.reshard import copy_of, in_layout
 from ..primitives.table import PRIMITIVES
 from ..primitives.writes import rebind, write
@@ -25,12 +30,35 @@ def run_in_place(op: Op, *args: Any, global_shape: str | None = None) -> Any:
             return run_in_place(op, *args, global_shape=global_shape)
     count, named = len(op.inputs), dict(zip(op.inputs, args, strict=False))
     inputs = _prepare_write(op, [named[target] for target, _ in op.inplace], *args[:count])
-    results = dict(zip(op.outputs, op.results(op.function(*inputs, *args[count:])), strict=True))
+    spare = _spare_arrays(op, named, inputs, args[count:]) if op.changes_a_copy else ()
+    given_up.update(spare)
+    try:
+        returned = op.function(*inputs, *args[count:])
+    finally:
+        given_up.difference_update(spare)
+    results = dict(zip(op.outputs, op.results(returned), strict=True))
     for target, name in op.inplace:
         results[name] = _write_back(op, named[target], results[name], name == global_shape)
     for name in op.intermediate:
         del results[name]
     return pack(list(results.values()))
+
+
+def _spare_arrays(
+    op: Op, named: dict[str, Any], inputs: Sequence[Any], attributes: Sequence[Any]
+) -> list[int]:
+    """Those of the target, if the kernel may overwrite them and nothing else will read them."""
+    state, (name, output) = current_state(), op.inplace[0]
+    target, index = named[name], op.inputs.index(name)
+    sharing = [t for t in members(inputs) if getattr(t, "_stamp", None) is target._stamp]
+    if state.mode or state.dry or len(sharing) != 1 or inputs[index] is not target:
+        return []
+    plan = plan_call(op, *op.checked(*inputs, *attributes))
+    is_kept = plan.inputs[index] is plan.outputs[0] is target._spec and output not in op.saves
+    arrays = list(members([target._data])) if is_kept and not plan.is_local else []
+    is_shared = isinstance(plan, ShardPlan) and len(plan.work.cells) != len(arrays)
+    is_free = all(type(array) is np.ndarray and array.flags.carray for array in arrays)
+    return list(map(id, arrays)) if is_free and not is_shared and not plan.runs_formula else []
 
 
 class StaleView(Node):
@@ -68,7 +96,8 @@ def _prepare_write(op: Op, targets: Sequence[Any], *inputs: Any) -> Sequence[Any
     def spared(value: Any) -> Any:
         return copy_of(value) if id(getattr(value, "_stamp", None)) in stamps else value
 
-    return [each(spared, value) for value in inputs]
+    pairs = zip(op.inputs, inputs, strict=True)
+    return [each(spared, value) if name in op.saves else value for name, value in pairs]
 
 
 def _check_writable(op: Op, target: Any, wants_grad: bool) -> None:

@@ -189,7 +189,7 @@ class KernelCall:
         if self.op.view or array is not result:
             return array
         shared = any(type(a) is np.ndarray and np.may_share_memory(a, array) for a in taken)
-        return buffers.copy(array) if shared or not array.flags.writeable else array
+        return buffers.copy_to_change(array) if shared or not array.flags.writeable else array
 
 
 def _matches(shape: Dims, expected: Dims) -> bool:

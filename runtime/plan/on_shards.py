@@ -90,7 +90,9 @@ class OnShards:
         if any(self._idle) or self._narrow or self._sources != [list(range(len(self.plan.shards)))]:
             return self._run
         if call.is_exact_ufunc and all(pick is _as_it_is for pick in pickers):
-            compute = _on_each(call.function, len(pickers), len(self.plan.shards))
+            if len(self.plan.shards) == 1:
+                return runners.on_one_shard(call.function, spec, self._run)
+            compute = _on_each(call.function, len(pickers))
             return runners.unchecked(compute, spec, self._run, len(pickers))
         kernels = [call.for_shard(shard) for shard in self.plan.shards]
 
@@ -153,9 +155,7 @@ class OnShards:
         return wrap(data, spec)
 
 
-def _on_each(ufunc: Callable[..., Array], tensors: int, shards: int) -> Callable[..., Any]:
-    if shards == 1:  # every call under MPI
-        return (lambda x: [ufunc(x[0])]) if tensors == 1 else lambda x, y: [ufunc(x[0], y[0])]
+def _on_each(ufunc: Callable[..., Array], tensors: int) -> Callable[..., Any]:
     return (lambda x: [*map(ufunc, x)]) if tensors == 1 else lambda x, y: [*map(ufunc, x, y)]
 
 

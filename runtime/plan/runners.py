@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 
 from ..base import blocks
-from ..base.buffers import LARGE
+from ..base.buffers import LARGE, copy_to_change
 from ..base.errors import quiet
 from ..core.state import State
 from ..core.tensor import Tensor, wrap
@@ -72,6 +72,27 @@ def unchecked(
     return run
 
 
+def on_one_shard(ufunc: Any, spec: Spec, general: Runner) -> Runner:
+    """`unchecked`, for a process that holds one shard, as each does under MPI."""
+    is_binary, quietly = ufunc.nin == 2, quiet().run
+
+    def run(state: State, x: Any, y: Any = None) -> Tensor:
+        if not state.dry:
+            out = next(_blanks)
+            try:
+                out._data = [quietly(ufunc, x[0], y[0]) if is_binary else quietly(ufunc, x[0])]
+            except Exception:
+                pass
+            else:
+                out._spec = spec
+                out._node = out._alias = None
+                out._stamp = [0]
+                return out
+        return general(state, x, y) if is_binary else general(state, x)
+
+    return run
+
+
 def checked(
     kernel: Callable[..., Any], spec: Spec, general: Runner, conform: Runner, is_view: bool
 ) -> Runner:
@@ -96,7 +117,7 @@ def checked(
             else:
                 for value in args:
                     if value is data:
-                        data = data.copy()
+                        data = copy_to_change(data)
         out = next(_blanks)
         out._data = data
         out._spec = spec
