@@ -6,7 +6,7 @@ from gradsmith.runtime import Tensor
 __all__ = ["accuracy"]
 
 
-def accuracy(input: Tensor, label: Tensor, k: int = 1) -> Tensor:
+def accuracy(input: Tensor, label: Tensor, k: int = 1, *, name: str | None = None) -> Tensor:
     """The share of rows of `input` whose label is among the `k` highest scores."""
     _, best = gs.topk(input.detach(), k)
     return (best == label.reshape([len(input), 1])).any(-1).astype("float32").mean()

@@ -36,3 +36,9 @@ class L2Decay(WeightDecayRegularizer):
 
     def __call__(self, param: Tensor) -> Tensor:
         return param * self._coeff
+
+
+def checked_regularizer(value: object) -> WeightDecayRegularizer:
+    if not isinstance(value, WeightDecayRegularizer):
+        raise TypeError(f"a regularizer must be like regularizer.L2Decay(0.01), not {value!r}")
+    return value

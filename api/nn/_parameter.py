@@ -10,6 +10,7 @@ from typing import Any, cast
 
 from gradsmith._functions.settings import get_default_dtype
 from gradsmith._methods import deep_copy
+from gradsmith.regularizer import checked_regularizer
 from gradsmith.runtime import Tensor
 from gradsmith.runtime.comm import seeds
 from gradsmith.runtime.core.access import DATA_FIELD, data_of, share_storage
@@ -102,7 +103,7 @@ class ParamAttr:
 
     def __post_init__(self) -> None:
         if self.regularizer is not None:
-            raise ValueError("ParamAttr has no regularizers; give the optimizer a weight_decay")
+            checked_regularizer(self.regularizer)
 
 
 def _as_attr(attr: Any) -> ParamAttr:
@@ -139,5 +140,7 @@ def create_parameter(
     if maker is not fill:
         fill(parameter)
     parameter.need_clip = attr.need_clip
+    if attr.regularizer is not None:
+        parameter.regularizer = attr.regularizer
     parameter.optimize_attr["learning_rate"] = attr.learning_rate
     return parameter

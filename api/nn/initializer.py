@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from math import erf, prod, sqrt
 from typing import Any
 
@@ -58,6 +58,7 @@ class Assign(Initializer):
     """A copy of a tensor, an array or a list."""
 
     value: Any
+    name: str | None = field(default=None, kw_only=True, repr=False, compare=False)
 
     def values(self, shape: Dims, dtype: DTypeLike) -> Tensor:
         values = Tensor(self.value, dtype)
@@ -72,6 +73,7 @@ class Normal(Initializer):
 
     mean: float = 0.0
     std: float = 1.0
+    name: str | None = field(default=None, kw_only=True, repr=False, compare=False)
 
     def values(self, shape: Dims, dtype: DTypeLike) -> Tensor:
         return ops.gaussian(shape, self.mean, self.std, 0, dtype)
@@ -101,6 +103,7 @@ class Uniform(Initializer):
 
     low: float = -1.0
     high: float = 1.0
+    name: str | None = field(default=None, kw_only=True, repr=False, compare=False)
 
     def values(self, shape: Dims, dtype: DTypeLike) -> Tensor:
         return ops.uniform(shape, dtype, self.low, self.high, 0)
@@ -122,6 +125,7 @@ class _Xavier(Initializer):
     fan_in: float | None = None
     fan_out: float | None = None
     gain: float = 1.0
+    name: str | None = field(default=None, kw_only=True, repr=False, compare=False)
 
     def _std(self, shape: Dims) -> float:
         fan_in, fan_out = _fans(shape)

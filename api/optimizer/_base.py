@@ -11,6 +11,7 @@ from weakref import WeakValueDictionary
 import gradsmith.generated as ops
 from gradsmith.nn._clip import Everywhere, Pairs
 from gradsmith.nn._loading import load_into
+from gradsmith.regularizer import L2Decay, WeightDecayRegularizer, checked_regularizer
 from gradsmith.runtime import Tensor, dtypes
 from gradsmith.runtime.core.access import data_of, leaf_of, stamp_of, type_of
 from gradsmith.runtime.core.arguments import show
@@ -28,6 +29,7 @@ from .lr import LRScheduler
 
 Rate: TypeAlias = float | Tensor | LRScheduler
 Parameters: TypeAlias = Iterable[Tensor] | Iterable[Mapping[str, Any]] | None
+Decay: TypeAlias = float | WeightDecayRegularizer | None
 Clip: TypeAlias = Callable[[Pairs], Pairs] | None
 Options: TypeAlias = dict[str, Any]
 State: TypeAlias = dict[str, Tensor]
@@ -58,6 +60,7 @@ class Optimizer:
     `_new_state` also says in which layouts and dtypes the state is kept when a parameter changes.
     """
 
+    _decouples_decay = False  # whether `weight_decay` stays out of the gradient
     _sharding: Sharding | None = None  # set by `shard_optimizer`
     _set_rate: Tensor | None = None  # the number that `set_lr` gave, where a load can write it
 
@@ -65,7 +68,7 @@ class Optimizer:
         self,
         learning_rate: Rate,
         parameters: Parameters = None,
-        weight_decay: float | None = None,
+        weight_decay: Decay = None,
         grad_clip: Clip = None,
         multi_precision: bool = False,
         **options: Any,
@@ -110,6 +113,10 @@ class Optimizer:
                 raise TypeError(f"only leaf tensors can be optimized, not {show(param)}")
         params = list(map(original_of, params))
         options = defaults | group
+        decay = options["weight_decay"]
+        if isinstance(decay, WeightDecayRegularizer) and not self._decouples_decay:
+            is_fused = type(decay) is L2Decay
+            options |= {"weight_decay": decay._coeff} if is_fused else _penalized(decay)
         if not isinstance(options["weight_decay"], Real | None):
             raise TypeError(f"weight_decay must be a number, not {show(options['weight_decay'])}")
         if not (options["grad_clip"] is None or callable(options["grad_clip"])):
@@ -248,16 +255,24 @@ class Optimizer:
             if options["grad_clip"] is not None:
                 pairs = options["grad_clip"](pairs)
             for param, grad in pairs:
-                state = self._state(param)
-                if "master" in state:
-                    self._update_master(param, grad, rates.beside(param), state, options)
-                elif (part := self._part(param)) is param:
-                    self._update(param, grad, rates.beside(param), state, options)
-                else:  # each rank updates its part, and the parts are gathered
-                    self._update(
-                        param, grad, rates.beside(param), state | {"master": part}, options
-                    )
-                    param.set_value(part)
+                self._step_one(param, grad, rates.beside(param), options)
+
+    def _step_one(self, param: Tensor, grad: Tensor, rate: Tensor, options: Options) -> None:
+        state = self._state(param)
+        if param.regularizer is not None:
+            decay = options["weight_decay"] * self._decouples_decay
+            options = options | _penalized(checked_regularizer(param.regularizer), decay)
+        if "regularizer" in options:
+            value = self._part(param)
+            wide = ops.cast(value, "float32") if dtypes.is_half(value.dtype) else value
+            grad = grad + options["regularizer"](wide)
+        if "master" in state:
+            self._update_master(param, grad, rate, state, options)
+        elif (part := self._part(param)) is param:
+            self._update(param, grad, rate, state, options)
+        else:  # each rank updates its part, and the parts are gathered
+            self._update(param, grad, rate, state | {"master": part}, options)
+            param.set_value(part)
 
     def minimize(self, loss: Tensor) -> None:
         """`step`, as in Paddle's dynamic mode: call `loss.backward()` first."""
@@ -320,6 +335,10 @@ class Optimizer:
         plan.warn_of_unused()
         load_into(plan.targets, {key: state_dict[str(at)] for key, at in plan.sources.items()})
         plan.finish()
+
+
+def _penalized(regularizer: WeightDecayRegularizer, decay: float = 0.0) -> Options:
+    return {"regularizer": regularizer, "weight_decay": decay}
 
 
 def _written(param: Tensor, master: Tensor) -> tuple[int, int]:

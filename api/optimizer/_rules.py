@@ -10,7 +10,7 @@ from gradsmith.runtime.layout.placements import replicated
 from gradsmith.runtime.layout.spec import spec_of
 from gradsmith.runtime.primitives.reshard import constant
 
-from ._base import Clip, Optimizer, Options, Parameters, Rate, State, zeros_for
+from ._base import Clip, Decay, Optimizer, Options, Parameters, Rate, State, zeros_for
 
 
 def _rate_ratio(param: Tensor, options: Options) -> float:
@@ -24,7 +24,7 @@ class SGD(Optimizer):
         self,
         learning_rate: Rate = 0.001,
         parameters: Parameters = None,
-        weight_decay: float | None = None,
+        weight_decay: Decay = None,
         grad_clip: Clip = None,
         multi_precision: bool = False,
         name: str | None = None,
@@ -47,7 +47,7 @@ class Momentum(Optimizer):
         momentum: float = 0.9,
         parameters: Parameters = None,
         use_nesterov: bool = False,
-        weight_decay: float | None = None,
+        weight_decay: Decay = None,
         grad_clip: Clip = None,
         multi_precision: bool = False,
         *,
@@ -77,7 +77,7 @@ class Adam(Optimizer):
         beta2: float = 0.999,
         epsilon: float = 1e-8,
         parameters: Parameters = None,
-        weight_decay: float | None = None,
+        weight_decay: Decay = None,
         grad_clip: Clip = None,
         *,
         multi_precision: bool = False,
@@ -116,6 +116,8 @@ class Adam(Optimizer):
 
 class AdamW(Adam):
     """Adam that shrinks the parameters directly, if `apply_decay_param_fun(param.name)` holds."""
+
+    _decouples_decay = True
 
     def __init__(
         self,

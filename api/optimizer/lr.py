@@ -86,10 +86,14 @@ class LambdaDecay(LRScheduler):
     """The rate times `lr_lambda(epoch)`."""
 
     def __init__(
-        self, learning_rate: float, lr_lambda: Callable[[int], float], last_epoch: int = -1
+        self,
+        learning_rate: float,
+        lr_lambda: Callable[[int], float],
+        last_epoch: int = -1,
+        verbose: bool = False,
     ) -> None:
         self.lr_lambda = lr_lambda
-        super().__init__(learning_rate, last_epoch)
+        super().__init__(learning_rate, last_epoch, verbose)
 
     def get_lr(self) -> float:
         return self.base_lr * self.lr_lambda(self.last_epoch)
@@ -99,10 +103,15 @@ class StepDecay(LRScheduler):
     """Multiplied by gamma every step_size epochs."""
 
     def __init__(
-        self, learning_rate: float, step_size: int, gamma: float = 0.1, last_epoch: int = -1
+        self,
+        learning_rate: float,
+        step_size: int,
+        gamma: float = 0.1,
+        last_epoch: int = -1,
+        verbose: bool = False,
     ) -> None:
         self.step_size, self.gamma = _positive("step_size", step_size), gamma
-        super().__init__(learning_rate, last_epoch)
+        super().__init__(learning_rate, last_epoch, verbose)
 
     def get_lr(self) -> float:
         return self.base_lr * self.gamma ** (self.last_epoch // self.step_size)
@@ -111,8 +120,10 @@ class StepDecay(LRScheduler):
 class ExponentialDecay(StepDecay):
     """Multiplied by gamma every epoch."""
 
-    def __init__(self, learning_rate: float, gamma: float, last_epoch: int = -1) -> None:
-        super().__init__(learning_rate, 1, gamma, last_epoch)
+    def __init__(
+        self, learning_rate: float, gamma: float, last_epoch: int = -1, verbose: bool = False
+    ) -> None:
+        super().__init__(learning_rate, 1, gamma, last_epoch, verbose)
 
 
 class MultiStepDecay(LRScheduler):
@@ -124,9 +135,10 @@ class MultiStepDecay(LRScheduler):
         milestones: Sequence[int],
         gamma: float = 0.1,
         last_epoch: int = -1,
+        verbose: bool = False,
     ) -> None:
         self.milestones, self.gamma = sorted(milestones), gamma
-        super().__init__(learning_rate, last_epoch)
+        super().__init__(learning_rate, last_epoch, verbose)
 
     def get_lr(self) -> float:
         return self.base_lr * self.gamma ** bisect_right(self.milestones, self.last_epoch)
@@ -136,12 +148,16 @@ class PiecewiseDecay(LRScheduler):
     """The next of the values at each boundary."""
 
     def __init__(
-        self, boundaries: Sequence[int], values: Sequence[float], last_epoch: int = -1
+        self,
+        boundaries: Sequence[int],
+        values: Sequence[float],
+        last_epoch: int = -1,
+        verbose: bool = False,
     ) -> None:
         if len(values) <= len(boundaries):
             raise ValueError(f"{len(boundaries)} boundaries need one more value, not {len(values)}")
         self.boundaries, self.values = boundaries, values
-        super().__init__(values[0], last_epoch)
+        super().__init__(values[0], last_epoch, verbose)
 
     def get_lr(self) -> float:
         return self.values[bisect_right(self.boundaries, self.last_epoch)]
@@ -151,10 +167,15 @@ class CosineAnnealingDecay(LRScheduler):
     """Half a cosine, down to eta_min at epoch T_max."""
 
     def __init__(
-        self, learning_rate: float, T_max: int, eta_min: float = 0, last_epoch: int = -1
+        self,
+        learning_rate: float,
+        T_max: int,
+        eta_min: float = 0,
+        last_epoch: int = -1,
+        verbose: bool = False,
     ) -> None:
         self.T_max, self.eta_min = _positive("T_max", T_max), eta_min
-        super().__init__(learning_rate, last_epoch)
+        super().__init__(learning_rate, last_epoch, verbose)
 
     def get_lr(self) -> float:
         share = (1 + cos(pi * self.last_epoch / self.T_max)) / 2
@@ -165,11 +186,16 @@ class NoamDecay(LRScheduler):
     """A linear rise for warmup_steps, then the inverse square root of the step."""
 
     def __init__(
-        self, d_model: int, warmup_steps: int, learning_rate: float = 1.0, last_epoch: int = -1
+        self,
+        d_model: int,
+        warmup_steps: int,
+        learning_rate: float = 1.0,
+        last_epoch: int = -1,
+        verbose: bool = False,
     ) -> None:
         self.d_model = _positive("d_model", d_model)
         self.warmup_steps = _positive("warmup_steps", warmup_steps)
-        super().__init__(learning_rate, last_epoch)
+        super().__init__(learning_rate, last_epoch, verbose)
 
     def get_lr(self) -> float:
         step = self.last_epoch
@@ -187,10 +213,11 @@ class LinearWarmup(LRScheduler):
         start_lr: float,
         end_lr: float,
         last_epoch: int = -1,
+        verbose: bool = False,
     ) -> None:
         self.learning_rate, self.warmup_steps = learning_rate, warmup_steps
         self.start_lr, self.end_lr = start_lr, end_lr
-        super().__init__(start_lr, last_epoch)
+        super().__init__(start_lr, last_epoch, verbose)
 
     def get_lr(self) -> float:
         if self.last_epoch < self.warmup_steps:

@@ -110,7 +110,7 @@ class Tensor(Methods):
     def stop_gradient(self, stop: bool) -> None:
         if stop:
             self._node = None
-        elif self._node is None:
+        elif self._node is None and self._spec.differentiable:  # integers have no gradient to stop
             self._node = self._as_leaf()
 
     @property
@@ -137,7 +137,9 @@ class Tensor(Methods):
     stop_gradients = _NoSetting("set stop_gradient")
     require_grad = _NoSetting("set stop_gradient")
     requires_gradient = _NoSetting("set stop_gradient")
-    regularizer = _NoSetting("give the optimizer a weight_decay")
+
+    regularizer: Any = None
+    """What an optimizer applies to this tensor in place of its `weight_decay`."""
 
     @property
     def is_leaf(self) -> bool:

@@ -64,7 +64,7 @@ def test_numbers_and_arrays_are_operands_on_either_side():
         (lambda: ops.embedding(gs.to_tensor([2]), X), IndexError, r"embedding\(x=int64\[1\]"),
         (lambda: gs.to_tensor([1], "int8") + 300, ValueError, "add: 300 does not fit int8"),
         (lambda: gs.to_tensor(["a"]), TypeError, "cannot make a tensor of this list"),
-        (lambda: gs.to_tensor([1], stop_gradient=False), TypeError, "cannot have a gradient"),
+        (lambda: setattr(gs.to_tensor([1]), "grad", gs.ones([1])), TypeError, "cannot have a grad"),
         (lambda: gs.to_tensor([300], "uint8"), ValueError, "cannot make a tensor of uint8"),
         (lambda: gs.to_tensor(np.nan, "int64"), ValueError, "cannot make a tensor of int64"),
         (lambda: gs.to_tensor(1.0, None, "cpu"), TypeError, "stop_gradient must be True or False"),
