@@ -461,13 +461,17 @@
   forward: prod
   formula: |
     # The product of the elements before each one and of those after it needs no division by zero.
-    dims = [] if reduce_all else axis
-    order = reduced_last(x.ndim, dims)
-    moved = transpose(x, order)
-    rows = reshape(moved, rows_shape(x.shape, dims))
-    others = reshape_grad(moved, cumprod(rows, -1, True, False) * cumprod(rows, -1, True, True))
-    spread = unsqueeze(out_grad, dropped_axes(x.ndim, dims, keepdim))
-    x_grad = spread * transpose(others, inverse_permutation(order))
+    # It is taken dim by dim, over the products along the longer dims, so shards stay in place.
+    dims = shortest_first(x.shape, [] if reduce_all else axis)
+    lanes = [
+        prod(x, dims[at + 1 :], True, False) if dim != dims[-1] else x for at, dim in enumerate(dims)
+    ]
+    others = [
+        cumprod(lane, dim, True, False) * cumprod(lane, dim, True, True)
+        for lane, dim in zip(lanes, dims)
+    ]
+    spread = unsqueeze(out_grad, dropped_axes(x.ndim, [] if reduce_all else axis, keepdim))
+    x_grad = multiplied(spread, others)
 
 - backward_op: max_grad
   forward: max
@@ -631,7 +635,7 @@
   infer_meta:
     func: GeneralUnaryGradInferMeta
     param: [x]
-    spmd_rule: {func: StridedSliceGradInferSpmdDynamic, linear: [out_grad]}
+    spmd_rule: {func: masked_strided_slice_grad_rule, linear: [out_grad]}
   kernel: {func: strided_slice_grad}
   backward: strided_slice_double_grad
 
@@ -854,7 +858,7 @@
   output: Tensor(x_grad)
   no_need_buffer: x
   no_gradient: index
-  infer_meta: {func: UnchangedInferMeta, param: [x], spmd_rule: gather_grad_rule}
+  infer_meta: {func: UnchangedInferMeta, param: [x], spmd_rule: masked_gather_grad_rule}
   kernel: {func: gather_grad}
   backward: gather_double_grad
 
@@ -872,7 +876,7 @@
   output: Tensor(x_grad)
   no_need_buffer: x
   no_gradient: index
-  infer_meta: {func: UnchangedInferMeta, param: [x], spmd_rule: gather_nd_grad_rule}
+  infer_meta: {func: UnchangedInferMeta, param: [x], spmd_rule: masked_gather_nd_grad_rule}
   kernel: {func: gather_nd_grad}
   backward: gather_nd_double_grad
 
@@ -886,7 +890,7 @@
   output: Tensor(arr_grad)
   no_need_buffer: arr
   no_gradient: indices
-  infer_meta: {func: UnchangedInferMeta, param: [arr], spmd_rule: take_along_axis_grad_rule}
+  infer_meta: {func: UnchangedInferMeta, param: [arr], spmd_rule: masked_along_axis_grad_rule}
   kernel: {func: take_along_axis_grad}
   backward: take_along_axis_double_grad
 

@@ -1749,8 +1749,13 @@
   amp: {list: black, names: reduce_prod}
   infer_meta:
     func: ProdInferMeta
-    spmd_rule: ReductionWholeInferSpmd
+    spmd_rule: prod_rule
   kernel: {func: prod}
+  merge: |
+    # After a zero, one pass gives zero for finite factors, where a piece alone may overflow.
+    after_zero = cumsum(out_pieces == 0, 0, False, True, False) > 0
+    is_finite = all(isfinite(x), [] if reduce_all else axis, keepdim)
+    out = prod(zero_unless(out_pieces, ~(after_zero & is_finite)), [0], False, False)
   backward: prod_grad
   reference: prod_reference
   samples:
@@ -2323,7 +2328,7 @@
         return slice(input, axes, starts, ends, (), ())
   infer_meta:
     func: SliceRawInferMeta
-    spmd_rule: {func: SliceInferSpmdDynamic, linear: [input]}
+    spmd_rule: {func: masked_slice_rule, linear: [input]}
   kernel: {func: slice}
   view: (input -> out)
   backward: slice_grad
@@ -2343,7 +2348,7 @@
   output: Tensor(out)
   infer_meta:
     func: StridedSliceInferMeta
-    spmd_rule: {func: StridedSliceInferSpmdDynamic, linear: [x]}
+    spmd_rule: {func: masked_strided_slice_rule, linear: [x]}
   kernel: {func: strided_slice}
   view: (x -> out)
   backward: strided_slice_grad
@@ -3658,7 +3663,7 @@
   no_gradient: index
   infer_meta:
     func: GatherInferMeta
-    spmd_rule: {func: gather_rule, linear: [x]}
+    spmd_rule: {func: masked_gather_rule, linear: [x]}
   kernel: {func: gather}
   backward: gather_grad
   reference: gather_reference
@@ -3674,7 +3679,7 @@
   no_gradient: index
   infer_meta:
     func: IndexSelectInferMeta
-    spmd_rule: {func: gather_rule, linear: [x]}
+    spmd_rule: {func: masked_gather_rule, linear: [x]}
   kernel: {func: index_select}
   backward: index_select_grad
   reference: index_select_reference
@@ -3688,7 +3693,7 @@
   no_gradient: index
   infer_meta:
     func: GatherNdInferMeta
-    spmd_rule: {func: GatherNdInferSpmd, linear: [x]}
+    spmd_rule: {func: masked_gather_nd_rule, linear: [x]}
   kernel: {func: gather_nd}
   backward: gather_nd_grad
   reference: gather_nd_reference
@@ -3703,7 +3708,7 @@
   no_gradient: indices
   infer_meta:
     func: TakeAlongAxisInferMeta
-    spmd_rule: {func: take_along_axis_rule, linear: [arr]}
+    spmd_rule: {func: masked_along_axis_rule, linear: [arr]}
   kernel: {func: take_along_axis}
   backward: take_along_axis_grad
   reference: take_along_axis_reference
@@ -3718,7 +3723,7 @@
   no_gradient: index
   infer_meta:
     func: IndexSampleInferMeta
-    spmd_rule: {dims: "n_, nk -> nk", linear: [x]}
+    spmd_rule: {func: masked_along_axis_rule, linear: [x]}
   kernel: {func: index_sample}
   backward: index_sample_grad
   reference: index_sample_reference
@@ -3970,8 +3975,13 @@
   amp: black
   infer_meta:
     func: CumScalarAxisInferMeta
-    spmd_rule: {func: CumSumInferSpmdDynamic, linear: [x]}
+    spmd_rule: {func: cumsum_rule, linear: [x]}
   kernel: {func: cumsum}
+  merge: |
+    dim = 0 if flatten else axis
+    last = piece_starts if reverse else piece_ends - 1
+    totals = gather(out_pieces + x if exclusive else out_pieces, last, dim)
+    out = out_pieces + gather(cumsum(totals, dim, False, True, reverse), piece_of, dim)
   inplace: (x -> out)
   backward: cumsum_grad
   reference: cumsum_reference
@@ -3994,8 +4004,16 @@
   infer_meta:
     func: UnchangedCheckAxisInferMeta
     param: [x, dim]
-    spmd_rule: lanes_rule
+    spmd_rule: cumprod_rule
   kernel: {func: cumprod}
+  merge: |
+    last = piece_starts if reverse else piece_ends - 1
+    totals = gather(out_pieces * x if exclusive else out_pieces, last, dim)
+    plain = out_pieces * gather(cumprod(totals, dim, True, reverse), piece_of, dim)
+    # After a zero, one pass gives zeros for finite factors, where a piece alone may overflow.
+    after_zero = gather(cumsum(totals == 0, dim, False, True, reverse) > 0, piece_of, dim)
+    is_finite = cumsum(~isfinite(x), dim, False, exclusive, reverse) == 0
+    out = zero_unless(plain, ~(after_zero & is_finite))
   inplace: (x -> out)
   backward: cumprod_grad
   reference: cumprod_reference

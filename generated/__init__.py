@@ -216,9 +216,11 @@ _package = _Package(
             take_along_axis_grad index_sample masked_select masked_select_grad nonzero bincount
             gather_infer_meta index_select_infer_meta gather_nd_infer_meta
             take_along_axis_infer_meta index_sample_infer_meta masked_select_infer_meta
-            non_zero_infer_meta bincount_infer_meta gather_rule gather_grad_rule
-            gather_nd_infer_spmd gather_nd_grad_rule take_along_axis_rule take_along_axis_grad_rule
-            gather_reference index_select_reference gather_nd_reference take_along_axis_reference
+            non_zero_infer_meta bincount_infer_meta gather_rule masked_gather_rule gather_grad_rule
+            masked_gather_grad_rule gather_nd_infer_spmd masked_gather_nd_rule gather_nd_grad_rule
+            masked_gather_nd_grad_rule take_along_axis_rule masked_along_axis_rule
+            take_along_axis_grad_rule masked_along_axis_grad_rule gather_reference
+            index_select_reference gather_nd_reference take_along_axis_reference
             index_sample_reference masked_select_reference nonzero_reference bincount_reference
             """,
         "gradsmith.oplib.join": """
@@ -306,12 +308,12 @@ _package = _Package(
             sum_infer_meta mean_all_infer_meta prod_infer_meta extremum_infer_meta
             logical_reduce_infer_meta arg_min_max_infer_meta positions_infer_meta
             reduction_whole_infer_spmd reduction_sum_infer_spmd_dynamic
-            reduction_mean_infer_spmd_dynamic reduction_max_infer_spmd_dynamic
+            reduction_mean_infer_spmd_dynamic prod_rule reduction_max_infer_spmd_dynamic
             reduction_min_infer_spmd_dynamic reduction_all_infer_spmd_dynamic
-            argmax_infer_spmd_dynamic positions_infer_spmd dropped_axes mean_weight reduced_last
-            rows_shape sum_reference mean_reference mean_all_reference prod_reference max_reference
-            amax_reference min_reference amin_reference all_reference any_reference argmax_reference
-            argmin_reference positions_reference
+            argmax_infer_spmd_dynamic positions_infer_spmd dropped_axes mean_weight shortest_first
+            multiplied reduced_last rows_shape sum_reference mean_reference mean_all_reference
+            prod_reference max_reference amax_reference min_reference amin_reference all_reference
+            any_reference argmax_reference argmin_reference positions_reference
             """,
         "gradsmith.oplib.rotary": """
             rotary_embedding rotary_embedding_infer_meta rotary_embedding_rule
@@ -327,8 +329,9 @@ _package = _Package(
         "gradsmith.oplib.scan": """
             cumsum cumprod logcumsumexp cummax cummin linear_scan cum_scalar_axis_infer_meta
             cum_infer_meta cum_with_indices_infer_meta linear_scan_infer_meta
-            cum_sum_infer_spmd_dynamic linear_scan_rule cumsum_reference cumprod_reference
-            logcumsumexp_reference cummax_reference cummin_reference linear_scan_reference
+            cum_sum_infer_spmd_dynamic cumprod_rule cumsum_rule linear_scan_rule cumsum_reference
+            cumprod_reference logcumsumexp_reference cummax_reference cummin_reference
+            linear_scan_reference
             """,
         "gradsmith.oplib.scatter": """
             index_add scatter_nd_add scatter scatter_grad index_put index_put_grad put_along_axis
@@ -350,9 +353,10 @@ _package = _Package(
         "gradsmith.oplib.slicing": """
             strided_slice strided_slice_grad slice_ set_value_with_tensor strided_slice_infer_meta
             slice_raw_infer_meta set_value_infer_meta set_value_with_tensor_infer_meta
-            strided_slice_infer_spmd_dynamic strided_slice_grad_infer_spmd_dynamic
-            slice_infer_spmd_dynamic set_value_infer_spmd assigned_shape strided_slice_reference
-            slice_reference set_value_with_tensor_reference
+            strided_slice_infer_spmd_dynamic masked_strided_slice_rule
+            strided_slice_grad_infer_spmd_dynamic masked_strided_slice_grad_rule
+            slice_infer_spmd_dynamic masked_slice_rule set_value_infer_spmd assigned_shape
+            strided_slice_reference slice_reference set_value_with_tensor_reference
             """,
         "gradsmith.oplib.softmax": """
             softmax softmax_grad log_softmax softmax_infer_meta softmax_infer_spmd softmax_reference

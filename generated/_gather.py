@@ -7,7 +7,7 @@ OP = rt.Op(
     "gather(tensor x, tensor index, scalar axis) -> tensor out",
     kernel="gather",
     infer_meta="gather_infer_meta",
-    spmd_rule="gather_rule",
+    spmd_rule="masked_gather_rule",
     linear=(("x",),),
     backward="gather_grad",
 )

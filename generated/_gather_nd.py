@@ -7,7 +7,7 @@ OP = rt.Op(
     "gather_nd(tensor x, tensor index) -> tensor out",
     kernel="gather_nd",
     infer_meta="gather_nd_infer_meta",
-    spmd_rule="gather_nd_infer_spmd",
+    spmd_rule="masked_gather_nd_rule",
     linear=(("x",),),
     backward="gather_nd_grad",
 )

@@ -7,7 +7,7 @@ OP = rt.Op(
     "index_sample(tensor x, tensor index) -> tensor out",
     kernel="index_sample",
     infer_meta="index_sample_infer_meta",
-    spmd_rule=rt.Rule.parse("n_, nk -> nk"),
+    spmd_rule="masked_along_axis_rule",
     linear=(("x",),),
     backward="index_sample_grad",
 )

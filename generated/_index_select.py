@@ -7,7 +7,7 @@ OP = rt.Op(
     "index_select(tensor x, tensor index, int axis) -> tensor out",
     kernel="index_select",
     infer_meta="index_select_infer_meta",
-    spmd_rule="gather_rule",
+    spmd_rule="masked_gather_rule",
     linear=(("x",),),
     backward="index_select_grad",
 )

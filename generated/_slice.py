@@ -8,7 +8,7 @@ OP = rt.Op(
     "-> tensor out",
     kernel="slice_",
     infer_meta="slice_raw_infer_meta",
-    spmd_rule="slice_infer_spmd_dynamic",
+    spmd_rule="masked_slice_rule",
     linear=(("input",),),
     view=(("input", "out"),),
     backward="slice_grad",

@@ -7,7 +7,7 @@ OP = rt.Op(
     "strided_slice(tensor x, ints axes, ints starts, ints ends, ints strides) -> tensor out",
     kernel="strided_slice",
     infer_meta="strided_slice_infer_meta",
-    spmd_rule="strided_slice_infer_spmd_dynamic",
+    spmd_rule="masked_strided_slice_rule",
     linear=(("x",),),
     view=(("x", "out"),),
     backward="strided_slice_grad",

@@ -7,7 +7,7 @@ OP = rt.Op(
     "take_along_axis(tensor arr, tensor indices, int axis) -> tensor out",
     kernel="take_along_axis",
     infer_meta="take_along_axis_infer_meta",
-    spmd_rule="take_along_axis_rule",
+    spmd_rule="masked_along_axis_rule",
     linear=(("arr",),),
     backward="take_along_axis_grad",
 )

@@ -1,13 +1,17 @@
-"""Ops that read at the positions that a tensor holds. An indexed dim stays whole."""
+"""Ops that read at the positions that a tensor holds.
+
+The `masked_` rules also split an indexed dim, which takes a kernel that masks.
+"""
 
 from __future__ import annotations
 
 import numpy as np
 
-from gradsmith.runtime import UNKNOWN, Array, Meta, Rule, Term, dtypes, moves_data
+from gradsmith.runtime import UNKNOWN, Array, Block, Meta, Rule, ShardInfo, Term, dtypes, moves_data
 
 from ._axes import broadcast_shapes, normalize_axis, with_size
 from ._checks import require_integer, require_ndim, require_real, require_shape
+from ._masking import masked, masked_adjoint, only, part_of, served
 from ._naive import along, at, put, summed, table
 from ._positions import add_at, along_axis, as_table, checked, rows_of_coordinates, sum_to
 from ._terms import adjoint, dims_except, gather_nd_terms, gather_terms
@@ -29,10 +33,17 @@ def gather_rule(x: Meta, index: Meta, axis: int) -> Rule:
     return Rule(inputs, [out])
 
 
+def masked_gather_rule(x: Meta, index: Meta, axis: int) -> Rule:
+    return masked(gather_rule(x, index, axis), x)
+
+
 @moves_data
-def gather(x: Array, index: Array, axis: int) -> Array:
+def gather(x: Array, index: Array, axis: int, *, shard: ShardInfo | None = None) -> Array:
     if index.ndim == 2:
         index = index[:, 0]
+    if block := part_of(shard):
+        [index], inside = served(block, {axis % x.ndim: index})
+        return only(np.asarray(x.take(index, axis)), inside, x.ndim - 1 - axis % x.ndim)
     if index.dtype.kind == "u" or not x.size:  # `take` would wrap the first and skip the second
         index = checked(index, x.shape[axis], axis)
     return x.take(index, axis)
@@ -54,8 +65,17 @@ def gather_grad_rule(x: Meta, index: Meta, out_grad: Meta, axis: int) -> Rule:
     return adjoint(*gather_terms(x, index, axis))
 
 
-def gather_grad(x: Array, index: Array, out_grad: Array, axis: int) -> Array:
+def masked_gather_grad_rule(x: Meta, index: Meta, out_grad: Meta, axis: int) -> Rule:
+    return masked_adjoint(gather_grad_rule(x, index, out_grad, axis), x)
+
+
+def gather_grad(
+    x: Array, index: Array, out_grad: Array, axis: int, *, shard: ShardInfo | None = None
+) -> Array:
     axis %= x.ndim
+    if block := part_of(shard):
+        [index], inside = served(block, {axis: index.reshape(index.shape[:1])})
+        out_grad = only(out_grad, inside, x.ndim - 1 - axis)
     rows = checked(index, x.shape[axis], axis)
     return add_at(np.zeros(x.shape, out_grad.dtype), rows, out_grad, axis)
 
@@ -74,8 +94,20 @@ def gather_nd_infer_spmd(x: Meta, index: Meta) -> Rule:
     return Rule(inputs, [out])
 
 
+def masked_gather_nd_rule(x: Meta, index: Meta) -> Rule:
+    return masked(gather_nd_infer_spmd(x, index), x)
+
+
+def _served_coordinates(block: Block, index: Array) -> tuple[Array, Array]:
+    columns, inside = served(block, dict(enumerate(np.moveaxis(index, -1, 0))))
+    return np.stack(columns, -1) if columns else index, inside
+
+
 @moves_data
-def gather_nd(x: Array, index: Array) -> Array:
+def gather_nd(x: Array, index: Array, *, shard: ShardInfo | None = None) -> Array:
+    if block := part_of(shard):
+        index, inside = _served_coordinates(block, index)
+        return only(np.asarray(gather_nd(x, index)), inside, x.ndim - index.shape[-1])
     rows, depth = rows_of_coordinates(x.shape, index)
     return as_table(x, depth).take(rows, 0)
 
@@ -89,7 +121,16 @@ def gather_nd_grad_rule(x: Meta, index: Meta, out_grad: Meta) -> Rule:
     return adjoint(*gather_nd_terms(x, index))
 
 
-def gather_nd_grad(x: Array, index: Array, out_grad: Array) -> Array:
+def masked_gather_nd_grad_rule(x: Meta, index: Meta, out_grad: Meta) -> Rule:
+    return masked_adjoint(gather_nd_grad_rule(x, index, out_grad), x)
+
+
+def gather_nd_grad(
+    x: Array, index: Array, out_grad: Array, *, shard: ShardInfo | None = None
+) -> Array:
+    if block := part_of(shard):
+        index, inside = _served_coordinates(block, index)
+        out_grad = only(out_grad, inside, x.ndim - index.shape[-1])
     rows, depth = rows_of_coordinates(x.shape, index)
     x_grad = np.zeros(x.shape, out_grad.dtype)
     add_at(as_table(x_grad, depth), rows, out_grad)
@@ -116,8 +157,17 @@ def take_along_axis_rule(arr: Meta, indices: Meta, axis: int) -> Rule:
     return Rule(inputs, [out])
 
 
+def masked_along_axis_rule(arr: Meta, indices: Meta, axis: int = 1) -> Rule:
+    return masked(take_along_axis_rule(arr, indices, axis), arr)
+
+
 @moves_data
-def take_along_axis(arr: Array, indices: Array, axis: int) -> Array:
+def take_along_axis(
+    arr: Array, indices: Array, axis: int, *, shard: ShardInfo | None = None
+) -> Array:
+    if block := part_of(shard):
+        [indices], inside = served(block, {axis % arr.ndim: indices})
+        return only(take_along_axis(arr, indices, axis), inside)
     return arr.take(along_axis(arr.shape, indices, axis))
 
 
@@ -125,7 +175,16 @@ def take_along_axis_grad_rule(arr: Meta, indices: Meta, out_grad: Meta, axis: in
     return adjoint(*_along_axis_terms(arr, indices, axis))
 
 
-def take_along_axis_grad(arr: Array, indices: Array, out_grad: Array, axis: int) -> Array:
+def masked_along_axis_grad_rule(arr: Meta, indices: Meta, out_grad: Meta, axis: int) -> Rule:
+    return masked_adjoint(take_along_axis_grad_rule(arr, indices, out_grad, axis), arr)
+
+
+def take_along_axis_grad(
+    arr: Array, indices: Array, out_grad: Array, axis: int, *, shard: ShardInfo | None = None
+) -> Array:
+    if block := part_of(shard):
+        [indices], inside = served(block, {axis % arr.ndim: indices})
+        out_grad = only(out_grad, inside)
     arr_grad = np.zeros(arr.shape, out_grad.dtype)
     add_at(arr_grad.reshape(-1), along_axis(arr.shape, indices, axis), out_grad)
     return arr_grad
@@ -137,8 +196,8 @@ def index_sample_infer_meta(x: Meta, index: Meta) -> Meta:
 
 
 @moves_data
-def index_sample(x: Array, index: Array) -> Array:
-    return take_along_axis(x, index, 1)
+def index_sample(x: Array, index: Array, *, shard: ShardInfo | None = None) -> Array:
+    return take_along_axis(x, index, 1, shard=shard)
 
 
 def take_along_axis_reference(arr: Array, indices: Array, axis: int = 1) -> Array:

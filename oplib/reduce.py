@@ -132,6 +132,10 @@ def prod_infer_meta(x: Meta, axis: Dims, keepdim: bool, reduce_all: bool) -> Met
     return Meta(reduce_infer_meta(x, axis, keepdim, reduce_all).shape, _sum_dtype(x.dtype))
 
 
+def prod_rule(x: Meta, axis: Dims, keepdim: bool, reduce_all: bool) -> Rule:
+    return _reduction(x, () if reduce_all else axis, keepdim, "merge")
+
+
 def prod_(x: Array, axis: Dims, keepdim: bool, reduce_all: bool) -> Array:
     return multiply_reduce(
         x, numpy_axes(x, axis, reduce_all), _sum_dtype(x.dtype), keepdims=keepdim
@@ -139,6 +143,17 @@ def prod_(x: Array, axis: Dims, keepdim: bool, reduce_all: bool) -> Array:
 
 
 prod_reference = reduction(prod)
+
+
+@helper
+def shortest_first(shape: Dims, axis: Sequence[int]) -> Dims:
+    """The dims that a reduction removes, by size."""
+    return tuple(sorted(normalize_axes(axis, len(shape)), key=shape.__getitem__))
+
+
+@helper
+def multiplied(first: Any, others: Sequence[Any]) -> Any:
+    return prod(others, start=first)
 
 
 @helper

@@ -1,4 +1,4 @@
-"""Running sums, products and extremes, which need each lane along one dim whole."""
+"""Running sums, products and extremes along one dim."""
 
 from __future__ import annotations
 
@@ -26,6 +26,16 @@ def cum_scalar_axis_infer_meta(x: Meta, axis: int, flatten: bool, *attributes: A
 
 def cum_sum_infer_spmd_dynamic(x: Meta, axis: int, flatten: bool, *attributes: Any) -> Rule:
     return Rule([(None,) * x.ndim], [(None,)]) if flatten else lanes_rule(x, axis)
+
+
+def cumprod_rule(x: Meta, axis: int, *attributes: Any) -> Rule:
+    return Rule([range(x.ndim)], [range(x.ndim)], merge=[normalize_axis(axis, x.ndim)])
+
+
+def cumsum_rule(x: Meta, axis: int, flatten: bool, *attributes: Any) -> Rule:
+    if flatten and x.ndim != 1:
+        return cum_sum_infer_spmd_dynamic(x, axis, flatten)
+    return cumprod_rule(x, 0 if flatten else axis)
 
 
 def _lanes(x: Array, axis: int, reverse: bool) -> Array:

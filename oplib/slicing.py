@@ -1,6 +1,6 @@
 """Reading and writing slices, which follow NumPy's rules.
 
-Only a dim that is taken whole may be sharded, and bounds that cover a dim cover any shard of it.
+Bounds that cover a dim cover any shard of it. The `masked_` rules also split the other dims.
 """
 
 from __future__ import annotations
@@ -11,9 +11,11 @@ import numpy as np
 
 from gradsmith.runtime import (
     Array,
+    Block,
     Dims,
     Meta,
     Rule,
+    ShardInfo,
     Term,
     changes_a_copy,
     copy_to_change,
@@ -23,6 +25,7 @@ from gradsmith.runtime import (
 from . import helper
 from ._arrays import zeros
 from ._axes import distinct_axes
+from ._masking import masked, masked_adjoint, part_of
 from .common import unchanged_infer_meta
 
 
@@ -80,7 +83,44 @@ def strided_slice_infer_spmd_dynamic(
     return Rule([term], [term])
 
 
-def strided_slice(x: Array, axes: Dims, starts: Dims, ends: Dims, strides: Dims) -> Array:
+def masked_strided_slice_rule(x: Meta, axes: Dims, starts: Dims, ends: Dims, strides: Dims) -> Rule:
+    return masked(strided_slice_infer_spmd_dynamic(x, axes, starts, ends, strides), x)
+
+
+class _Share(NamedTuple):
+    """What a block holds of a slice: as an index into the block, and into the slice."""
+
+    held: tuple[slice, ...]
+    place: tuple[slice, ...]
+    shape: Dims  # of the slice on this rank
+
+
+def _share(block: Block, axes: Dims, starts: Dims, ends: Dims, strides: Dims) -> _Share | None:
+    """None unless the block lacks some of a dim that the slice does not take whole."""
+    shape, is_cut = list(block.shape), False
+    held, place = [slice(None)] * len(shape), [slice(None)] * len(shape)
+    for dim, *bounds in zip(axes, starts, ends, strides, strict=True):
+        size, low = block.global_shape[dim], block.offset[dim]
+        picked, high = range(size)[slice(*bounds)], low + block.shape[dim]
+        if picked == range(size):
+            continue
+        # The picks before each edge of the block, in the slice's direction.
+        edges = (low, high) if picked.step > 0 else (high - 1, low - 1)
+        place[dim] = slice(*(len(range(picked.start, edge, picked.step)) for edge in edges))
+        own = picked[place[dim]]
+        stop = own.stop - low if own.stop >= low else None
+        held[dim] = slice(own.start - low, stop, own.step) if own else slice(0)
+        shape[dim], is_cut = len(picked), is_cut or block.shape[dim] < size
+    return _Share(tuple(held), tuple(place), tuple(shape)) if is_cut else None
+
+
+def strided_slice(
+    x: Array, axes: Dims, starts: Dims, ends: Dims, strides: Dims, *, shard: ShardInfo | None = None
+) -> Array:
+    if (block := part_of(shard)) and (share := _share(block, axes, starts, ends, strides)):
+        out = np.zeros(share.shape, x.dtype)
+        out[share.place] = x[share.held]
+        return out
     index: list[Any] = [slice(None)] * x.ndim
     for axis, start, end, step in zip(axes, starts, ends, strides, strict=True):
         index[axis] = slice(start, end, step)
@@ -100,12 +140,29 @@ def strided_slice_grad_infer_spmd_dynamic(
     return Rule([term, term], [term])
 
 
+def masked_strided_slice_grad_rule(
+    x: Meta, out_grad: Meta, axes: Dims, starts: Dims, ends: Dims, strides: Dims
+) -> Rule:
+    rule = strided_slice_grad_infer_spmd_dynamic(x, out_grad, axes, starts, ends, strides)
+    return masked_adjoint(rule, x)
+
+
 @moves_data
 def strided_slice_grad(
-    x: Array, out_grad: Array, axes: Dims, starts: Dims, ends: Dims, strides: Dims
+    x: Array,
+    out_grad: Array,
+    axes: Dims,
+    starts: Dims,
+    ends: Dims,
+    strides: Dims,
+    *,
+    shard: ShardInfo | None = None,
 ) -> Array:
     x_grad = zeros(x.shape, out_grad.dtype)
-    strided_slice(x_grad, axes, starts, ends, strides)[...] = out_grad
+    if (block := part_of(shard)) and (share := _share(block, axes, starts, ends, strides)):
+        x_grad[share.held] = out_grad[share.place]
+    else:
+        strided_slice(x_grad, axes, starts, ends, strides)[...] = out_grad
     return x_grad
 
 
@@ -128,10 +185,23 @@ def slice_infer_spmd_dynamic(
     return Rule([_term(x, part)], [part.sources])
 
 
+def masked_slice_rule(
+    x: Meta, axes: Dims, starts: Dims, ends: Dims, infer_flags: Dims, decrease_axis: Dims
+) -> Rule:
+    return masked(slice_infer_spmd_dynamic(x, axes, starts, ends, infer_flags, decrease_axis), x)
+
+
 def slice_(
-    x: Array, axes: Dims, starts: Dims, ends: Dims, infer_flags: Dims, decrease_axis: Dims
+    x: Array,
+    axes: Dims,
+    starts: Dims,
+    ends: Dims,
+    infer_flags: Dims,
+    decrease_axis: Dims,
+    *,
+    shard: ShardInfo | None = None,
 ) -> Array:
-    out = strided_slice(x, axes, starts, ends, (1,) * len(axes))
+    out = strided_slice(x, axes, starts, ends, (1,) * len(axes), shard=shard)
     return out.squeeze(decrease_axis) if decrease_axis else out
 
 

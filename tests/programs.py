@@ -7,6 +7,7 @@ from math import prod
 
 import numpy as np
 from meshes import P, R, exists, spread
+from modern_ops import modern
 
 import gradsmith as gs
 import gradsmith.distributed as dist
@@ -75,8 +76,8 @@ class Run:
     def indices(self, limit, shape):
         return self.place(np.asarray(self.rng.integers(0, limit, tuple(shape))))
 
-    def reshard(self, x):
-        placements = self.placements(x.ndim)
+    def reshard(self, x, placements=None):
+        placements = placements or self.placements(x.ndim)
         self.story.append(f"  to {placements}")
         return dist.reshard(x, self.mesh, placements) if self.is_sharded else ops.assign(x)
 
@@ -122,6 +123,101 @@ def halves(run, x):
     return first * second if run.flag() else second
 
 
+def widened(run, x):
+    """`x` with one dim long enough for look-ups and scans to leave it sharded, and that dim."""
+    axis = run.axis(x) % x.ndim
+    longer = ops.concat([x] * run.pick([5, 8]), axis)
+    placements = run.placements(x.ndim)
+    placements[run.rng.integers(len(placements))] = dist.Shard(axis)
+    return run.reshard(longer * run.leaf(longer.shape), placements), axis
+
+
+def looked_up(run, x):
+    x, axis = widened(run, x)
+    size, before = x.shape[axis], (slice(None),) * axis
+
+    def picks(*shape):
+        return run.indices(2 * size, shape) - size
+
+    lanes = [2 if dim == axis else run.pick([n, 1]) for dim, n in enumerate(x.shape)]
+    start, step = int(run.rng.integers(size)), run.pick([-7, 1, 9])
+    ways = [
+        lambda: ops.gather(x, picks(2), axis),
+        lambda: ops.index_select(x, picks(1), axis),
+        lambda: ops.take_along_axis(x, picks(*lanes), axis),
+        lambda: x[*before, picks(1, 2)],
+        lambda: x[*before, start],
+        lambda: x[*before, start : start + 2 if step == 1 else None : step],
+        lambda: ops.topk(run.apart(x), 2, axis, run.flag())[0],
+    ]
+    return run.pick(ways)()
+
+
+def scanned(run, x):
+    x, axis = widened(run, x)
+    if run.flag():
+        return ops.cumsum(x, axis, False, run.flag(), run.flag())
+    return ops.cumprod(ops.tanh(x) / 4 + 1, axis, run.flag(), run.flag())
+
+
+def product(run, x):
+    x, axis = widened(run, x)
+    with_zeros = ops.zero_unless(ops.tanh(x) / 8 + 1, run.indices(30, x.shape) > 0)
+    return ops.prod(with_zeros, sorted({axis, *run.axes(x)}), run.flag(), False)
+
+
+def rolled(run, x):
+    axes = run.axes(x)
+    return ops.roll(x, run.rng.integers(-7, 8, max(len(axes), 1)), axes)
+
+
+def shifted(run, x):
+    """Each rank's block is as long as `x`, so passing it on rolls the stack by that."""
+    by, axis = run.pick([-1, 1, 2]), int(run.rng.integers(run.mesh.ndim))
+    placements = [R if p.is_shard(0) else p for p in run.placements(x.ndim)]
+    placements[axis] = dist.Shard(0)
+    blocks = ops.concat([x * (1 - rank / 2) for rank in range(run.mesh.shape[axis])], 0)
+    blocks = run.reshard(blocks, placements)
+    if not run.is_sharded:
+        return ops.roll(blocks, [by * x.shape[0]], [0])
+    local = dist.shift(dist.dtensor_to_local(blocks), axis, by)
+    return dist.dtensor_from_local(local, run.mesh, placements, blocks.shape)
+
+
+def grouped_attention(run, x):
+    q = ops.reshape(x, [1, -1, x.shape[-1], 1]) * run.leaf([2, 1, 1, 2])
+    heads = run.pick([n for n in range(1, x.shape[-1] + 1) if x.shape[-1] % n == 0])
+    k, v = (run.leaf([2, 3, heads, width]) for width in (2, run.pick([1, 2])))
+    return modern().grouped_attention(run.reshard(q), k, v)
+
+
+def cached_attention(run, x):
+    q = ops.reshape(x, [x.shape[0], -1, 1]) * run.leaf([2])
+    placements = [dist.Shard(1), *run.placements(4)[1:]]
+    shape = [q.shape[0], run.pick([3, 9]), *q.shape[1:]]
+    out, lse = modern().cached_attention(
+        q, *(run.reshard(run.leaf(shape), placements) for _ in range(2))
+    )
+    return out + lse[..., None]
+
+
+def biased_linear(run, x):
+    width = run.pick(SIZES)
+    return modern().biased_linear(x[None], run.leaf([x.shape[-1], width]), run.leaf([width]))
+
+
+def causal_conv(run, x):
+    x = run.reshard(ops.reshape(x, [1, -1, x.shape[-1]]), [dist.Shard(1), *run.placements(3)[1:]])
+    return modern().causal_conv(x, run.leaf([run.pick([1, 2, 3]), x.shape[-1]]))
+
+
+def fused_momentum(run, x):
+    shapes = [x.shape, run.shape(2)]
+    lists = [[run.place(np.asarray(run.rng.random(s))) for s in shapes] for _ in range(3)]
+    params, speeds = modern().fused_momentum(*lists, gs.to_tensor(np.array(0.5)))
+    return x * params[0] + speeds[0] * ops.mean(params[1] * speeds[1])
+
+
 ANY_RANK = {
     "add": lambda run, x: x + run.like(x),
     "subtract": lambda run, x: run.like(x) - x,
@@ -149,6 +245,8 @@ ANY_RANK = {
     "reshape_": lambda run, x: ops.tanh_(ops.reshape_(ops.assign(x), [-1])),
     "reshard": Run.reshard,
     "through_local": through_local,
+    "roll": rolled,
+    "fused_momentum": fused_momentum,
 }
 WITH_DIMS = {
     "matmul": lambda run, x: x @ run.leaf([x.shape[-1], run.pick(SIZES)]),
@@ -167,6 +265,14 @@ WITH_DIMS = {
     "slice": sliced,
     "assigned": assigned,
     "halves": halves,
+    "look_up": looked_up,
+    "scan": scanned,
+    "prod": product,
+    "shift": shifted,
+    "grouped_attention": grouped_attention,
+    "cached_attention": cached_attention,
+    "biased_linear": biased_linear,
+    "causal_conv": causal_conv,
 }
 
 

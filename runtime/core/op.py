@@ -73,6 +73,7 @@ class Op:
     function: Callable[..., Any] = field(init=False)
     formula: Callable[..., Any] = field(init=False)
     merge: Callable[..., Any] = field(init=False)
+    merge_asks: _Names = field(init=False)  # what it wants to know of the cuts along its factor
     in_stages: Callable[..., Any] = field(init=False)  # takes rows and output specs first
     plans: Cache[Any] = field(init=False)  # by the metadata of a call
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import cache, cached_property, partial
+from inspect import signature
 from typing import Any, NoReturn, Self, TypeVar
 
 import numpy as np
@@ -70,7 +71,7 @@ def _kernel_serves(op: Op, kernel: Callable[..., Any]) -> bool:
     """Whether the bare kernel does all that the op would."""
     return not (
         isinstance(kernel, missing)
-        or keywords_of(kernel) & {"shard", "draw"}
+        or keywords_of(kernel) & {"shard", "draw"} - {*(getattr(kernel, "__kwdefaults__", 0) or ())}
         or op.data_type
         or op.support_trans_dtype
         or (op.local_shape and len(op.attributes) == op.mirrors)
@@ -124,6 +125,7 @@ class GeneratedOp(Op):
     def defines_merge(self, merge: _Function) -> _Function:
         self.first_stage = FirstStage(self)
         self.merge, self.has_merge = merge, True
+        self.merge_asks = (*signature(merge).parameters,)[len(self.args) + len(self.outputs) :]
         self.in_stages = partial(run_in_stages, self.first_stage)
         return merge
 

@@ -5,15 +5,16 @@ The first stage is an op of its own, made from the op's record, so every mode an
 
 from __future__ import annotations
 
-import inspect
 from collections.abc import Callable, Sequence
 from dataclasses import fields
 from functools import partial, wraps
 from itertools import product
+from math import prod
 from typing import Any
 
 import numpy as np
 
+from ..base import dtypes
 from ..base.meta import Block, Meta
 from ..core.op import Op
 from ..core.state import current_state
@@ -57,8 +58,14 @@ class FirstStage(Op):
 
 
 def _stacked_metas(op: Any, *args: Any) -> Any:
+    def piece(meta: Meta, count: int) -> Meta:
+        # Half precision is rounded once, after the merge.
+        is_wide = dtypes.is_half(meta.dtype) and not hasattr(op.kernel, "moves_data")
+        shape = (count, *meta.shape) if count else meta.shape
+        return Meta(shape, dtypes.float32 if is_wide else meta.dtype)
+
     pairs = zip(op.results(op.infer_meta(*args[:-1])), args[-1], strict=True)
-    return pack([Meta((n, *meta.shape), meta.dtype) if n and meta else meta for meta, n in pairs])
+    return pack([piece(meta, n) if isinstance(meta, Meta) else meta for meta, n in pairs])
 
 
 def _stacking_kernel(op: Any) -> Callable[..., Any]:
@@ -89,8 +96,7 @@ def run_in_stages(
         for value in placed
     )
     parts = op.results(first.function(*args, pieces, texts))
-    asked = list(inspect.signature(op.merge).parameters.values())[len(args) + len(parts) :]
-    return op.merge(*args, *parts, *(getattr(cuts, p.name)() for p in asked))
+    return op.merge(*args, *parts, *(getattr(cuts, name)() for name in op.merge_asks))
 
 
 def _columns(value: Any) -> list[Any]:
@@ -116,7 +122,7 @@ class _Cuts:
         self.layout = layout_of(mesh, tuple(Shard(0) if r == row else REPLICATE for r in rows))
         ranks = (range(n if r == row else 1) for r, n in zip(rows, mesh._sizes, strict=True))
         self.sizes = [self.layout.block((self.size,), at).shape[0] for at in product(*ranks)]
-        self.count = len(self.sizes)
+        self.count = prod(n for r, n in zip(rows, mesh._sizes, strict=True) if r.reduction == MERGE)
 
     def piece_starts(self) -> Tensor:
         return Tensor(np.cumsum([0, *self.sizes[:-1]]), "int64")

@@ -58,7 +58,7 @@ class Rule:
 
     __slots__ = (
         *("each", "fits", "inputs", "linear", "max", "merge"),
-        *("min", "outputs", "rows", "stays", "sum", "whole"),
+        *("min", "outputs", "rows", "stays", "sum", "weighed", "whole"),
     )
 
     def __init__(
@@ -76,11 +76,12 @@ class Rule:
         rows: Iterable[str] = (),
         each: Iterable[str] = (),
         stays: int | None = None,
+        weighed: Iterable[Hashable] = (),
     ) -> None:
         self.stays = () if stays is None else (stays,)
         self.inputs, self.outputs = _terms(inputs), _terms(outputs)
         self.sum, self.max, self.min = factors(sum), factors(max), factors(min)
-        self.whole, self.merge = factors(whole), factors(merge)
+        self.whole, self.merge, self.weighed = factors(whole), factors(merge), factors(weighed)
         self.linear = tuple((g,) if isinstance(g, (str, int)) else tuple(g) for g in _all(linear))
         self.fits, self.rows, self.each = fits, _all(rows), _all(each)
 

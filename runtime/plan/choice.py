@@ -30,7 +30,10 @@ def choose(rows: Sequence[Row], operands: Sequence[Operand], rule: Rule | None) 
     def rank(choice: Choice) -> tuple[Any, ...]:
         # Rows that fit each axis alone may clash together, so give up as few of them as will do.
         ignored = sum(row not in own for row, own in zip(choice, wanted, strict=True))
-        return ignored, cost_of(choice, operands), *_tie_break(choice, operands)
+        cost = cost_of(choice, operands)
+        if rule and rule.weighed:
+            cost += _cost_of_delivery(choice, operands)
+        return ignored, cost, *_tie_break(choice, operands)
 
     def works(choice: Choice) -> bool:
         return is_sound(choice, operands, rule)
@@ -69,7 +72,8 @@ def _options(
     if any(isinstance(old, Stored) for old in have):
         kept = _kept_storage(operands, axis)
         have = [REPLICATE if isinstance(old, Stored) and not kept else plain(old) for old in have]
-    candidates = [rows[0], *(row for row in rows[1:] if _keeps_some(row, have))]
+    keeping = [row for row in rows[1:] if _keeps_some(row, have)]
+    candidates = [rows[0], *(row for row in keeping if not row.is_weighed)]
     winning = [row for row in candidates if list(row.placements[: len(have)]) == have]
     if not winning:  # an input of which only the shape is read need not fit
         read = [(at, old) for at, old in enumerate(have) if operands[at].has_values]
@@ -86,7 +90,8 @@ def _options(
         ranks = mesh_under(operands)._sizes[axis]
         others = (row for row in rows if _spreads(row, operands, ranks) and row not in candidates)
         candidates += [row for row in others if not _gathers(row, have, operands)]
-    return candidates, winning
+    weighed = [row for row in keeping if row.is_weighed]
+    return candidates + weighed, [] if weighed and not operands[0].has_values else winning
 
 
 def _placement(operand: Operand, axis: int) -> Placement:
@@ -158,3 +163,12 @@ def cost_of(rows: Sequence[Row], operands: Sequence[Operand]) -> float:
         )
         if has_values and (is_input or layout.partial_axes)
     )
+
+
+def _cost_of_delivery(rows: Sequence[Row], operands: Sequence[Operand]) -> float:
+    """A gradient goes on to the layout of its tensor, which is first and gives only its shape."""
+    first, last = operands[0], operands[-1]
+    if first.has_values or first.spec.shape != last.spec.shape:
+        return 0.0
+    made = last.spec.placed(layouts_of(rows, operands)[-1])
+    return route(made, first.spec.without_partial().layout).cost - finishing_cost(made)

@@ -99,26 +99,37 @@ def _shrinks(rows: Sequence[Row], operands: Sequence[Operand]) -> bool:
     """Whether less is left to merge than was cut. So a `merge` may call its own op, and end."""
     sizes = mesh_under(operands)._sizes
     merged = [(row, n) for row, n in zip(rows, sizes, strict=True) if row.reduction == MERGE]
-    count = prod(n for _, n in merged)
-    pairs = list(zip(operands, merged[0][0].placements, strict=True)) if merged else []
-    cut = [(o.spec.shape, p.dim) for o, p in pairs if o.is_input and isinstance(p, Shard)]
-    left = count * max((prod(o.spec.shape) for o, p in pairs if p == PARTIAL), default=0)
-    return any(left < prod(shape) and count < shape[dim] for shape, dim in cut)
+    pairs = [pair for row, _ in merged for pair in zip(operands, row.placements, strict=True)]
+    stacked = (prod(operand.spec.shape) for operand, p in pairs if p == PARTIAL)
+    left = prod(n for _, n in merged) * max(stacked, default=0)
+    return any(
+        left < prod(operand.spec.shape) and count < operand.spec.shape[dim]
+        for at, operand in enumerate(operands)
+        for dim, count in _pieces(rows, operands, at).items()
+        if operand.is_input
+    )
+
+
+def _pieces(rows: Sequence[Row], operands: Sequence[Operand], at: int) -> dict[int, int]:
+    """Into how many pieces the rows that merge cut each dim of one operand."""
+    counts: dict[int, int] = {}
+    for row, ranks in zip(rows, mesh_under(operands)._sizes, strict=True):
+        if row.reduction == MERGE and isinstance(placement := row.placements[at], Shard):
+            counts[placement.dim] = counts.get(placement.dim, 1) * ranks
+    return counts
 
 
 def plan_in_stages(plan: Plan, rows: Sequence[Row], attributes: Sequence[Any]) -> ShardPlan | None:
     """None unless the op gives, for the smallest of the pieces, what its `merge` expects."""
     operands = operands_of(plan)
-    axes = [axis for axis, row in enumerate(rows) if row.reduction == MERGE]
-    if not axes:
+    merged = {row for row in rows if row.reduction == MERGE}
+    if not merged or (len(merged) > 1 and plan.op.merge_asks):
         return None
-    count = prod(mesh_under(operands)._sizes[axis] for axis in axes)
     pieces = []
-    for operand, placement in zip(operands, rows[axes[0]].placements, strict=True):
-        shape = list(operand.spec.shape)
-        if isinstance(placement, Shard):
-            shape[placement.dim] //= count
-        pieces.append(spec_of(tuple(shape), operand.spec.dtype))
+    for at, operand in enumerate(operands):
+        counts = _pieces(rows, operands, at)
+        shape = tuple(size // counts.get(dim, 1) for dim, size in enumerate(operand.spec.shape))
+        pieces.append(spec_of(shape, operand.spec.dtype))
     rest = iter(pieces)
     inputs = regroup((spec and next(rest) for spec in members(plan.inputs)), plan.inputs)
     frozen = (tuple(value) if type(value) is list else value for value in inputs)

@@ -35,6 +35,7 @@ class Row(NamedTuple):
     reduction: str | None = None
     steps: tuple[int, ...] = ()  # for each tensor, what its cuts must be multiples of
     is_written: bool = False  # under `rows`, so that an input may be made Partial for it
+    is_weighed: bool = False  # it is chosen by its cost alone, also where the inputs fit it
 
 
 def replicated_row(operands: Sequence[Operand]) -> Row:
@@ -99,7 +100,8 @@ def _factor_row(
             return None
     steps = tuple(found[0][1].offered[label] if found else 1 for found in places)
     reduction = reduction if PARTIAL in placements or reduction == MERGE else None
-    return Row(str(label), tuple(placements), reduction, steps if set(steps) != {1} else ())
+    steps, is_weighed = steps if set(steps) != {1} else (), _listed(label, rule.weighed)
+    return Row(str(label), tuple(placements), reduction, steps, is_weighed=is_weighed)
 
 
 def _counts_once(

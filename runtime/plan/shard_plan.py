@@ -50,9 +50,12 @@ class ShardPlan(CallPlan):
             list(members([old])) != list(members([new])) for old, new, reads in triples if reads
         )
         bases = (triples[op.inputs.index(base)] for base, _ in op.view)
-        self.viewed = tuple(
-            None if runs_formula else new if reads else old for old, new, reads in bases
+        # A result that is reduced over ranks is no view of what they hold.
+        count = sum(spec is not None for spec in members(meta.inputs))
+        is_made = runs_formula or any(
+            row.reduction and PARTIAL not in row.placements[:count] for row in rows
         )
+        self.viewed = tuple(None if is_made else new if reads else old for old, new, reads in bases)
         self.inputs_contain_dist_tensor = True
         self.inputs_fit = is_fixed and not (self.moves_inputs or runs_formula or op.local_shape)
         # The kernel runs once for each cell of this layout, and so just once for all replicas.

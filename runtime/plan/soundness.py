@@ -7,7 +7,7 @@ from itertools import product
 from typing import Any
 
 from ..layout.mesh import ProcessMesh
-from ..layout.placements import Layout, Shard, layout_of
+from ..layout.placements import PARTIAL, Layout, Shard, layout_of
 from ..layout.rule import Rule
 from .operands import Operand
 from .rows import MERGE, Row
@@ -27,8 +27,10 @@ def layouts_of(rows: Sequence[Row], operands: Sequence[Operand]) -> list[Layout]
 def is_sound(rows: Sequence[Row], operands: Sequence[Operand], rule: Rule | None) -> bool:
     if len({row.reduction for row in rows} - {None}) > 1:
         return False  # a maximum of pending sums is not the pending sum of maxima
-    if len({row.label for row in rows if row.reduction == MERGE}) > 1:
-        return False
+    merged = {row for row in rows if row.reduction == MERGE}
+    outputs = [at for at, operand in enumerate(operands) if not operand.is_input]
+    if len(merged) > 1 and any(row.placements[at] != PARTIAL for row in merged for at in outputs):
+        return False  # pieces lie side by side along one factor only
     axes = [a for a, row in enumerate(rows) if any(isinstance(p, Shard) for p in row.placements)]
     if rule is None or not axes:
         return True

@@ -36,8 +36,7 @@ def sent_backward(function, *inputs):
         for tensor in tensors:
             tensor.stop_gradient = tensor.dtype.kind != "f"
         outputs = [out for out in function(*tensors) if not out.stop_gradient]
-        seeds = [out.detach().cos() for out in outputs]
-        seeds = [_settled_like(seed, out) for seed, out in zip(seeds, outputs, strict=True)]
+        seeds = list(map(_gradient_for, outputs))
         with dist.record_comms() as log:
             grads = gs.grad(outputs, [t for t in tensors if not t.stop_gradient], seeds)
         return grads, [(event.kind, event.bytes) for event in log.events]
@@ -49,10 +48,11 @@ def sent_backward(function, *inputs):
     return sent
 
 
-def _settled_like(seed, out):
+def _gradient_for(out):
+    [array] = arrays(out.shape)
     if not out.is_dist():
-        return seed
-    return dist.reshard(seed, out.process_mesh, [R if p == P else p for p in out.placements])
+        return gs.to_tensor(array)
+    return spread(array, out.process_mesh, [R if p == P else p for p in out.placements])
 
 
 def on_line(ranks, *pairs):
