@@ -2443,7 +2443,10 @@
   amp: {list: white, names: [linear_v2, linear]}
   infer_meta:
     func: AffineInferMeta
-    spmd_rule: {dims: "...k, kn, n -> ...n", whole: k, linear: [[x, bias], [weight, bias]]}
+    spmd_rule:
+      dims: "...k, kn, n -> ...n"
+      linear: [[x, bias], [weight, bias]]
+      rows: ["S-1, S0, P -> P"]
   kernel: {func: affine}
   backward: affine_grad
   reference: affine_reference
@@ -4259,7 +4262,7 @@
   description: A diagonal of a matrix, or the matrix that has a vector on that diagonal.
   args: (Tensor x, int offset = 0, float padding_value = 0.0)
   output: Tensor(out)
-  infer_meta: {func: DiagInferMeta}
+  infer_meta: {func: DiagInferMeta, spmd_rule: diag_rule}
   kernel: {func: diag}
   backward: diag_grad
   reference: diag_reference
@@ -4806,7 +4809,9 @@
   optional: weight
   no_gradient: label
   amp: black
-  infer_meta: {func: NllLossRawInferMeta, spmd_rule: nll_loss_rule}
+  infer_meta:
+    func: NllLossRawInferMeta
+    spmd_rule: {func: nll_loss_rule, rows: ["P, R, R -> P, R"]}
   kernel: {func: nll_loss, data_type: input}
   data_transform: {support_trans_dtype: weight}
   formula: |
@@ -4901,7 +4906,7 @@
   infer_meta:
     func: SgdUpdateInferMeta
     param: [param, grad, rate]
-    spmd_rule: {dims: "..., ..., -> ..."}
+    spmd_rule: {dims: "..., ..., -> ...", linear: [[param, grad]]}
   kernel: {func: sgd_update}
   inplace: (param -> param_out)
   reference: sgd_update_reference

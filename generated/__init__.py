@@ -174,7 +174,7 @@ _package = _Package(
         "gradsmith.oplib.diagonal": """
             diagonal diagonal_grad diag_embed diag trace trace_grad tril triu diagonal_infer_meta
             diag_embed_infer_meta diag_infer_meta trace_infer_meta tril_infer_meta triu_infer_meta
-            diagonal_rule diagonal_grad_rule diag_embed_rule trace_rule diagonal_reference
+            diagonal_rule diagonal_grad_rule diag_embed_rule diag_rule trace_rule diagonal_reference
             diag_embed_reference diag_reference trace_reference tril_reference triu_reference
             """,
         "gradsmith.oplib.einsum": """

@@ -7,7 +7,7 @@ OP = rt.Op(
     "affine(tensor x, tensor weight, tensor bias) -> tensor out",
     kernel="affine",
     infer_meta="affine_infer_meta",
-    spmd_rule=rt.Rule.parse("...k, kn, n -> ...n", whole="k"),
+    spmd_rule=rt.Rule.parse("...k, kn, n -> ...n", rows=("S-1, S0, P -> P",)),
     linear=(("x", "bias"), ("weight", "bias")),
     promote=("x", "weight", "bias"),
     amp="white",

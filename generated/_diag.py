@@ -7,6 +7,7 @@ OP = rt.Op(
     "diag(tensor x, int offset, float padding_value) -> tensor out",
     kernel="diag",
     infer_meta="diag_infer_meta",
+    spmd_rule="diag_rule",
     backward="diag_grad",
 )
 

@@ -11,6 +11,7 @@ OP = rt.Op(
     kernel="nll_loss",
     infer_meta="nll_loss_raw_infer_meta",
     spmd_rule="nll_loss_rule",
+    rule_keys={"rows": ("P, R, R -> P, R",)},
     data_type=("input",),
     optional=("weight",),
     support_trans_dtype=("weight",),

@@ -10,6 +10,7 @@ OP = rt.Op(
     infer_meta="sgd_update_infer_meta",
     infer_meta_params=("param", "grad", "rate"),
     spmd_rule=rt.Rule.parse("..., ..., -> ..."),
+    linear=(("param", "grad"),),
     inplace=(("param", "param_out"),),
 )
 

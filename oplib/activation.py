@@ -96,6 +96,8 @@ def prelu_infer_spmd(x: Meta, alpha: Meta, data_format: str, mode: str) -> Rule:
     sloped = () if mode == "all" else dims[1:]
     if mode == "channel":
         sloped = (_channel_dim(x.ndim, data_format),)
+    if mode == "element" and alpha.shape == (1, *x.shape[1:]):
+        return Rule([dims, (None, *sloped)], [dims])
     if alpha.shape == tuple(x.shape[dim] for dim in sloped):
         return Rule([dims, sloped], [dims])
     return Rule([dims, (None,) * alpha.ndim], [dims], whole=sloped)

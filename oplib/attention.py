@@ -101,7 +101,10 @@ def blocked_attention_rule(
         (None,) * (seed.ndim if seed else 0),
     ]
     outputs = [queries, ("b", heads, "s")]
-    return Rule([queries, keys, keys, *others], outputs, fits=_has_its_keys, stays=0)
+    of_values = [f"R, R, {p}, R, R, R -> {p}, R" for p in ("S3", "P")]  # the weights stay whole
+    return Rule(
+        [queries, keys, keys, *others], outputs, rows=of_values, fits=_has_its_keys, stays=0
+    )
 
 
 def _finite(shift: Array) -> Array:

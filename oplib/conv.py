@@ -229,8 +229,14 @@ def conv2d_transpose_infer_meta(
 
 
 def conv2d_transpose_rule(x: Meta, filter: Meta, *attributes: Any) -> Rule:
-    *_, groups, _dilations, data_format = attributes
-    return _convolution("rfi", groups, data_format)
+    """Along a side on which the filter has one tap and nothing is padded, pixels stand alone."""
+    strides, paddings, output_padding, output_size, _, groups, _, data_format = attributes
+    is_plain = set(strides) == {1} and not any((*paddings, *output_padding, *output_size))
+    sides = (dim for dim, factor in enumerate(image_term("c", data_format)) if factor is None)
+    alone = (
+        dim for dim, taps in zip(sides, filter.shape[2:], strict=True) if is_plain and taps == 1
+    )
+    return _convolution("rfi", groups, data_format).extended(f"S{d}, R -> S{d}" for d in alone)
 
 
 def conv2d_transpose(

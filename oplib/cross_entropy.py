@@ -103,7 +103,8 @@ def cross_entropy_with_softmax_infer_spmd(
 ) -> Rule:
     dims, samples = range(scores.ndim), _sample_term(scores, axis)
     whole = [normalize_axis(axis, scores.ndim)]
-    return Rule([dims, dims if soft_label else samples], [dims, samples], whole=whole)
+    rows = ["R, P -> R, P"] if soft_label else []
+    return Rule([dims, dims if soft_label else samples], [dims, samples], whole=whole, rows=rows)
 
 
 def _soft_cross_entropy(

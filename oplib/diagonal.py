@@ -92,6 +92,11 @@ def diag_infer_meta(x: Meta, offset: int, padding_value: float) -> Meta:
 
 
 @moves_data
+def diag_rule(x: Meta, offset: int, padding_value: float) -> Rule:
+    is_linear = x.ndim == 2 or not padding_value
+    return Rule([(None,) * x.ndim], [(None,) * (1 if x.ndim == 2 else 2)], linear=[0] * is_linear)
+
+
 def diag(x: Array, offset: int, padding_value: float) -> Array:
     if x.ndim == 2:
         return diagonal(x, offset, 0, 1)

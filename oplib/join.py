@@ -84,7 +84,7 @@ def _along(x: Meta, axis: int) -> Rule:
 
 
 def concat_infer_spmd_dynamic(x: list[Meta], axis: int) -> Rule:
-    return _along(x[0], axis)
+    return _along(x[0], axis) if len(x) > 1 else Rule([[...]], [[...]])
 
 
 @moves_data

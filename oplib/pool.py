@@ -93,7 +93,11 @@ def _image_rule(tensors: int, attributes: Sequence[Any], linear: Sequence[int] =
 
 
 def pool2d_rule(x: Meta, *attributes: Any) -> Rule:
-    *_, pooling_type, _global_pooling, _adaptive, _padding_algorithm = attributes
+    *_, data_format, pooling_type, global_pooling, _adaptive, _padding_algorithm = attributes
+    if global_pooling and pooling_type == "max" and x.size:
+        term = image_term("c", data_format)
+        sides = [dim for dim, factor in enumerate(term) if factor is None]
+        return Rule([term], [term], rows=[f"S{dim} -> P(max)" for dim in sides])
     return _image_rule(1, attributes, linear=[0] if pooling_type == "avg" else [])
 
 

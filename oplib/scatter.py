@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -49,9 +50,15 @@ def _writing(x: Term, index: Term, values: Term) -> Rule:
     return Rule([x, [None] * len(index), shared], [x])
 
 
+def _adding(pairs: Iterable[tuple[int, int]]) -> list[str]:
+    """Additions split along these dims of the index and the values, if one rank holds `x`."""
+    return [f"P, S{index}, S{values} -> P" for index, values in pairs]
+
+
 def index_add_rule(x: Meta, index: Meta, add_value: Meta, axis: int) -> Rule:
     inputs, values = gather_terms(x, index, axis)
-    return _writing(inputs[0], inputs[1], values)
+    pairs = [(0, axis % x.ndim)] if index.ndim else []
+    return _writing(inputs[0], inputs[1], values).extended(_adding(pairs))
 
 
 @changes_a_copy
@@ -73,7 +80,8 @@ def scatter_nd_add_infer_meta(x: Meta, index: Meta, updates: Meta) -> Meta:
 
 def scatter_nd_add_infer_spmd(x: Meta, index: Meta, updates: Meta) -> Rule:
     inputs, values = gather_nd_terms(x, index)
-    return _writing(inputs[0], inputs[1], values)
+    pairs = ((dim, dim) for dim in range(index.ndim - 1))
+    return _writing(inputs[0], inputs[1], values).extended(_adding(pairs))
 
 
 def scatter_nd_add(x: Array, index: Array, updates: Array) -> Array:
@@ -95,7 +103,8 @@ def scatter_infer_meta(x: Meta, index: Meta, updates: Meta, overwrite: bool) -> 
 
 
 def scatter_infer_spmd(x: Meta, index: Meta, updates: Meta, *attributes: Any) -> Rule:
-    return index_add_rule(x, index, updates, 0)
+    inputs, values = gather_terms(x, index, 0)
+    return _writing(inputs[0], inputs[1], values)
 
 
 def _assign(target: Array, rows: Array, values: Array) -> None:
@@ -193,7 +202,14 @@ def index_put_rule(x: Meta, indices: list[Meta], value: Meta, accumulate: bool) 
         # One value under one mask is a choice element by element, so the mask splits too.
         return Rule([range(x.ndim), range(depth), values], [range(x.ndim)])
     term = dims_except(x.ndim, *range(depth))
-    return Rule([term, Each([(None,) * index.ndim for index in indices]), values], [term])
+    shapes = {index.shape for index in indices}
+    # Other indices broadcast, or pick a count of elements that depends on their values.
+    picks = len(shapes.pop()) if accumulate and len(shapes) == 1 and not any(masks) else 0
+    lacking = picks + x.ndim - depth - value.ndim
+    rows = _adding((dim, dim - lacking) for dim in range(max(lacking, 0), picks))
+    return Rule(
+        [term, Each([(None,) * index.ndim for index in indices]), values], [term], rows=rows
+    )
 
 
 def _spread(value: Array, shape: Dims) -> Array:
@@ -253,8 +269,14 @@ def put_along_axis_rule(
     arr: Meta, indices: Meta, values: Meta, axis: int, reduce: str, include_self: bool
 ) -> Rule:
     term = dims_except(arr.ndim, axis)
-    linear = [(0, 2)] if reduce in ("assign", "add") else []
-    return Rule([term, term, _last(term, values.ndim)], [term], linear=linear)
+    linear: list[tuple[int, ...]] = [(0, 2)] if reduce in ("assign", "add", "mean") else []
+    linear += [(0,)] if reduce in ("mul", "multiply") and include_self else []
+    linear = linear if dtypes.is_inexact(arr.dtype) or reduce != "mean" else []  # it rounds down
+    rows, dim = [], axis % arr.ndim - arr.ndim
+    if include_self and indices.size and reduce in ("add", "amax", "amin"):
+        held, out = ("P", "P") if reduce == "add" else ("R", f"P({reduce[1:]})")
+        rows = [f"{held}, S{dim}, S{dim} -> {out}"]
+    return Rule([term, term, _last(term, values.ndim)], [term], linear=linear, rows=rows)
 
 
 def put_along_axis(

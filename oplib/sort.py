@@ -146,8 +146,9 @@ def searchsorted_infer_meta(
 
 
 def searchsorted_rule(sorted_sequence: Meta, values: Meta, *attributes: Any) -> Rule:
+    """A position is a count of the elements before it, so the pieces' positions add up."""
     term = dims_except(values.ndim)
-    return Rule([dims_except(sorted_sequence.ndim, -1), term], [term])
+    return Rule([(*range(sorted_sequence.ndim - 1), "sorted"), term], [term], sum=["sorted"])
 
 
 def _before(a: Array, b: Array) -> Array:

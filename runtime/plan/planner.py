@@ -67,13 +67,13 @@ def _by_member(plan: Plan, rule: Rule, operands: Sequence[Operand]) -> Iterator[
                 and (is_free or all(row.placements[position] == REPLICATE for position in at))
             ]
             choices.append(choose(rows, own, rule))
-        joined = [_joined(rows, groups) for rows in zip(*choices, strict=True)]
+        joined = [joined_row(rows, groups) for rows in zip(*choices, strict=True)]
         if all(joined):
             yield tuple(filter(None, joined))
             return
 
 
-def _joined(rows: Sequence[Row], groups: Sequence[Sequence[int]]) -> Row | None:
+def joined_row(rows: Sequence[Row], groups: Sequence[Sequence[int]]) -> Row | None:
     placed: dict[int, Any] = {}
     for row, group in zip(rows, groups, strict=True):
         for index, placement in zip(group, row.placements, strict=True):

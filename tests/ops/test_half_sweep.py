@@ -1,4 +1,7 @@
-"""Every op and its gradient in half precision, against float64 on the same values."""
+"""Every op and its gradient in half precision, against float64 on the same values.
+
+`verify` finds what is not finite or far off in any op. The built-in ones are held to two roundings.
+"""
 
 import numpy as np
 import pytest
@@ -9,6 +12,7 @@ from gradsmith.generated import _package
 from gradsmith.runtime import dtypes
 from gradsmith.runtime.comm import seeds
 from gradsmith.runtime.layout.spec import members
+from gradsmith.verify._samples import Literal, tensor_of
 
 MAGNITUDES = {"small": 2.0**-9, "ordinary": 1.0, "large": 300.0}
 # The least size that an error is measured against, where float32 or PyTorch's is no smaller.
@@ -25,23 +29,15 @@ def records():
 
 
 def drawn(value, dtype, magnitude, rng):
-    """An array for a tensor of a sample. Float64 ones become `dtype`, and are scaled."""
-    spec = value if isinstance(value, dict) else {"shape": value}
-    kind = dtypes.as_dtype(spec.get("dtype", "float64"))
-    if "values" in spec:
-        array, magnitude = np.array(spec["values"]), 1
-    elif kind == dtypes.bool_:
-        array = rng.random(spec["shape"]) < 0.5
-    else:
-        low = spec.get("low", min(-2, spec.get("high", 2) - 4))
-        high = spec.get("high", max(2, low + 4))
-        array = rng.uniform(low, high, spec["shape"])
-        array = array if dtypes.is_inexact(kind) else np.floor(array)
-        if "high" in spec and high <= 1:  # probabilities, and the like
-            magnitude = min(magnitude, 1)
-    if dtypes.category(kind) == dtypes.FLOAT:
-        return np.asarray(array * magnitude).astype(dtype)
-    return np.asarray(array).astype(kind)
+    """An array for a tensor of a sample. Float ones become `dtype`, and drawn ones are scaled."""
+    tensor = tensor_of(value)
+    array = tensor.draw(rng)
+    if isinstance(tensor, Literal):
+        magnitude = 1
+    elif tensor.high <= 1:  # probabilities, and the like
+        magnitude = min(magnitude, 1)
+    is_float = dtypes.category(array.dtype) == dtypes.FLOAT
+    return np.asarray(array * magnitude).astype(dtype) if is_float else array
 
 
 def arguments(op, sample, dtype, magnitude):

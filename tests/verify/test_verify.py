@@ -66,7 +66,9 @@ def command(*args):
 def unit_rows(**rule):
     rule = {"dims": "...k, k -> ...k", **rule}
     samples = [{"x": [5, 7], "weight": [7]}]
-    return entry("unit_rows", rule, args="(Tensor x, Tensor weight)", samples=samples)
+    return entry(
+        "unit_rows", rule, args="(Tensor x, Tensor weight)", samples=samples, domain="x != 0"
+    )
 
 
 @pytest.mark.parametrize(

@@ -16,9 +16,11 @@ if TYPE_CHECKING:
 optional_files_argument = click.argument("files", nargs=-1, type=common.REGISTRY_FILE)
 
 
-def registry_or_builtins(files: tuple[str, ...], bind: tuple[str, ...]) -> Registry:
+def registry_or_builtins(
+    files: tuple[str, ...], bind: tuple[str, ...], allow_missing: bool
+) -> Registry:
     if files:
-        return common.load_or_exit(files, bind)
+        return common.load_or_exit(files, bind, allow_missing)
     if bind:
         raise click.UsageError("--bind names the functions of your registry, so give its files too")
 
@@ -33,6 +35,7 @@ def registry_or_builtins(files: tuple[str, ...], bind: tuple[str, ...]) -> Regis
 @click.command()
 @optional_files_argument
 @common.bind_option
+@common.allow_missing_option
 @click.option("--op", "ops", multiple=True, metavar="NAME", help="Verify only this op.")
 @click.option(
     "--jobs",
@@ -41,10 +44,14 @@ def registry_or_builtins(files: tuple[str, ...], bind: tuple[str, ...]) -> Regis
     help="The number of processes. By default many ops share the cores.",
 )
 def verify(
-    files: tuple[str, ...], bind: tuple[str, ...], ops: tuple[str, ...], jobs: int | None
+    files: tuple[str, ...],
+    bind: tuple[str, ...],
+    ops: tuple[str, ...],
+    jobs: int | None,
+    allow_missing: bool,
 ) -> None:
     """Test each op of FILES on its samples. Without files, test the built-in ops."""
-    registry = registry_or_builtins(files, bind)
+    registry = registry_or_builtins(files, bind, allow_missing)
 
     from gradsmith.codegen.output import OutputError
     from gradsmith.verify._runner import select, verify_registry
@@ -57,7 +64,7 @@ def verify(
         raise click.ClickException("the registry has no ops to verify")
     try:
         with common.progress("Verifying") as advance, redirect_stdout(sys.stderr):
-            report = verify_registry(registry, not files, names, jobs, advance)
+            report = verify_registry(registry, not files, names, jobs, advance, allow_missing)
     except (OutputError, RuntimeError) as error:
         raise click.ClickException(str(error)) from None
     for found in (*report.notes, *report.errors):

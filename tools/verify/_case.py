@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import re
+import traceback
+from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -22,6 +25,7 @@ from gradsmith.runtime.layout.spec import each, members
 from gradsmith.runtime.plan.call import plan_call
 from gradsmith.runtime.plan.meta_plan import Plan
 
+from ._arrays import coarsest, largest, weights_for, wide
 from ._report import Check
 from ._samples import Sample
 
@@ -38,6 +42,14 @@ class Fault(Exception):
         self.message, self.details, self.entry = message, details, entry
 
 
+class Tried(NamedTuple):
+    """A row that has been imposed. `how` has its placements, or what else sets it apart."""
+
+    op: Op
+    label: str
+    how: tuple[Any, ...]
+
+
 @dataclass
 class Subject:
     """An entry with its generated code, and what its checks have noted so far."""
@@ -48,11 +60,16 @@ class Subject:
     notes: dict[str, Check] = field(default_factory=dict)
     compared: list[Check] = field(default_factory=list)
     described: set[str] = field(default_factory=set)  # entries whose rule has fitted some call
+    tried: Counter[Tried] = field(default_factory=Counter)  # on how many samples
     failed: set[Check] = field(default_factory=set)  # later checks leave those parts out
 
     @cached_property
     def op(self) -> Op:
         return self.package._package.op(self.entry.name)
+
+    def aside(self) -> Subject:
+        """For trials that must leave no record."""
+        return replace(self, notes={}, compared=[], described=set(), tried=Counter())
 
     @property
     def backward(self) -> Entry:
@@ -77,6 +94,7 @@ class Case:
     slots: tuple[Any, ...]  # for each input: an index into `arrays`, a list of them, or None
     attributes: tuple[Any, ...]
     sample: Sample | None = None
+    store: Callable[[int, Array], Array] | None = None  # copies an array, in its own memory order
 
     @classmethod
     def of_call(cls, subject: Subject, args: Sequence[Any]) -> Case:
@@ -100,6 +118,12 @@ class Case:
     def op(self) -> Op:
         return self.subject.op
 
+    @cached_property
+    def sources(self) -> list[Any]:
+        """What the sample has for each array: a `Range`, a `Literal` or a number."""
+        assert self.sample is not None
+        return present(self.sample.values[: len(self.op.inputs)])
+
     def converted(self, convert: Callable[[DType], DType]) -> Case:
         return replace(self, arrays=tuple(a.astype(convert(a.dtype)) for a in self.arrays))
 
@@ -108,7 +132,7 @@ class Case:
         return [each(flat.__getitem__, slot) for slot in self.slots]
 
     def tensors(self, wanted: Iterable[int] = ()) -> list[Tensor]:
-        return leaves(self.arrays, wanted)
+        return leaves(self.arrays, wanted, self.store)
 
     def call(self, tensors: Sequence[Tensor], function: Any = None) -> list[Tensor]:
         """The outputs. Every call draws the same random numbers."""
@@ -140,6 +164,21 @@ class Case:
     def outputs(self) -> list[Array]:
         return self._dense[1]
 
+    @property
+    def writes(self) -> list[tuple[int, int]]:
+        """The index of each array that the in-place form writes, and of the output that it gets."""
+
+        def indices(name: str, names: Sequence[str]) -> list[int]:
+            return [at for at, other in enumerate(names) if base_name(other) == name]
+
+        return [
+            pair
+            for target, out in self.subject.entry.inplace
+            for pair in zip(
+                indices(target, self.input_names), indices(out, self.output_names), strict=False
+            )
+        ]
+
     @cached_property
     def differentiable(self) -> list[int]:
         """The arrays that the entry gives a gradient."""
@@ -158,7 +197,7 @@ class Case:
     ) -> list[Array]:
         """The gradients of the differentiable inputs."""
         sources = [tensors[at] for at in self.differentiable]
-        found = pull_back(outputs, sources, leaves(self.weights), create_graph)
+        found = pull_back(outputs, sources, leaves(self.weights, (), self.store), create_graph)
         return [gradient.numpy() for gradient in found]
 
     def dense_gradients(self, create_graph: bool = False) -> list[Array]:
@@ -189,6 +228,20 @@ class Case:
         share = _ROUNDING[coarsest((*self.arrays, *self.outputs))]
         return share, _INPUT_SHARE * max(map(largest, self.arrays), default=0.0)
 
+    def _errors(self, ours: Array, theirs: Array) -> Array:
+        """For each element, 0 or how far it is off beyond rounding."""
+        differs = np.asarray(ours != theirs)
+        if not dtypes.is_inexact(theirs.dtype) or not differs.any():
+            return differs
+        share, floor = self._rounding
+        gap = np.abs(wide(ours) - wide(theirs))
+        agrees = gap <= share * (largest(theirs) + floor)
+        agrees |= ~differs | (np.isnan(ours) & np.isnan(theirs))
+        return np.where(agrees, 0, np.where(np.isnan(gap), np.inf, gap))
+
+    def agrees(self, ours: Array, theirs: Array) -> bool:
+        return not self._errors(ours, theirs).any()
+
     def difference(
         self,
         names: Sequence[str],
@@ -199,21 +252,57 @@ class Case:
         """The worst element of the first pair that differs beyond rounding, with both values."""
         if len(got) != len(want):
             return f"{sides[0]} gives {len(got)} tensors, and {sides[1]} gives {len(want)}"
-        share, floor = self._rounding
         for name, ours, theirs in zip(names, got, want, strict=True):
             if (ours.shape, ours.dtype) != (theirs.shape, theirs.dtype):
                 return f"{name}: {sides[0]} gives {show(ours)}, {sides[1]} gives {show(theirs)}"
-            error = (ours != theirs).astype(float)
-            if dtypes.is_inexact(theirs.dtype) and error.any():
-                gap = np.abs(wide(ours) - wide(theirs))
-                agrees = gap <= share * (largest(theirs) + floor)
-                agrees |= (error == 0) | (np.isnan(ours) & np.isnan(theirs))
-                error = np.where(agrees, 0, np.where(np.isnan(gap), np.inf, gap))
-            if error.any():
+            if (error := self._errors(ours, theirs)).any():
                 at = np.unravel_index(error.argmax(), error.shape)
                 values = f"{sides[0]} gives {ours[at]}, {sides[1]} gives {theirs[at]}"
                 return f"{element(name, at)}: {values}"
         return None
+
+
+def planned(subject: Subject, sample: Sample) -> Case | None:
+    """The case of a sample that we made up, if `infer_meta` takes it."""
+    try:
+        case = Case.of_sample(subject, sample)
+        return case if subject.op.kernel is None or case.plan else None
+    except Exception:
+        return None
+
+
+def fault_of(test: Callable[[Case], None], case: Case) -> Fault | None:
+    try:
+        test(case)
+    except Fault as fault:
+        return fault
+    except Exception as error:
+        found = Fault("the op fails", case.describe(), raised(error))
+        found.__cause__ = error
+        return found
+    return None
+
+
+def is_refusal(case: Case, error: BaseException | None) -> bool:
+    """Whether the op says no by design: to an index, a matrix, or in a statement of its kernel."""
+    code = getattr(case.op.kernel, "__code__", None)
+    has_index = any(array.dtype.kind in "iu" for array in case.arrays)
+    while error is not None:
+        if isinstance(error, np.linalg.LinAlgError) or (
+            has_index and isinstance(error, IndexError)
+        ):
+            return True
+        last = traceback.extract_tb(error.__traceback__)[-1]
+        is_own = code is not None and last.filename == code.co_filename
+        if is_own and re.search(r"\b(raise|assert)\b", last.line or ""):
+            return True
+        error = error.__cause__
+    return False
+
+
+def base_name(name: str) -> str:
+    """That of the list, for one of its members."""
+    return name.partition("[")[0]
 
 
 def present(values: Iterable[Any]) -> list[Any]:
@@ -234,9 +323,13 @@ def element(name: str, at: Iterable[Any]) -> str:
     return f"{name}{index}" if index else name
 
 
-def leaves(arrays: Iterable[Array], wanted: Iterable[int] = ()) -> list[Tensor]:
+def leaves(
+    arrays: Iterable[Array],
+    wanted: Iterable[int] = (),
+    store: Callable[[int, Array], Array] | None = None,
+) -> list[Tensor]:
     """Tensors with copies of the arrays, so that no run can spoil the next."""
-    tensors = [wrap_array(np.array(array)) for array in arrays]
+    tensors = [wrap_array(store(at, a) if store else np.array(a)) for at, a in enumerate(arrays)]
     for index in wanted:
         tensors[index].stop_gradient = False
     return tensors
@@ -254,39 +347,6 @@ def pull_back(
         wrap_array(np.zeros(source.shape, source.dtype)) if gradient is None else gradient
         for gradient, source in zip(found, sources, strict=True)
     ]
-
-
-def noise(rng: np.random.Generator, like: Array) -> Array:
-    """Values of either sign with a size in [0.5, 1.5), so that no element goes unseen."""
-
-    def part() -> Any:
-        return rng.uniform(0.5, 1.5, like.shape) * rng.choice((-1, 1), like.shape)
-
-    return np.asarray(part() + 1j * part() if like.dtype.kind == "c" else part())
-
-
-def weights_for(outputs: Sequence[Array], seed: int) -> list[Array]:
-    """Random weights, which are zero where an output is not finite."""
-    rng = np.random.default_rng([seed, 1])  # another stream than any sample's
-    return [np.asarray(noise(rng, out) * np.isfinite(out)).astype(out.dtype) for out in outputs]
-
-
-def wide(array: Array) -> Array:
-    return array.astype(np.complex128 if array.dtype.kind == "c" else np.float64, copy=False)
-
-
-def largest(array: Array) -> float:
-    """The largest finite magnitude, or 0 for integers."""
-    if not dtypes.is_inexact(array.dtype):
-        return 0.0
-    sizes = np.abs(wide(array))
-    return float(np.max(sizes, initial=0.0, where=np.isfinite(sizes)))
-
-
-def coarsest(arrays: Iterable[Array]) -> int:
-    """The bytes of the least precise real number among the arrays."""
-    inexact = (array.dtype for array in arrays if dtypes.is_inexact(array.dtype))
-    return min((d.itemsize // 2 if d.kind == "c" else d.itemsize for d in inexact), default=8)
 
 
 def raised(error: Exception) -> str:

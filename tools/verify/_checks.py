@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
+from functools import partial
 from itertools import islice
 
 import numpy as np
@@ -13,16 +14,22 @@ from gradsmith.codegen.model import Entry
 from gradsmith.runtime import dtypes
 from gradsmith.runtime.comm import seeds
 from gradsmith.runtime.comm.events import observing
+from gradsmith.runtime.core.op import Op
 from gradsmith.runtime.core.state import changed_state
 
-from ._case import Case, Fault, Subject, raised
+from ._advice import advice
+from ._arrays import all_finite
+from ._case import Case, Fault, Subject, fault_of, planned, raised
+from ._claims import check_flops, idle_claims, unwritten_targets
 from ._derivatives import check_gradients
+from ._extremes import check_extremes
 from ._kernels import check_formula, check_inplace, check_kernel, gradient_kernel_cases
+from ._memory import check_memory_order
 from ._reference import check_reference
 from ._report import Check, Finding
 from ._samples import Sample, variations, widened
-from ._search import lacking_rows, propose_rule
-from ._sharding import MAX_RANKS, check_sharding, idle_sizes, row_text
+from ._shapes import reshaped
+from ._sharding import MAX_RANKS, check_sharding, idle_sizes
 
 _SHRINKING_RUNS = 60
 _Test = Callable[[Case], None]
@@ -54,17 +61,22 @@ def _check_gradient_kernels(case: Case) -> None:
             raise Fault("infer_meta fails", *details, entry=call.subject.entry) from error
 
 
-def _check_gradients(case: Case) -> None:
+def _check_gradients(case: Case, is_brief: bool = False) -> None:
     _check_gradient_kernels(case)
-    check_gradients(case)
+    check_gradients(case, is_brief)
 
 
-def _check_rules(case: Case) -> None:
+def _check_flops(case: Case) -> None:
+    for call in (case, *gradient_kernel_cases(case)):
+        check_flops(call)
+
+
+def _check_rules(case: Case, is_brief: bool = False) -> None:
     # A gradient kernel's own rule goes first, or its forward would take the blame for it.
     for call in gradient_kernel_cases(case)[::-1] if case.gradients is not None else ():
         if call.op.spmd_rule is not None:
-            check_sharding(call)
-    check_sharding(case)
+            check_sharding(call, is_brief)
+    check_sharding(case, is_brief)
 
 
 # Nothing can be concluded from an op that fails one of the first.
@@ -75,7 +87,15 @@ _REST: dict[Check, _Test] = {
     "gradient": _check_gradients,
     "inplace": check_inplace,
     "sharding": _check_rules,
+    "flops": _check_flops,
 }
+_BRIEF: dict[Check, _Test] = {
+    "gradient": partial(_check_gradients, is_brief=True),
+    "sharding": partial(_check_rules, is_brief=True),
+    "inplace": check_inplace,
+    "flops": check_flops,
+}
+_HARD: dict[Check, _Test] = {"memory": check_memory_order, "extremes": check_extremes}
 _WIDE: dict[Check, _Test] = {
     "reference": check_reference,
     "formula": check_formula,
@@ -93,36 +113,17 @@ def _usable(subject: Subject, sample: Sample) -> Case | None:
     return case
 
 
-def _planned(subject: Subject, sample: Sample) -> Case | None:
-    """The same where only `infer_meta` has to take it."""
-    try:
-        case = Case.of_sample(subject, sample)
-        return case if case.plan else None
-    except Exception:
-        return None
-
-
-def _fault(test: _Test, case: Case) -> Fault | None:
-    try:
-        test(case)
-    except Fault as fault:
-        return fault
-    except Exception as error:
-        return Fault("the op fails", case.describe(), raised(error))
-    return None
-
-
 def _smallest(test: _Test, case: Case, fault: Fault) -> Fault:
     """The same fault on the smallest shapes that show it."""
     assert case.sample is not None
-    subject = replace(case.subject, notes={}, compared=[], described=set())
-    make = _planned if test is check_kernel else _usable
+    subject = case.subject
+    make = planned if test is check_kernel else _usable
     candidates = case.sample.smaller()
     for _ in range(_SHRINKING_RUNS):
         if (sample := next(candidates, None)) is None:
             break
-        smaller = make(subject, sample)
-        if smaller and (found := _fault(test, smaller)) and found.message == fault.message:
+        smaller = make(subject.aside(), sample)
+        if smaller and (found := fault_of(test, smaller)) and found.message == fault.message:
             fault, candidates = found, sample.smaller()
     return fault
 
@@ -169,9 +170,7 @@ def _equalised(case: Case) -> Iterator[Case]:
 def _first_usable(subject: Subject, samples: Sequence[Sample]) -> list[Case]:
     """The first of some made-up samples that the op takes and keeps finite, if there is one."""
     usable = (_usable(subject, sample) for sample in samples)
-    return list(
-        islice((c for c in usable if c and all(np.isfinite(o).all() for o in c.outputs)), 1)
-    )
+    return list(islice((c for c in usable if c and all_finite(c.outputs)), 1))
 
 
 def _gaps(subject: Subject, cases: Sequence[Case]) -> Iterator[tuple[Check, str]]:
@@ -202,34 +201,50 @@ def _errors(
 ) -> Iterator[Finding]:
     for check, test in tests.items():
         for case in cases:
-            if fault := _fault(test, case):
+            if fault := fault_of(test, case):
                 yield _finding(subject, check, _smallest(test, case, fault))
                 subject.failed.add(check)
                 break
 
 
-def _advice(subject: Subject, cases: Sequence[Case]) -> Iterator[Fault]:
-    if subject.op.kernel is None:
-        return
-    if subject.op.spmd_rule is None:
-        if rule := propose_rule(cases):
-            message = "it has no sharding rule; this one, under infer_meta, passes on its samples"
-            yield Fault(message, rule)
-        return
-    lines = [
-        f"{case.describe()}: {'; '.join(f'({row_text(case, row)})' for row in rows)}"
-        for case in cases
-        if (rows := lacking_rows(case))
-    ]
-    if lines:
-        yield Fault("the rule lacks rows that agree with dense on these samples", *lines)
+def _reshaped_errors(subject: Subject, given: Sequence[Case]) -> Iterator[Finding]:
+    """Those that a dim of 1 or a broadcast brings out."""
+    seen = {case.sample.kind for case in given if case.sample}
+    for case, where, forward in (copy for one in given for copy in reshaped(one, seen)):
+        faults = ((check, fault_of(test, case)) for check, test in _BRIEF.items())
+        for check, fault in [forward] if forward else faults:
+            if fault is not None:
+                way_out = "if the op is not meant for such shapes, let infer_meta refuse them"
+                named = Fault(
+                    f"{fault.message} {where}", *fault.details, way_out, entry=fault.entry
+                )
+                yield _finding(subject, check, named)
+                return
+
+
+def _idle(subject: Subject, cases: Sequence[Case]) -> Iterator[Finding]:
+    """What the entry says, and never comes to pass."""
+    by_op: dict[Op, list[Case]] = {}
+    for call in (call for case in cases for call in (case, *gradient_kernel_cases(case))):
+        if call.op.kernel and call.op.spmd_rule and call.arrays:
+            by_op.setdefault(call.op, []).append(call)
+    for calls in by_op.values():
+        yield from (_finding(subject, "sharding", f) for f in idle_claims(calls[0].subject, calls))
+    yield from (_finding(subject, "inplace", f) for f in unwritten_targets(subject, cases))
 
 
 @contextmanager
 def undisturbed() -> Iterator[None]:
     """Apart from the caller's modes, logs and random numbers."""
     state = changed_state(records=True, mode=None, dry=False)
-    with state, observing(lambda _: None, alone=True), seeds.stream(0), np.errstate(all="ignore"):
+    with (
+        state,
+        observing(lambda _: None, alone=True),
+        seeds.stream(0),
+        np.errstate(all="ignore"),
+        warnings.catch_warnings(),
+    ):
+        warnings.filterwarnings("ignore", ".* so the graph is cut here")  # a note says as much
         yield
 
 
@@ -249,8 +264,11 @@ def check_op(subject: Subject) -> tuple[int, list[Finding]]:
         found = found or list(_errors(subject, [*cases, *varied], _REST))
         found = found or list(_errors(subject, _first_usable(subject, widened(samples)), _WIDE))
         found = found or [_finding(subject, c, Fault(text)) for c, text in _gaps(subject, cases)]
+        found = found or list(_reshaped_errors(subject, given))
+        found = found or list(_idle(subject, [*cases, *varied]))
+        found = found or list(_errors(subject, given, _HARD))
         count = len(subject.compared)
         found += [_finding(subject, c, Fault(text), False) for text, c in subject.notes.items()]
         if not any(finding.severity == "error" for finding in found):
-            found += [_finding(subject, "sharding", f, False) for f in _advice(subject, given)]
+            found += [_finding(subject, "sharding", f, False) for f in advice(given, varied)]
     return count, found

@@ -13,23 +13,13 @@ from functools import cached_property
 
 import numpy as np
 
+from gradsmith.codegen.model import Role
 from gradsmith.runtime import Tensor, dtypes
-from gradsmith.runtime.base.meta import Array, DType
+from gradsmith.runtime.base.meta import Array
 from gradsmith.runtime.core.modes import Mode
 
-from ._case import (
-    Case,
-    Fault,
-    coarsest,
-    element,
-    largest,
-    leaves,
-    noise,
-    pull_back,
-    raised,
-    weights_for,
-    wide,
-)
+from ._arrays import coarsest, largest, noise, weights_for, wide, widest
+from ._case import Case, Fault, base_name, element, leaves, pull_back, raised
 
 _EPSILON = {2: 2.0**-8, 4: 2.0**-23, 8: 2.0**-52}
 _KINKS = 6  # elements that may be set aside because the function is not smooth there
@@ -110,22 +100,30 @@ class _Probe:
         return None
 
 
-def _widest(dtype: DType) -> DType:
-    if not dtypes.is_inexact(dtype):
-        return dtype
-    return np.dtype(np.complex128) if dtype.kind == "c" else dtypes.float64
+def smooth_slope(case: Case, index: int, at: tuple[int, ...]) -> float | None:
+    """The slope by one element of an input, unless the op has a kink, a jump or a pole there."""
+    probe = _Probe(case.call, case.arrays, _taken_weights(case), index, _EPSILON[8])
+    unit = np.zeros_like(case.arrays[index])
+    unit[at] = 1
+    try:
+        slopes = [*probe.slopes(unit, probe.step), *probe.slopes(unit, probe.step / 4)]
+    except Exception:
+        return None
+    is_smooth = np.ptp(slopes) < 1e-2 * (abs(slopes[0]) + 1)
+    return float(np.mean(slopes)) + 0.0 if is_smooth else None
 
 
 def _widened(case: Case) -> Case:
     """Differences need double precision, if the op takes it."""
-    wider = case.converted(_widest)
+    wider = case.converted(widest)
     try:
         return wider if wider.outputs else case
     except Exception:
         return case
 
 
-def check_gradients(case: Case) -> None:
+def check_gradients(case: Case, is_brief: bool = False) -> None:
+    """`is_brief` leaves out the notes and the second derivatives."""
     if not case.differentiable:
         return
     try:
@@ -135,14 +133,16 @@ def check_gradients(case: Case) -> None:
         if not any(weight.any() for weight in weights):
             return
         _check_first(case, weights)
-        _note_forgotten(case, weights)
-        _note_dropped(case, weights)
         _check_body(case, "over arrays", "over ops", _under_a_mode(case))
         if (recorded := _recorded(case)) is not None:
             is_fused = case.subject.backward.is_backward and case.subject.backward.kernel
             plain = "by the gradient kernel" if is_fused else "without create_graph"
             _check_body(case, plain, "by the formula" if is_fused else "with it", recorded)
-            _check_second(case, weights)
+        if not is_brief:
+            _note_forgotten(case, weights)
+            _note_dropped(case, weights)
+            if recorded is not None:
+                _check_second(case, weights)
     except Fault:
         raise
     except Exception as error:
@@ -166,7 +166,8 @@ def _check_first(case: Case, weights: Sequence[Array]) -> None:
 
 def _note_forgotten(case: Case, weights: Sequence[Array]) -> None:
     for index, (name, array) in enumerate(zip(case.input_names, case.arrays, strict=True)):
-        if index not in case.differentiable and array.dtype == dtypes.float64:
+        is_meant = base_name(name) in case.subject.entry.no_gradient
+        if index not in case.differentiable and array.dtype == dtypes.float64 and not is_meant:
             probe = _Probe(case.call, case.arrays, weights, index, _EPSILON[8])
             with suppress(Exception):  # its values may be codes that cannot be nudged
                 if abs(probe.slopes(noise(np.random.default_rng(0), array), probe.step)[0]) > 0:
@@ -209,14 +210,32 @@ def _check_second(case: Case, weights: Sequence[Array]) -> None:
     epsilon = _EPSILON[coarsest(arrays)]
     for index in (*wanted, *(count + at for at, weight in enumerate(weights) if weight.any())):
         probe = _Probe(gradients, arrays, outer, index, epsilon)
-        _judge(case, probe, names[index], "the second derivative by")
+        causes = _saved_constants(case) if index < count else []
+        _judge(case, probe, names[index], "the second derivative by", *causes)
 
 
-def _judge(case: Case, probe: _Probe, name: str, what: str) -> None:
+def _saved_constants(case: Case) -> list[str]:
+    """A gradient that reads an output and takes none for it sees that output as a constant."""
+    entry = case.subject.entry
+    links = entry.gradient.names.values() if entry.gradient else ()
+    read, taken = ({k.index for k in links if k.role is r} for r in (Role.OUTPUT, Role.OUTPUT_GRAD))
+    named = zip(case.output_names, case.outputs, strict=True)
+    floats = {base_name(name) for name, out in named if dtypes.is_inexact(out.dtype)}
+    outputs = (entry.outputs[at] for at in sorted(read - taken))
+    return [
+        f"the gradient reads the saved {'intermediate' if out.intermediate else 'output'} "
+        f"{out.name} and takes no {out.name}_grad, so a second derivative holds it constant; "
+        f"compute it again from the inputs, or add the term for {out.name}_grad"
+        for out in outputs
+        if out.name in floats
+    ]
+
+
+def _judge(case: Case, probe: _Probe, name: str, what: str, *causes: str) -> None:
     if found := probe.mismatch():
         at, given, numeric = found
         both = f"backward gives {given:.8g}, finite differences give {numeric:.8g}"
-        details = case.describe(), f"{element(name, at)}: {both}"
+        details = case.describe(), f"{element(name, at)}: {both}", *causes
         raise Fault(f"{what} {name} is wrong", *details, entry=case.subject.backward)
     case.subject.compared.append("gradient")
 

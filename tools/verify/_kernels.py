@@ -18,7 +18,7 @@ from gradsmith.runtime.core.op import Op
 from gradsmith.runtime.layout.spec import Spec, members
 from gradsmith.runtime.primitives.reshard import copy_of
 
-from ._case import Case, Fault, element, flat_names, leaves, pull_back, raised
+from ._case import Case, Fault, base_name, element, flat_names, leaves, present, pull_back, raised
 
 
 def check_kernel(case: Case) -> None:
@@ -35,22 +35,30 @@ def check_kernel(case: Case) -> None:
     _check_results(single, lambda real, promised: real.itemsize >= promised.itemsize)
 
 
+def run_bare(case: Case, arrays: Sequence[Array]) -> list[Any]:
+    """What the kernel returns for these inputs, one item for each of the case's outputs."""
+    op, kernel = case.op, case.plan.kernel
+    args = op.for_kernel((*case.grouped(arrays), *case.attributes))
+    keywords: dict[str, Any] = {"shard": kernel.whole} if kernel.takes_shard else {}
+    if kernel.takes_draw:
+        with seeds.stream(0):
+            keywords |= kernel.fresh_keywords()
+    result = kernel._compute(args, keywords)
+    results = kernel._flatten([result] if len(op.outputs) == 1 else list(result))
+    if kernel.reshaped is not None:
+        results[kernel.reshaped] = np.reshape(results[kernel.reshaped], -1)
+    return [out for out, spec in zip(results, members(case.plan.outputs), strict=True) if spec]
+
+
 def _check_results(case: Case, fits: Callable[[DType, DType], bool]) -> None:
     op, kernel, entry = case.op, case.plan.kernel, case.subject.entry
     arrays = [array.copy() for array in case.arrays]
-    values = dict(zip(op.args, (*case.grouped(arrays), *case.attributes), strict=True))
-    args = [values[name] if isinstance(name, str) else name.value for name in op.kernel_params]
-    with seeds.stream(0):
-        keywords = kernel.fresh_keywords() | ({"shard": kernel.whole} if kernel.takes_shard else {})
     try:
-        result = kernel._compute(args, keywords)
-        results = kernel._flatten([result] if len(op.outputs) == 1 else list(result))
+        results = run_bare(case, arrays)
     except Exception as error:
         raise Fault("the kernel fails", case.describe(), raised(error), entry=entry) from error
     _check_inputs(case, arrays, op.writes, "the kernel changes its input")
-    if kernel.reshaped is not None:
-        results[kernel.reshaped] = np.reshape(results[kernel.reshaped], -1)
-    pairs = [(r, s) for r, s in zip(results, members(case.plan.outputs), strict=True) if s]
+    pairs = zip(results, present(case.plan.outputs), strict=True)
     bare = []
     for name, (result, spec) in zip(flat_names(op.outputs, case.plan.outputs), pairs, strict=True):
         real = np.asarray(result)
@@ -75,7 +83,7 @@ def _has_shape(array: Array, spec: Spec) -> bool:
 
 def _check_inputs(case: Case, arrays: Sequence[Array], written: Sequence[str], what: str) -> None:
     for name, before, after in zip(case.input_names, case.arrays, arrays, strict=True):
-        if name.partition("[")[0] in written:
+        if base_name(name) in written:
             continue
         if before.shape != after.shape:
             both = f"{name}: its shape was {list(before.shape)}, and is {list(after.shape)}"
@@ -113,14 +121,15 @@ def check_inplace(case: Case) -> None:
     function = getattr(case.subject.package, function_names(entry)[-1])
     wanted = case.differentiable if case.gradients is not None else []
     sources = case.tensors(wanted)
-    tensors = [copy_of(source) for source in sources]  # a leaf cannot be written
-    hidden = [_base(name) in case.op.intermediate for name in case.output_names]
+    # A leaf that wants a gradient cannot be written.
+    tensors = [source if source.stop_gradient else copy_of(source) for source in sources]
+    hidden = [base_name(name) in case.op.intermediate for name in case.output_names]
     shown = [at for at, is_hidden in enumerate(hidden) if not is_hidden]
     weights = leaves(case.weights[at] for at in shown)
     try:
         results = case.call(tensors, function)
         got = [tensor.numpy() for tensor in results]
-        got += [tensors[target].numpy() for target, _ in _writes(case)]
+        got += [tensors[target].numpy() for target, _ in case.writes]
         got += [g.numpy() for g in pull_back(results, [sources[at] for at in wanted], weights)]
     except Exception as error:
         raise Fault("the in-place form fails", case.describe(), raised(error)) from error
@@ -131,8 +140,8 @@ def check_inplace(case: Case) -> None:
     outputs = case.call([copy_of(source) for source in sources])
     plain = pull_back([outputs[at] for at in shown], [sources[at] for at in wanted], weights)
     names = [case.output_names[at] for at in shown]
-    names += [case.input_names[target] for target, _ in _writes(case)]
-    values = [case.outputs[at] for at in (*shown, *(out for _, out in _writes(case)))]
+    names += [case.input_names[target] for target, _ in case.writes]
+    values = [case.outputs[at] for at in (*shown, *(out for _, out in case.writes))]
     # A target keeps its dtype.
     want = [value.astype(like.dtype) for value, like in zip(values, got, strict=False)]
     names, want = names + case.gradient_names[: len(wanted)], want + [g.numpy() for g in plain]
@@ -141,31 +150,12 @@ def check_inplace(case: Case) -> None:
     case.subject.compared.append("inplace")
 
 
-def _base(name: str) -> str:
-    return name.partition("[")[0]
-
-
-def _writes(case: Case) -> list[tuple[int, int]]:
-    """The index of each array that is written, and of the output that it gets."""
-
-    def indices(name: str, names: Sequence[str]) -> list[int]:
-        return [at for at, other in enumerate(names) if _base(other) == name]
-
-    return [
-        pair
-        for target, out in case.subject.entry.inplace
-        for pair in zip(
-            indices(target, case.input_names), indices(out, case.output_names), strict=False
-        )
-    ]
-
-
 def _fits_in_place(case: Case) -> bool:
     """A sample that broadcasts or promotes its target has no in-place form."""
     op = case.op
     if op.view or case.subject.entry.global_shape or (len(op.inputs) == 1 and not op.floating):
         return True
-    pairs = ((case.arrays[target], case.outputs[out]) for target, out in _writes(case))
+    pairs = ((case.arrays[target], case.outputs[out]) for target, out in case.writes)
     return all(
         old.shape == new.shape and dtypes.category(new.dtype) <= dtypes.category(old.dtype)
         for old, new in pairs

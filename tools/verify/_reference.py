@@ -9,27 +9,37 @@ import numpy as np
 
 from gradsmith.codegen.model import Entry, Kind
 from gradsmith.runtime import dtypes
+from gradsmith.runtime.base.meta import Array
 
-from ._case import Case, Fault, flat_names, present, raised, wide
+from ._arrays import wide
+from ._case import Case, Fault, base_name, flat_names, present, raised
 
 
-def check_reference(case: Case) -> None:
+def reference_outputs(case: Case) -> dict[str, Array] | None:
+    """By the names of the outputs, with lists spread out. None if no reference has an answer."""
     entry = case.subject.entry
     if entry.reference is None or entry.reference.module is None:
-        return
+        return None
     function = getattr(importlib.import_module(entry.reference.module), entry.reference.attribute)
     args = [*case.grouped([array.copy() for array in case.arrays]), *case.attributes]
     try:
         result = function(*args[: len(entry.args)])  # a `mirror` is left out
         if result is NotImplemented:
-            return
+            return None
         truth = _by_output(entry, result)
-        names = flat_names(truth, truth.values())
-        want = [_comparable(np.asarray(value)) for value in present(truth.values())]
+        values = (_comparable(np.asarray(value)) for value in present(truth.values()))
+        return dict(zip(flat_names(truth, truth.values()), values, strict=True))
     except Exception as error:
         raise Fault("the reference fails", case.describe(), raised(error), entry=entry) from error
+
+
+def check_reference(case: Case) -> None:
+    if (truth := reference_outputs(case)) is None:
+        return
+    entry, names, want = case.subject.entry, list(truth), list(truth.values())
+    hidden = set(case.op.intermediate).difference(map(base_name, names))
     outputs = zip(case.output_names, case.outputs, strict=True)
-    ours = {name: _comparable(out) for name, out in outputs if name.partition("[")[0] in truth}
+    ours = {name: _comparable(out) for name, out in outputs if base_name(name) not in hidden}
     found: str | None = f"the op gives ({', '.join(ours)}), the reference ({', '.join(names)})"
     if list(ours) == names:
         pairs = list(zip(ours.values(), want, strict=True))
@@ -51,7 +61,9 @@ def _by_output(entry: Entry, result: Any) -> dict[str, Any]:
         names = ", ".join(out.name for out in visible)
         raise ValueError(f"it must return a value for each of ({names}), and gave {len(values)}")
     return {
-        out.name: list(value) if out.kind is Kind.TENSORS and value is not None else value
+        out.name: (
+            None if value is None else (list if out.kind is Kind.TENSORS else np.asarray)(value)
+        )
         for out, value in zip(outputs, values, strict=True)
     }
 

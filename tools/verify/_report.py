@@ -2,13 +2,24 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 from gradsmith.codegen.diagnostics import printable
 from gradsmith.codegen.names import counted
 
-Check = Literal["samples", "kernel", "reference", "formula", "gradient", "inplace", "sharding"]
+Check = Literal[
+    "samples",
+    "kernel",
+    "reference",
+    "formula",
+    "gradient",
+    "inplace",
+    "sharding",
+    "flops",
+    "memory",
+    "extremes",
+]
 
 
 @dataclass(frozen=True)
@@ -29,10 +40,14 @@ class Finding:
 
 @dataclass(frozen=True)
 class Report:
-    """`comparisons` counts, for each op, the results that were held against a reference."""
+    """`comparisons` counts, for each op, the results that were held against a reference.
+
+    `skipped` says why each op that `allow_missing` let through was not verified.
+    """
 
     comparisons: dict[str, int]
     findings: tuple[Finding, ...]
+    skipped: dict[str, str] = field(default_factory=dict)
 
     @property
     def errors(self) -> list[Finding]:
@@ -52,9 +67,11 @@ class Report:
     @property
     def summary(self) -> str:
         ops, failed = counted(len(self.comparisons), "op"), len({e.op for e in self.errors})
-        if failed:
-            return f"{failed} of {ops} failed."
-        return f"Verified {ops} in {counted(sum(self.comparisons.values()), 'comparison')}."
+        verified = f"Verified {ops} in {counted(sum(self.comparisons.values()), 'comparison')}."
+        summary = f"{failed} of {ops} failed." if failed else verified
+        if self.skipped:
+            summary += f" Skipped {counted(len(self.skipped), 'op')} without functions or samples."
+        return summary
 
     def __str__(self) -> str:
         return "\n".join(map(str, (*self.notes, *self.errors, self.summary)))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import importlib
 import os
 import signal
@@ -23,9 +24,11 @@ from gradsmith.runtime.comm.backend import communicator
 from ._case import Subject
 from ._checks import check_op
 from ._kernels import backward_entries
+from ._missing import forgiven, why_skipped, with_borrowed_samples
 from ._report import Finding, Report
 
 _OPS_WORTH_A_POOL = 12
+_ALLOCATIONS_BETWEEN_COLLECTIONS = 200_000
 _Result = tuple[int, list[Finding]]
 
 
@@ -88,6 +91,16 @@ def package_of(registry: Registry, is_builtin: bool) -> Iterator[Any]:
         yield package
 
 
+def _checked(subject: Subject) -> _Result:
+    """Plans are many small objects that stay, and collecting as often as usual costs a fifth."""
+    before = gc.get_threshold()
+    gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS)
+    try:
+        return check_op(subject)
+    finally:
+        gc.set_threshold(*before)
+
+
 _worker: dict[str, Any] = {}
 
 
@@ -99,7 +112,7 @@ def _start_worker(registry: Registry, folder: Path | None) -> None:
 
 def _work(name: str) -> tuple[str, _Result]:
     registry = _worker["registry"]
-    return name, check_op(Subject(registry.entries[name], registry, _worker["package"]))
+    return name, _checked(Subject(registry.entries[name], registry, _worker["package"]))
 
 
 def _results(
@@ -108,7 +121,7 @@ def _results(
     if jobs == 1:
         with _imported(folder) as package:
             for name in names:
-                yield name, check_op(Subject(registry.entries[name], registry, package))
+                yield name, _checked(Subject(registry.entries[name], registry, package))
         return
     pool = ProcessPoolExecutor(jobs, initializer=_start_worker, initargs=(registry, folder))
     try:
@@ -123,9 +136,17 @@ def verify_registry(
     names: Sequence[str],
     jobs: int | None = None,
     progress: Callable[[int, int], None] | None = None,
+    allow_missing: bool = False,
 ) -> Report:
     if communicator().world_size > 1:
         raise RuntimeError("verify simulates its own ranks; run it without mpiexec")
+    skipped = {}
+    if allow_missing:
+        registry = with_borrowed_samples(registry)
+        skipped = {name: why for name in names if (why := why_skipped(registry.entries[name]))}
+        if not (names := [name for name in names if name not in skipped]):
+            name, why = next(iter(skipped.items()))
+            raise RuntimeError(f"no op can be verified; as for {name}, {why}")
     if jobs is None:
         has_affinity = hasattr(os, "sched_getaffinity")
         cores = len(os.sched_getaffinity(0)) if has_affinity else os.cpu_count() or 1
@@ -137,4 +158,5 @@ def verify_registry(
             if progress is not None:
                 progress(len(results), len(names))
     findings = tuple(finding for name in names for finding in results[name][1])
-    return Report({name: results[name][0] for name in names}, findings)
+    findings = tuple(map(forgiven, findings)) if allow_missing else findings
+    return Report({name: results[name][0] for name in names}, findings, skipped)

@@ -53,10 +53,13 @@ class Range:
                 values = values + 1j * rng.uniform(self.low, self.high, self.shape)
         return np.asarray(values).astype(self.dtype)
 
+    @property
+    def is_usual(self) -> bool:
+        return (self.low, self.high) == _USUAL and self.dtype == dtypes.float64
+
     def widened(self) -> Range:
         """Past thresholds that the usual range stays under. A range that was chosen is kept."""
-        is_usual = (self.low, self.high) == _USUAL and self.dtype == dtypes.float64
-        return replace(self, low=_WIDE[0], high=_WIDE[1]) if is_usual else self
+        return replace(self, low=_WIDE[0], high=_WIDE[1]) if self.is_usual else self
 
     def resized(self, old: int, new: int) -> Range:
         resized = replace(self, shape=tuple(new if size == old else size for size in self.shape))
@@ -77,6 +80,10 @@ class Literal:
     def shape(self) -> Dims:
         return self.array.shape
 
+    @property
+    def dtype(self) -> DType:
+        return self.array.dtype
+
     def draw(self, rng: np.random.Generator) -> Array:
         return self.array.copy()
 
@@ -87,7 +94,7 @@ class Literal:
         return self
 
 
-def _tensor(data: Any) -> Range | Literal:
+def tensor_of(data: Any) -> Range | Literal:
     if isinstance(data, dict) and "values" in data:
         return Literal(np.array(data["values"], dtypes.as_dtype(data.get("dtype", "float64"))))
     return Range.of(data)
@@ -106,9 +113,9 @@ class Sample:
         for arg in entry.args:
             value = data.get(arg.name, arg.default and arg.default.value)
             if arg.kind is Kind.TENSORS and value is not None:
-                value = [_tensor(member) for member in value]
+                value = [tensor_of(member) for member in value]
             elif arg.kind is Kind.TENSOR and isinstance(value, (list, dict)):
-                value = _tensor(value)
+                value = tensor_of(value)
             values.append(value)
         return cls(tuple(values), seed)
 
@@ -130,6 +137,23 @@ class Sample:
     def resized(self, old: int, new: int) -> Sample:
         """Dims of one size change together, as they are most likely one factor."""
         return replace(self, values=self.map(lambda tensor: tensor.resized(old, new)))
+
+    def with_dim(self, tensors: Sequence[Range], dim: int, size: int | None) -> Sample:
+        """Just these tensors get another size for that dim, or lose it."""
+
+        def changed(tensor: Range | Literal) -> Range | Literal:
+            if not isinstance(tensor, Range) or not any(tensor is other for other in tensors):
+                return tensor
+            at = dim % len(tensor.shape)
+            sizes = () if size is None else (size,)
+            return replace(tensor, shape=(*tensor.shape[:at], *sizes, *tensor.shape[at + 1 :]))
+
+        return replace(self, values=self.map(changed))
+
+    @property
+    def kind(self) -> str:
+        """The same for samples that differ only in their values."""
+        return repr(self.map(lambda tensor: (tensor.shape, str(tensor.dtype))))
 
     def redrawn(self, number: int) -> Sample:
         return replace(self, seed=self.seed + 1000 * number)

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from functools import cache
-from itertools import combinations_with_replacement
+from itertools import combinations_with_replacement, pairwise
 from math import prod
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from gradsmith.runtime.core.tensor import wrap
 from gradsmith.runtime.layout.mesh import ProcessMesh
 from gradsmith.runtime.layout.placements import (
     PARTIAL,
+    REPLICATE,
     Layout,
     Placement,
     Shard,
@@ -24,14 +25,19 @@ from gradsmith.runtime.layout.placements import (
 )
 from gradsmith.runtime.layout.rule import Rule
 from gradsmith.runtime.layout.spec import spec_of
-from gradsmith.runtime.plan.call import imposing
-from gradsmith.runtime.plan.operands import Misfit, operands_of
-from gradsmith.runtime.plan.rows import Row, replicated_row, rows_of, rule_of
+from gradsmith.runtime.plan.call import imposing, plan_call
+from gradsmith.runtime.plan.operands import Misfit, groups_of, operands_of
+from gradsmith.runtime.plan.planner import joined_row, plan_in_stages
+from gradsmith.runtime.plan.rows import MERGE, Row, replicated_row, rows_of, rule_of
 from gradsmith.runtime.plan.soundness import is_sound
 
-from ._case import Case, Fault, coarsest, largest, noise, raised
+from ._arrays import coarsest, largest, noise
+from ._case import Case, Fault, Tried, raised
 
 MAX_RANKS = 17
+_IN_FULL = 2  # samples on which a row meets every mesh; on later ones the meshes take turns
+_EACH = "each"
+_Trial = TypeVar("_Trial")
 _SIDES = ("sharded", "dense")
 
 
@@ -40,7 +46,7 @@ def mesh_of(shape: Dims) -> ProcessMesh:
     return ProcessMesh(np.arange(prod(shape)).reshape(shape).tolist())
 
 
-def _terms(array: Array, count: int, seed: int) -> list[Array]:
+def terms_of_sum(array: Array, count: int, seed: int) -> list[Array]:
     """Arrays that add up to `array`. They have both signs, and all but the first are never 0."""
     rng = np.random.default_rng([seed, 3])
     scale = (largest(array) or 1.0) if dtypes.is_inexact(array.dtype) else 2
@@ -51,7 +57,7 @@ def _terms(array: Array, count: int, seed: int) -> list[Array]:
 def spread(array: Array, layout: Layout, seed: int) -> Tensor:
     """`array` as a DistTensor, with a term of its own on each rank of a Partial axis."""
     counts = [layout.mesh.shape[axis] for axis in layout.partial_axes]
-    terms = _terms(array, prod(counts), seed) if counts else [array]
+    terms = terms_of_sum(array, prod(counts), seed) if counts else [array]
 
     def shard(cell: Dims) -> Array:
         index = 0
@@ -92,6 +98,8 @@ def _on(shape: Dims) -> str:
 
 
 def placement_text(placement: Placement, row: Row) -> str:
+    if placement == PARTIAL and row.reduction == MERGE:
+        return "pieces"
     is_extreme = placement == PARTIAL and row.reduction in ("max", "min")
     return f"P({row.reduction})" if is_extreme else str(placement)
 
@@ -104,34 +112,105 @@ def row_text(case: Case, row: Row) -> str:
     return f"{', '.join(texts[:count])} -> {', '.join(texts[count:])}"
 
 
-def row_fault(case: Case, rows: Sequence[Row], shape: Dims, backward: bool = True) -> Fault | None:
-    """Run the op with one row for each axis of a mesh of that shape."""
+def placed_inputs(case: Case, rows: Sequence[Row], shape: Dims) -> list[Tensor]:
     columns = zip(*(row.placements for row in rows), strict=True)
-    tensors = [
+    return [
         spread(array, layout_of(mesh_of(shape), column), seed)
         for seed, (array, column) in enumerate(zip(case.arrays, columns, strict=False))
     ]
+
+
+def row_fault(case: Case, rows: Sequence[Row], shape: Dims, backward: bool = True) -> Fault | None:
+    """Run the op with one row for each axis of a mesh of that shape."""
+    tensors = placed_inputs(case, rows, shape)
     if (failure := _run(case, tensors, rows, backward)) is None:
         return None
     named = " with ".join(f"({row_text(case, row)})" for row in rows)
     call = f"{case.describe(tensors)} {_on(shape)}"
-    return Fault(f"the row {named} {failure[0]}", call, failure[1], entry=case.subject.entry)
+    causes = dict.fromkeys(cause for row in rows for cause in _causes(row))
+    message, entry = f"the row {named} {failure[0]}", case.subject.entry
+    return Fault(message, call, failure[1], *causes, entry=entry)
+
+
+def _causes(row: Row) -> Iterator[str]:
+    """Which part of the entry asks for such a row, where its placements do not tell."""
+    if row.reduction == MERGE:
+        yield "the op ran in two stages, so check its 'merge' formula"
+    elif row.label == _EACH:
+        yield "'each' gives the members their own rows, so none may depend on another"
+    elif row.is_written:
+        yield f"it is written under 'rows' as '{row.label}'"
+    elif row.steps:
+        yield f"it cuts a product by its outer factor {row.label}; the kernel must group that way"
 
 
 def _is_usable(case: Case, rows: Sequence[Row], shape: Dims, rule: Rule | None) -> bool:
     layout = replicated(mesh_of(shape))
     operands = [o._replace(spec=o.spec.placed(layout)) for o in operands_of(case.plan)]
-    return is_sound(rows, operands, rule)
+    if rule is not None and any(row.label == _EACH for row in rows):
+        groups = groups_of(rule, operands)
+        parts = (
+            ([_part(row, group) for row in rows], [operands[i] for i in group]) for group in groups
+        )
+        return all(is_sound(*part, rule) for part in parts)
+    if not is_sound(rows, operands, rule):
+        return False
+    if all(row.reduction != MERGE for row in rows):
+        return True
+    specs = case.grouped([operand.spec for operand in operands])
+    meta = plan_call(case.op, *specs, *case.attributes).meta
+    return plan_in_stages(meta, rows, case.attributes) is not None
 
 
-def _cut_sizes(case: Case, row: Row) -> list[int]:
+def _part(row: Row, group: Sequence[int]) -> Row:
+    steps = tuple(row.steps[at] for at in group) if row.steps else ()
+    placements = tuple(row.placements[at] for at in group)
+    return row._replace(placements=placements, steps=steps if set(steps) != {1} else ())
+
+
+def member_tables(case: Case, rule: Rule | None) -> list[tuple[list[int], list[Row]]]:
+    """Under `each`: the operands that are planned together, with their rows."""
+    operands = operands_of(case.plan)
+    if rule is None or not rule.each:
+        return []
+    groups = groups_of(rule, operands)
+    tables = (rows_of(case.plan, rule, [operands[at] for at in group]) for group in groups)
+    usable = ([row for row in rows if row.reduction in (None, "sum")] for rows in tables)
+    return list(zip(groups, usable, strict=True))
+
+
+def member_rows(case: Case, rule: Rule | None) -> dict[Row, list[Row]]:
+    """Rows in which the members differ where they can, and each takes each of its own in turn."""
+    tables, found = member_tables(case, rule), dict[Row, list[Row]]()
+    groups = [group for group, _ in tables]
+    for first, (group, rows) in enumerate(tables):
+        for turn, row in enumerate(rows):
+            if any(own[first] == row for own in found.values()):
+                continue
+            chosen = []
+            for at, (other, options) in enumerate(tables):
+                start = (turn + at - first) % len(options)
+                rotated = (*options[start:], *options[:start])
+                chosen += [o for o in rotated if joined_row([row, o], [group, other])][:1]
+            if len(chosen) == len(groups) and (joined := joined_row(chosen, groups)):
+                steps = {
+                    i: n
+                    for r, g in zip(chosen, groups, strict=True)
+                    for i, n in zip(g, r.steps, strict=False)
+                }
+                every = tuple(steps.get(at, 1) for at in range(len(joined.placements)))
+                found[joined._replace(label=_EACH, steps=every if steps else ())] = chosen
+    return found
+
+
+def cut_sizes(case: Case, row: Row) -> set[int]:
     pairs = zip((*case.arrays, *case.outputs), row.placements, strict=True)
-    return [array.shape[p.dim] for array, p in pairs if isinstance(p, Shard)]
+    return {array.shape[p.dim] for array, p in pairs if isinstance(p, Shard)}
 
 
 def line_meshes(case: Case, row: Row, rule: Rule | None) -> list[Dims]:
     """The smallest meshes that cut the row's dims evenly, unevenly, and leaving a rank empty."""
-    sizes = _cut_sizes(case, row)
+    sizes = cut_sizes(case, row)
     if not sizes:
         return [(2,), (3,)] if row.reduction else [(2,)]
     found: dict[Any, Dims] = {}
@@ -144,22 +223,69 @@ def line_meshes(case: Case, row: Row, rule: Rule | None) -> list[Dims]:
     return list(found.values())
 
 
-def _trials(case: Case, rows: Sequence[Row], rule: Rule | None) -> Iterator[tuple[Any, Dims]]:
-    """Each row alone, then each pair of rows on two axes."""
-    for row in rows:
-        yield from (([row], shape) for shape in line_meshes(case, row, rule))
-    for number, pair in enumerate(combinations_with_replacement(rows, 2)):
+def claim_of(label: str) -> str:
+    """The part of a rule that a row with this label comes from."""
+    return "..." if label.startswith("...") else label
+
+
+def _knows_its_place(case: Case, rule: Rule | None) -> bool:
+    """Otherwise a rank cannot tell a piece of a piece from a piece, and two good rows compose."""
+    kernel, backward = case.plan.kernel, case.subject.backward.kernel
+    is_told = kernel.takes_shard or bool(backward and "shard" in backward.function.keywords)
+    return is_told or bool(case.op.local_shape or case.op.has_merge or (rule and rule.fits))
+
+
+def _pairs(case: Case, rows: Sequence[Row], rule: Rule | None) -> Iterator[tuple[Any, Dims]]:
+    """Rows on two axes. Unlike ones are many and do not hang on the sample, so one sample does."""
+    split, is_told = rows[1:] if rows and rows[0].label != _EACH else rows, _knows_its_place(
+        case, rule
+    )
+    pairs = combinations_with_replacement(split, 2) if is_told else pairwise((*split[:1], *split))
+    for number, pair in enumerate((*pairs, *pairwise(rows[:2]))):
+        key = Tried(case.op, pair[0].label, (pair[0].reduction, pair[1].label, pair[1].reduction))
+        cuts_twice = is_told and pair[0] is pair[1] and bool(cut_sizes(case, pair[0]))
+        if case.subject.tried[key] >= (_IN_FULL if cuts_twice else 1):
+            continue
         pair = pair[::-1] if number % 2 else pair
         shapes = [(2, 3), (2, 2)] if pair[0] is pair[1] else [(2, 2), (3, 2), (2, 3)]
         if shape := next((s for s in shapes if _is_usable(case, pair, s, rule)), None):
+            case.subject.tried[key] += 1
             yield pair, shape
 
 
-def check_rows(case: Case, rows: Sequence[Row], rule: Rule | None) -> None:
-    for chosen, shape in _trials(case, rows, rule):
-        if fault := row_fault(case, chosen, shape):
-            raise fault
-        case.subject.compared.append("sharding")
+def _in_turn(trials: Sequence[_Trial], turn: int) -> Sequence[_Trial]:
+    return trials if turn < _IN_FULL else [trials[turn % len(trials)]]
+
+
+def _try(case: Case, rows: Sequence[Row], shape: Dims) -> None:
+    if fault := row_fault(case, rows, shape):
+        raise fault
+    case.subject.compared.append("sharding")
+
+
+def check_rows(
+    case: Case,
+    rows: Sequence[Row],
+    rule: Rule | None,
+    in_pairs: bool = True,
+    only_new: bool = False,
+) -> None:
+    """Each row alone, then in pairs. `only_new` tries just those that no sample had, and once."""
+    tried, by_member = case.subject.tried, member_rows(case, rule)
+    for row in (*rows, *by_member):
+        parts = by_member.get(row, [row])
+        placed = {Tried(case.op, own.label, own.placements) for own in parts}
+        kinds = {Tried(case.op, own.label, (own.reduction,)) for own in parts}
+        is_new, turn = not all(tried[key] for key in placed), min(tried[key] for key in kinds)
+        is_idle = only_new or (turn >= _IN_FULL and set(row.placements) == {REPLICATE})
+        if (is_idle and not is_new) or not (shapes := line_meshes(case, row, rule)):
+            continue
+        for shape in shapes[:1] if only_new else _in_turn(shapes, turn):
+            _try(case, [row], shape)
+        tried.update(placed | kinds)
+    for table in (rows, list(by_member)[:3]) if in_pairs else ():
+        for pair, shape in _pairs(case, table, rule):
+            _try(case, pair, shape)
 
 
 def rule_and_rows(case: Case) -> tuple[Rule | None, list[Row]]:
@@ -180,20 +306,24 @@ def idle_sizes(case: Case) -> list[set[int]]:
         rule, rows = rule_and_rows(case)
     except Exception:
         return []  # no kernel, or for `check_sharding` to report
-    if rule is None or rule.fits is not None:
+    if rule is None or rule.fits is not None or rule.each:
         return []
-    factors = ((row, set(_cut_sizes(case, row))) for row in rows)
+    factors = ((row, cut_sizes(case, row)) for row in rows)
     return [s for row, s in factors if s and (s == {1} or not line_meshes(case, row, rule))]
 
 
-def check_sharding(case: Case) -> None:
+def check_sharding(case: Case, is_brief: bool = False) -> None:
+    """`is_brief` is for a copy of a sample, which may bring new rows into play."""
     if not case.arrays:
         return
     entry = case.subject.entry
     if case.op.kernel is not None:
         try:
             rule, rows = rule_and_rows(case)
+            member_tables(case, rule)
         except Misfit as misfit:
+            if is_brief:
+                return
             case.subject.notes[f"{case.describe()} runs replicated: {misfit}"] = "sharding"
             rule, rows = None, [replicated_row(operands_of(case.plan))]
         except Exception as error:
@@ -201,8 +331,8 @@ def check_sharding(case: Case) -> None:
             raise Fault("the sharding rule fails", *details, entry=entry) from error
         else:
             case.subject.described.add(entry.name)
-        check_rows(case, rows, rule)
-    if case.op.has_formula and "formula" not in case.subject.failed:
+        check_rows(case, rows, rule, in_pairs=not is_brief, only_new=is_brief)
+    if case.op.has_formula and not is_brief and "formula" not in case.subject.failed:
         _check_as_planned(case)
 
 
@@ -220,7 +350,14 @@ def _check_as_planned(case: Case) -> None:
             trials: list[tuple[Dims, tuple[Placement, ...]]] = [((2,), (placement,))]
             if size:
                 trials.append(((2, min(size // 2 + 1, MAX_RANKS)), (placement, placement)))
-            for shape, placements in trials:
+            key = Tried(case.op, f"formula of {case.input_names[index]}", (placement,))
+            case.subject.tried[key] += 1
+            turn = case.subject.tried[key] - 1
+            # On later samples the placements take turns too.
+            is_due = turn < _IN_FULL or (turn + index) % 2 == 0
+            for shape, placements in (
+                _in_turn(trials, turn and _IN_FULL + turn // 2) if is_due else ()
+            ):
                 tensors = case.tensors()
                 tensors[index] = spread(array, layout_of(mesh_of(shape), placements), index)
                 if failure := _run(case, tensors, None, backward=True):
