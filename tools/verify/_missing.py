@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from numbers import Real
 
 from gradsmith.codegen.emit.record import missing_functions
 from gradsmith.codegen.frontend import load_builtins
@@ -14,7 +15,10 @@ _HOW_TO_SUPPLY = "generate again with --bind MODULE"  # ends each error about a 
 
 
 def with_borrowed_samples(registry: Registry) -> Registry:
-    """An entry without samples takes those of the built-in op of its name and signature."""
+    """An entry without samples takes those of the built-in op of its name and signature.
+
+    One with a number for a tensor is left out, unless the entry promotes that input.
+    """
     builtins, entries = load_builtins().entries, dict(registry.entries)
     for name, entry in entries.items():
         ours = builtins.get(name)
@@ -25,6 +29,8 @@ def with_borrowed_samples(registry: Registry) -> Registry:
                 {names[arg]: value for arg, value in (defaults | sample).items()}
                 for sample in ours.data.get("samples", ())
             ]
+            tensors = [arg.name for arg in entry.inputs if arg.name not in entry.promote]
+            samples = [s for s in samples if not any(isinstance(s.get(n), Real) for n in tensors)]
             data = {**entry.data, "samples": samples}
             entries[name] = entry._replace(data=data, domain=entry.domain or ours.domain)
     return registry._replace(entries=entries)
