@@ -11,6 +11,8 @@ __all__ = ["L1Decay", "L2Decay"]
 
 
 class WeightDecayRegularizer:
+    _coeff: float
+
     def __init__(self, coeff: float = 0.0) -> None:
         if not isinstance(coeff, Real):
             raise TypeError(f"coeff must be a number, not {coeff!r}")

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 import ml_dtypes
+import numpy as np
 
 from gradsmith.runtime import dtypes
 from gradsmith.runtime.core.arguments import DTypeLike, number_spec
@@ -40,7 +41,7 @@ class finfo:
     def __init__(self, dtype: DTypeLike) -> None:
         if not dtypes.is_inexact(given := dtypes.as_dtype(dtype)):
             raise ValueError(f"finfo takes a float or complex dtype, not {given}; use iinfo")
-        info = ml_dtypes.finfo(given)
+        info = ml_dtypes.finfo(given)  # type: ignore[no-untyped-call]
         self.min, self.max, self.eps = float(info.min), float(info.max), float(info.eps)
         self.smallest_normal = self.tiny = float(info.smallest_normal)
         self.resolution = float(f"1e-{info.precision}")
@@ -59,7 +60,7 @@ class iinfo:
     def __init__(self, dtype: DTypeLike) -> None:
         if dtypes.category(given := dtypes.as_dtype(dtype)) != dtypes.INTEGER:
             raise ValueError(f"iinfo takes an integer dtype, not {given}")
-        info = ml_dtypes.iinfo(given)
+        info = np.iinfo(given)
         self.min, self.max, self.bits, self.dtype = info.min, info.max, info.bits, given.name
 
 

@@ -236,7 +236,13 @@ def _conformed(grad: Any, spec: Spec, cause: str) -> Any:
         return grad
     is_pending = grad._spec.layout and grad._spec.layout.partial_axes
     is_real = "c" not in (have.dtype.kind, spec.dtype.kind) and grad._spec.differentiable
-    return retype(grad, spec.dtype) if is_pending and is_real else grad.astype(spec.dtype)
+    if not (is_pending and is_real):
+        return grad.astype(spec.dtype)
+    converted = retype(grad, spec.dtype)
+    # A dry run counts no memory for widening, unless a copy tells it that the result is stored.
+    return (
+        retype(converted, spec.dtype) if grad._spec.is_half and current_state().dry else converted
+    )
 
 
 def _first_uses(roots: Iterable[Node]) -> dict[Node, int]:

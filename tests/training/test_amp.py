@@ -240,6 +240,29 @@ def test_a_dry_run_sees_the_casts_and_leaves_the_scaler_alone():
     assert scaler.state_dict()["scale"].item() == 65536
 
 
+@pytest.mark.parametrize("level", ["O1", "O2"])
+def test_a_dry_run_prices_float32_gradients_in_full(level):
+    line = mesh([0, 1], ["dp"])
+    with dist.dry_run() as report:
+        model = nn.Sequential(*(nn.Linear(100, 100, bias_attr=False) for _ in range(10)))
+        optimizer = gs.optimizer.SGD(parameters=dist.shard_layer(model, line).parameters())
+        decorate(model, dist.shard_optimizer(optimizer), level, master_grad=True)
+        optimizer.state_dict()
+        report.restart()
+        with auto_cast(level=level):
+            model(dist.shard_tensor(gs.ones([2, 100]), line, [S0])).sum().backward()
+    assert report.memory["gradients"] == (10 * 4 + 2) * 100 * 100  # and the last, before its cast
+
+
+def test_unscaling_takes_no_memory():
+    with dist.dry_run() as report:
+        weight = gs.create_parameter([1000, 100])
+        weight.grad = gs.ones([1000, 100])
+        report.restart()
+        GradScaler().minimize(gs.optimizer.SGD(parameters=[weight]))
+    assert 800_000 <= report.peak_bytes < 800_100
+
+
 def test_the_scale_grows_and_shrinks():
     weight, scales = leaf(X), []
     optimizer = gs.optimizer.SGD(0.0, [weight])

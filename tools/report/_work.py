@@ -66,7 +66,8 @@ def work_of(op: Op, args: Sequence[Any], outputs: Sequence[Spec]) -> Work:
     else:
         shapes = {spec.shape for spec in (*outputs, *(type_of(tensor) for _, tensor in inputs))}
         work.only_adds = len(shapes) == 1 and any({*group} == {*op.inputs} for group in op.linear)
-        work.overwritten = tuple(type_of(tensor) for name, tensor in inputs if name in op.writes)
+        written = (tensor for name, tensor in inputs if name.partition("[")[0] in op.writes)
+        work.overwritten = tuple(map(type_of, written))
         _add_kernel(work, op, args)
     return work
 
