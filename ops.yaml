@@ -2719,7 +2719,7 @@
     rows = None if ranges is None else reshape(cumsum(ones([q.shape[1]], "int64")), [-1, 1, 1])
     # A row lies in a range if it is past one of its bounds and not past the other.
     past = None if ranges is None else reshape(ranges < rows, [0, 0, 0, 0, -1, 2])
-    bounds = None if ranges is None else unbind(past, 5)
+    bounds = [] if ranges is None else unbind(past, 5)
     scores = (
         ordered if ranges is None
         else where(any(bounds[0] & ~bounds[1], [4]), float("-inf"), ordered)
@@ -3025,7 +3025,7 @@
         else zeros([cu_seqlens_q.size - 1], "int64")
     )
     firsts = (
-        cumsum(ones([key.shape[1]], "int64"), 0, False, True) - diagonals[:, None, None]
+        cumsum(ones([key.shape[1]], "int64"), 0, False, True) - causal_diagonal[:, None, None]
         if is_shifted and not is_packed
         else None
     )
@@ -3291,7 +3291,7 @@
     dtype = computed_dtype(x.dtype, compute_dtype)
     scaled = x if dequant_scales is None else x * dequant_scales
     given = scaled if bias is None else scaled + bias
-    halves = split_with_num(given, 2, -1) if kind == "geglu" else None
+    halves = split_with_num(given, 2, -1) if kind == "geglu" else []
     active = (
         gelu(given, False) if kind == "gelu"
         else relu(given) if kind == "relu"

@@ -98,13 +98,8 @@ class GPT2:
     def attention(self, x: gs.Tensor, name: str) -> gs.Tensor:
         batch, length, width = x.shape
         heads = [batch, length, self.config["n_head"], width // self.config["n_head"]]
-        q, k, v = (
-            self.linear(x, f"{name}.{letter}").reshape(heads).transpose([0, 2, 1, 3])
-            for letter in "qkv"
-        )
-        future = gs.to_tensor(np.triu(np.full((length, length), -np.inf, "float32"), 1))
-        scores = gs.ops.matmul(q, k, False, True) * heads[-1] ** -0.5 + future
-        mixed = (gs.ops.softmax(scores, -1) @ v).transpose([0, 2, 1, 3])
+        q, k, v = (self.linear(x, f"{name}.{letter}").reshape(heads) for letter in "qkv")
+        mixed = gs.nn.functional.scaled_dot_product_attention(q, k, v, is_causal=True)
         return self.linear(mixed.reshape([batch, length, width]), f"{name}.c_proj")
 
     def __call__(self, tokens: np.ndarray, last_only: bool = False) -> gs.Tensor:

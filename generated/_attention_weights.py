@@ -39,7 +39,7 @@ def _attention_weights_formula(
         else ops.reshape(ops.cumsum(ops.ones([q.shape[1]], "int64")), [-1, 1, 1])
     )
     past = None if ranges is None else ops.reshape(ranges < rows, [0, 0, 0, 0, -1, 2])
-    bounds = None if ranges is None else ops.unbind(past, 5)
+    bounds = [] if ranges is None else ops.unbind(past, 5)
     scores = (
         ordered
         if ranges is None

@@ -35,7 +35,7 @@ def _fused_bias_act_formula(
     dtype = computed_dtype(x.dtype, compute_dtype)
     scaled = x if dequant_scales is None else x * dequant_scales
     given = scaled if bias is None else scaled + bias
-    halves = ops.split_with_num(given, 2, -1) if kind == "geglu" else None
+    halves = ops.split_with_num(given, 2, -1) if kind == "geglu" else []
     active = (
         ops.gelu(given, False)
         if kind == "gelu"

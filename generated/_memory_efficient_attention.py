@@ -42,7 +42,8 @@ def _memory_efficient_attention_formula(
         else None if cu_seqlens_q is None else ops.zeros([cu_seqlens_q.size - 1], "int64")
     )
     firsts = (
-        ops.cumsum(ops.ones([key.shape[1]], "int64"), 0, False, True) - diagonals[:, None, None]
+        ops.cumsum(ops.ones([key.shape[1]], "int64"), 0, False, True)
+        - causal_diagonal[:, None, None]
         if is_shifted and (not is_packed)
         else None
     )

@@ -91,6 +91,8 @@ class Scores:
             return
         group = min(self.group, heads)
         positions = min(length, max(_ROWS // group, _FEWEST_POSITIONS))
+        if self.diagonal is not None:  # or a short sequence would compute all its hidden scores
+            positions = min(positions, max(length // 4, 2 * _FEWEST_POSITIONS))
         positions = -(-length // -(-length // positions))  # of equal size
         matrices = max(_ELEMENTS // (group * positions * self.k.shape[1]), 1)
         samples = _steps(batch, max(matrices // self.k.shape[2], 1))

@@ -141,4 +141,5 @@ def rotary_embedding_reference(
 
 
 def fused_rotary_position_embedding_reference(q: Array, k: Any, v: Any, *rest: Any) -> Any:
-    return tuple(x if x is None else rotary_embedding_reference(x, *rest, False) for x in (q, k, v))
+    rest += (False,)
+    return tuple(x if x is None else rotary_embedding_reference(x, *rest) for x in (q, k, v))

@@ -214,3 +214,24 @@ def test_a_returned_seed_repeats_the_dropout():
     out, seed = F.flashmask_attention(*inputs, dropout=0.5, return_seed_offset=True)
     assert (flash_attention(*inputs, 0.5, fixed_seed_offset=seed)[0] == out).all()
     assert (flash_attention(*inputs, 0.5)[0] != out).any()
+
+
+def test_a_dry_run_counts_the_products_and_no_scores():
+    with dist.dry_run() as report:
+        inputs = [gs.randn([1, 8192, heads, 128], "bfloat16") for heads in (8, 2, 2)]
+        for x in inputs:
+            x.stop_gradient = False
+        report.restart()
+        flash_attention(*inputs, causal=True)[0].sum().backward()
+    product = 2 * 8 * 128 * 8192 * 8193 // 2
+    assert report.flops == pytest.approx(7 * product, rel=1e-3)
+    assert report.peak_bytes < 8 * inputs[0].size * 2
+
+
+def test_local_tensors_drop_weights_of_their_own():
+    mesh, (x,) = dist.ProcessMesh([0, 1]), tensors((1, 6, 2, 4))
+    twice = dist.shard_tensor(gs.concat([x, x]).detach(), mesh, [Shard(0)], False)
+    local = dist.dtensor_to_local(twice, mesh, [Shard(0)])
+    out = dist.dtensor_from_local(flash_attention(*[local] * 3, 0.5)[0], mesh, [Shard(0)])
+    out.sum().backward()
+    assert (out[0] != out[1]).any() and (twice.grad[0] != twice.grad[1]).any()
