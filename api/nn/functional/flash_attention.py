@@ -75,6 +75,7 @@ def scaled_dot_product_attention(
     backend: str | None = None,
     scale: float | None = None,
     enable_gqa: bool = True,
+    *,
     name: str | None = None,
 ) -> Tensor:
     """Attention over [batch, sequence, heads, head_dim]. A mask is added, or True where allowed.
