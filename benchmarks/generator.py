@@ -63,7 +63,7 @@ def own_registry(scratch: Path, package: Path) -> Iterator[Row]:
         return seconds, {path for path, was in before.items() if path.stat().st_mtime_ns != was}
 
     generate(scratch, *arguments)
-    text, edited, unchanged = ops.read_text("utf-8"), [], []
+    text, edited, unchanged, whole = ops.read_text("utf-8"), [], [], []
     for number in range(ROUNDS):
         # An entry from another part of the file each time, as its place in the queue matters.
         found = _DESCRIPTION.search(text, len(text) * number // ROUNDS)
@@ -71,13 +71,17 @@ def own_registry(scratch: Path, package: Path) -> Iterator[Row]:
         text = f"{text[: found.start()]}  description: Edited.{text[found.end() :]}"
         ops.write_text(text, "utf-8")
         seconds, touched = timed()
-        assert sum(path.suffix == ".py" for path in touched) == 1, touched
+        assert sum(path.match("_*.py") for path in touched) == 1, touched
         edited.append(seconds)
         seconds, touched = timed()
         assert not touched, touched
         unchanged.append(seconds)
+        shutil.rmtree(fresh := scratch / "fresh", ignore_errors=True)
+        whole.append(generate(scratch, *arguments[:2], "--no-format", "--out", fresh))
     for work, samples in (("one entry edited", edited), ("nothing changed", unchanged)):
-        yield Row(f"`make codegen`, {work}", "budget", samples, [1.0] * ROUNDS, "s", 1.0)
+        yield Row(
+            f"`make codegen`, {work}", "from nothing, `--no-format`", samples, whole, "s", 0.5
+        )
 
 
 def multiplied(files: Sequence[Path], folder: Path) -> list[Path]:

@@ -121,6 +121,11 @@ class Binder:
         last = self._imported.get(name)
         return next(iter(_builtins(purpose).matches(name)), None if last is besides else last)
 
+    def signatures(self) -> object:
+        """All that the output can depend on in the `--bind` modules."""
+        shelves = self._own.exact, self._imported
+        return [[(name, f.module, f.signature) for name, f in each.items()] for each in shelves]
+
     def names(self, purpose: Purpose) -> list[str]:
         return [*self._own.exact, *_builtins(purpose).exact]
 

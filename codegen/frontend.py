@@ -22,25 +22,23 @@ __all__ = ["load_builtins", "load_registry", "load_stored"]
 
 
 def load_registry(
-    paths: Iterable[str | os.PathLike[str]], bind: Iterable[str] = (), allow_missing: bool = False
+    paths: Iterable[str | os.PathLike[str]],
+    bind: Iterable[str] = (),
+    allow_missing: bool = False,
+    borrow_rules: bool = False,
 ) -> tuple[Registry | None, list[Diagnostic]]:
     """Reads, links and checks the files as one registry. It is None when there are errors."""
     report = Report(lenient=allow_missing)
-    files = _distinct(os.fspath(path) for path in paths)
+    files = distinct(os.fspath(path) for path in paths)
     drafts, unreadable = _read(files, report)
     index = index_drafts(drafts, report)
     repeated = [d for d in drafts if d.name.text and index[d.name.text] is not d]
     unreadable.update(_meant_names(repeated, index))
     binder = Binder(bind, report)
 
-    # The built-ins must not take part in generating themselves, or a stale copy would persist.
-    stored, stored_report = stored_path(), Report(lenient=True)
-    builtins = None
-    if stored is not None and not is_source_of(stored, files):
-        stored_drafts = StoredDrafts(stored, stored_report)
-        builtins = Catalog(stored_drafts, stored_report, Binder((), stored_report), is_builtin=True)
-
-    linker = Linker(Catalog(index, report, binder, builtins, unreadable=unreadable))
+    stored_report = Report(lenient=True)
+    builtins = builtins_for(files, stored_report)
+    linker = Linker(Catalog(index, report, binder, builtins, unreadable=unreadable), borrow_rules)
     registry = linker.registry()
     for draft in repeated:
         linker.body(draft)  # it may have faults of its own
@@ -49,6 +47,14 @@ def load_registry(
     if stored_report.failed:
         report.error(None, _damage(stored_report))
     return None if report.failed else registry, report.diagnostics()
+
+
+def builtins_for(files: Iterable[str], report: Report) -> Catalog | None:
+    """The built-ins must not take part in generating themselves, or a stale copy would persist."""
+    stored = stored_path()
+    if stored is None or is_source_of(stored, files):
+        return None
+    return Catalog(StoredDrafts(stored, report), report, Binder((), report), is_builtin=True)
 
 
 def load_builtins() -> Registry:
@@ -100,7 +106,7 @@ def _meant_names(repeated: list[Draft], index: dict[str, Draft]) -> Iterator[str
             yield other.backward.text
 
 
-def _distinct(paths: Iterable[str]) -> list[str]:
+def distinct(paths: Iterable[str]) -> list[str]:
     """Each file once, in an order that does not depend on the one given."""
     return sorted({os.path.realpath(path): path for path in paths}.values())
 

@@ -105,6 +105,7 @@ class SpmdRule(NamedTuple):
     merge: str = ""
     rows: tuple[str, ...] = ()
     each: tuple[str, ...] = ()
+    borrowed_from: Entry | None = None  # the built-in entry that states it
 
 
 class Bound(NamedTuple):

@@ -22,6 +22,7 @@ _MANIFEST_FORMAT = 1
 _JSON_HEADER = '{"generator": "gradsmith"'
 _FILE_NAME = re.compile(r"\w+\.(py|json)")
 _TEMPORARY = re.compile(r"\.(.+)\.\d+\.tmp")
+_FUNCTION = re.compile(r"\n\n+(?=def |@)")
 _WORTH_A_PROCESS = {True: 12, False: 60}  # files, with and without formatting
 
 Progress = Callable[[int, int], None]
@@ -74,16 +75,32 @@ def _recorded(out: Path) -> dict[str, str]:
 class _File(NamedTuple):
     digests: str  # as in the manifest
     text: str | None  # None where the folder has it already
+    source: str
 
 
-def _finish(source: str, path: str, recorded: str | None, format: bool) -> _File:
+def _finish(source: str, path: str, recorded: str | None, format: bool, earlier: str) -> _File:
     """Format a file, unless the manifest shows that the present one came from this source."""
     before, present, text = _digest(f"{format}{source}"), _read(path), source
     if format and path.endswith(".py"):
         if present is not None and recorded == f"{before} {_digest(present)}":
-            return _File(recorded, None)
-        text = format_code(source)
-    return _File(f"{before} {_digest(text)}", None if text == present else text)
+            return _File(recorded, None, source)
+        if (
+            present is not None
+            and recorded == f"{_digest(f'{format}{earlier}')} {_digest(present)}"
+        ):
+            text = _format_changes(source, earlier, present)
+        else:
+            text = format_code(source)
+    return _File(f"{before} {_digest(text)}", None if text == present else text, source)
+
+
+def _format_changes(source: str, earlier: str, formatted: str) -> str:
+    """A namespace has hundreds of functions, of which an edit changes one."""
+    now, before, after = (_FUNCTION.split(text.strip()) for text in (source, earlier, formatted))
+    if len(before) != len(after):
+        return format_code(source)
+    done = dict(zip(before, after, strict=True))
+    return "\n\n\n".join(done.get(piece) or format_code(piece).strip() for piece in now) + "\n"
 
 
 def _manifest(files: Mapping[str, _File]) -> str:
@@ -147,9 +164,15 @@ def write_package(
     check: bool = False,
     format: bool = True,
     progress: Progress | None = None,
+    sources: Mapping[str, Callable[[], str]] | None = None,
+    texts: dict[str, str] | None = None,
 ) -> list[str]:
-    """Return the names of the files that were written or removed, or with `check`, would be."""
-    sources = package_files(registry)
+    """Return the names of the files that were written or removed, or with `check`, would be.
+
+    `sources` stand in for the registry's own files. `texts` holds the files of the last run before
+    formatting, and gets those of this one.
+    """
+    sources, texts = sources or package_files(registry), {} if texts is None else texts
     # The workers inherit these two, and must not each wait for them.
     RUNTIME.result()
     load_templates()
@@ -162,11 +185,13 @@ def write_package(
                 _spare(out / name, _read(out / name))
 
         def finish(name: str) -> _File:
-            return _finish(sources[name](), f"{out}/{name}", recorded.get(name), format)
+            earlier = texts.get(name, "")
+            return _finish(sources[name](), f"{out}/{name}", recorded.get(name), format, earlier)
 
-        workers = min(cores(), len(sources) // _WORTH_A_PROCESS[format])
+        workers = 1 if texts else min(cores(), len(sources) // _WORTH_A_PROCESS[format])
         finished = map_on_cores(finish, list(sources), workers, progress)
         files = dict(zip(sources, finished, strict=True))
+        texts.update({name: file.source for name, file in files.items()})
         changed = {name: file.text for name, file in files.items() if file.text is not None}
         if (manifest := _manifest(files)) != _read(out / MANIFEST):
             changed[MANIFEST] = manifest

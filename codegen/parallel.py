@@ -56,6 +56,10 @@ class Job(Generic[Result]):
                     os._exit(0)  # the parent's buffers and exit handlers are not ours to run
         self._child = pid, open(reading, "rb")  # noqa: SIM115
 
+    def give(self, result: Result) -> None:
+        """The result is known from elsewhere."""
+        self._results = self._results or [result]
+
     def result(self) -> Result:
         if self._child:
             with closing(self), suppress(EOFError, pickle.UnpicklingError):

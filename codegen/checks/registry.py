@@ -42,7 +42,7 @@ def index_drafts(drafts: Iterable[Draft], report: Report) -> dict[str, Draft]:
 def check_registry(drafts: Mapping[str, Draft], registry: Registry, report: Report) -> None:
     _check_generated_names(drafts, report)
     _check_python_names(drafts, report)
-    _check_recursion(drafts, registry, report)
+    check_recursion(drafts, registry, report)
     _check_reached(drafts, registry, report)
 
 
@@ -95,7 +95,7 @@ def _check_python_names(drafts: Mapping[str, Draft], report: Report) -> None:
                 report.error(name.position, message)
 
 
-def _check_recursion(drafts: Mapping[str, Draft], registry: Registry, report: Report) -> None:
+def check_recursion(drafts: Mapping[str, Draft], registry: Registry, report: Report) -> None:
     calls = {
         name: [callee.name for callee in entry.formula.callees.values() if not callee.is_builtin]
         for name, entry in registry.entries.items()

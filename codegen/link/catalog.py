@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Collection, Mapping
+from functools import cached_property
 
 from ..bind import Binder
 from ..checks.entries import check_keys, is_claimed
@@ -31,8 +32,11 @@ class Catalog:
         self._unreadable = unreadable  # entries that exist but could not be read; "" is any
         self._orders: dict[Draft, int] = {}
         self._op_names: list[str] = []
-        unchecked = () if is_builtin else drafts.values()  # built-in ones are read only when used
-        self._claimed = {draft.backward.text for draft in unchecked if draft.backward}
+
+    @cached_property
+    def _claimed(self) -> set[str]:
+        drafts = () if self.is_builtin else self.drafts.values()  # those are read only when used
+        return {draft.backward.text for draft in drafts if draft.backward}
 
     def may_be_unreadable(self, name: str) -> bool:
         return name in self._unreadable or "" in self._unreadable
@@ -71,7 +75,7 @@ class Catalog:
         forward = self.drafts.get(draft.forward.name.text) if draft.forward else None
         if forward is None or forward.name.text in self._unreadable:
             return None
-        is_stray = draft.name.text in self._claimed and not is_claimed(draft, forward)
+        is_stray = not is_claimed(draft, forward) and draft.name.text in self._claimed
         return None if is_stray else forward
 
     def _complete(self, draft: Draft) -> None:

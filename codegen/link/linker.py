@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 from ..checks.entries import check_entry, check_links
 from ..checks.formulas import check_formula
@@ -13,6 +13,7 @@ from ..names import misplaced
 from ..parse import limits
 from ..parse.draft import Draft, texts
 from ..parse.samples import read_samples
+from .borrowed import with_rule_of
 from .catalog import Catalog
 from .extras import link_flops, link_merge
 from .formulas import FormulaLinker
@@ -24,7 +25,8 @@ from .steps import bind_steps
 class Linker:
     """Links the drafts of one catalog."""
 
-    def __init__(self, catalog: Catalog) -> None:
+    def __init__(self, catalog: Catalog, borrows_rules: bool = False) -> None:
+        self._borrows_rules = borrows_rules
         self.catalog, self.drafts, self.report = catalog, catalog.drafts, catalog.report
         self.builtins = Linker(catalog.builtins) if catalog.builtins else None
         self._bodies: dict[Draft, Entry | None] = {}
@@ -33,7 +35,9 @@ class Linker:
     def registry(self) -> Registry:
         for name in sorted(self.drafts):
             self.entry(self.drafts[name])
-        entries = {d.name.text: entry for d, entry in self._entries.items() if entry}
+        return self.registry_of({d.name.text: entry for d, entry in self._entries.items() if entry})
+
+    def registry_of(self, entries: Mapping[str, Entry]) -> Registry:
         reached = self.builtins._closure(entries.values()) if self.builtins else {}
         return Registry(dict(sorted(entries.items())), dict(sorted(reached.items())))
 
@@ -56,8 +60,16 @@ class Linker:
     def body(self, draft: Draft) -> Entry | None:
         """The entry without its gradient. None where its signature is unknown."""
         if draft not in self._bodies:
-            self._bodies[draft] = self._body(self.catalog.complete(draft))
+            body = self._body(self.catalog.complete(draft))
+            self._bodies[draft] = self._with_rule(body) if body and self._borrows_rules else body
         return self._bodies[draft]
+
+    def _with_rule(self, body: Entry) -> Entry:
+        for name in (body.name, body.kernel.function.name) if body.kernel and self.builtins else ():
+            draft = self.catalog.builtin_draft(name)
+            if draft and self.builtins and (ours := self.builtins.body(draft)):
+                body = with_rule_of(body, ours)
+        return body
 
     def _body(self, draft: Draft) -> Entry | None:
         report = self.report

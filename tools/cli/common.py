@@ -31,13 +31,18 @@ allow_missing_option = click.option(
     is_flag=True,
     help="Accept missing functions and ops, and the defects of Paddle's own files.",
 )
+borrow_rules_option = click.option(
+    "--borrow-rules",
+    is_flag=True,
+    help="Give an entry without a spmd_rule that of the built-in op with its kernel and signature.",
+)
 
 _COLOURS = {"error": "red", "warning": "yellow", "note": "cyan"}
 _SECONDS_WITHOUT_A_BAR = 0.6
 
 
 def load(
-    files: Sequence[str], bind: Sequence[str], allow_missing: bool = False
+    files: Sequence[str], bind: Sequence[str], allow_missing: bool, borrow_rules: bool = False
 ) -> tuple[Registry | None, list[Diagnostic]]:
     gc.disable()  # loading makes many objects and no garbage
     try:
@@ -48,7 +53,7 @@ def load(
                 RUNTIME.start()
             from gradsmith.codegen.frontend import load_registry
 
-            loaded = load_registry(files, bind, allow_missing)
+            loaded = load_registry(files, bind, allow_missing, borrow_rules)
             RUNTIME.result()  # while the child is still there
             return loaded
     finally:
@@ -56,11 +61,8 @@ def load(
         gc.enable()
 
 
-def load_or_exit(
-    files: Sequence[str], bind: Sequence[str], allow_missing: bool = False
-) -> Registry:
+def or_exit(registry: Registry | None, diagnostics: Sequence[Diagnostic]) -> Registry:
     """The registry, after showing its diagnostics on standard error."""
-    registry, diagnostics = load(files, bind, allow_missing)
     show(diagnostics, err=True)
     if registry is None:
         echo(f"Found {tally(diagnostics)}.", err=True)

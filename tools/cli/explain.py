@@ -14,19 +14,22 @@ from .verify import optional_files_argument, registry_or_builtins
 @optional_files_argument
 @common.bind_option
 @common.allow_missing_option
-def explain(op: str, files: tuple[str, ...], bind: tuple[str, ...], allow_missing: bool) -> None:
+@common.borrow_rules_option
+def explain(
+    op: str, files: tuple[str, ...], bind: tuple[str, ...], allow_missing: bool, borrow_rules: bool
+) -> None:
     """Show OP's signature, saved tensors, sharding rows and generated code.
 
     Without FILES, OP is a built-in op.
     """
-    registry = registry_or_builtins(files, bind, allow_missing)
+    registry = registry_or_builtins(files, bind, allow_missing, borrow_rules)
 
     from gradsmith.codegen.output import OutputError
     from gradsmith.verify._explain import explain as describe
     from gradsmith.verify._missing import with_borrowed_samples
     from gradsmith.verify._runner import select
 
-    if allow_missing:
+    if allow_missing or borrow_rules:
         registry = with_borrowed_samples(registry)
     try:
         select(registry, [op])

@@ -1,14 +1,22 @@
 """`gradsmith generate`."""
 
+from __future__ import annotations
+
+import gc
 import keyword
 import os
 import sys
-from contextlib import closing
+from contextlib import closing, redirect_stdout
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
 from . import common
+
+if TYPE_CHECKING:
+    from gradsmith.codegen.incremental import Memory
+    from gradsmith.codegen.model import Registry
 
 _LISTED = 10
 _NEEDED = ("gradsmith", "ml_dtypes", "numpy", "scipy")  # by generated code, when it runs
@@ -31,6 +39,20 @@ def _fault_of_name(out: Path, bind: tuple[str, ...]) -> str | None:
     return None
 
 
+def _recalled(
+    files: tuple[str, ...], bind: tuple[str, ...], out: Path
+) -> tuple[Memory, Registry | None]:
+    gc.disable()  # the process is short, and makes many objects but no garbage
+    from gradsmith.codegen.incremental import Memory
+
+    memory = Memory(files, bind, out)
+    with redirect_stdout(sys.stderr):  # a bound module may print
+        registry = memory.recall()
+    gc.freeze()
+    gc.enable()
+    return memory, registry
+
+
 @click.command()
 @common.files_argument
 @click.option(
@@ -50,6 +72,7 @@ def _fault_of_name(out: Path, bind: tuple[str, ...]) -> str | None:
 @click.option("--check", is_flag=True, help="Write nothing, and fail if DIR is out of date.")
 @click.option("--no-format", is_flag=True, help="Skip black, which takes most of the time.")
 @common.allow_missing_option
+@common.borrow_rules_option
 def generate(
     files: tuple[str, ...],
     out: Path,
@@ -58,6 +81,7 @@ def generate(
     check: bool,
     no_format: bool,
     allow_missing: bool,
+    borrow_rules: bool,
 ) -> None:
     """Write the Python package for the registry that FILES form."""
     from gradsmith.codegen.rendering import COMPILED
@@ -66,7 +90,12 @@ def generate(
         raise click.BadParameter(f"{fault}; use a name such as my_ops", param_hint="--out")
     with closing(COMPILED):
         COMPILED.start()  # on another core, while this one loads
-        registry = common.load_or_exit(files, bind, allow_missing)
+        is_plain = not (check or no_format or allow_missing or borrow_rules)
+        memory, registry = _recalled(files, bind, out) if is_plain else (None, None)
+        if registry is None:
+            registry, diagnostics = common.load(files, bind, allow_missing, borrow_rules)
+            registry = common.or_exit(registry, diagnostics)
+            memory = None if diagnostics else memory
         COMPILED.result()
 
     from gradsmith.codegen.names import counted
@@ -75,8 +104,16 @@ def generate(
     try:
         with common.progress("Checking" if check else "Generating") as advance:
             names = write_package(
-                registry, out, check=check, format=not no_format, progress=advance
+                registry,
+                out,
+                check=check,
+                format=not no_format,
+                progress=advance,
+                sources=memory.sources(registry) if memory else None,
+                texts=memory.texts if memory else None,
             )
+        if memory:
+            memory.keep(registry)
         if table is not None:
             names += write_table(registry, table, check=check)
     except OutputError as error:

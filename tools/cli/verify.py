@@ -17,10 +17,10 @@ optional_files_argument = click.argument("files", nargs=-1, type=common.REGISTRY
 
 
 def registry_or_builtins(
-    files: tuple[str, ...], bind: tuple[str, ...], allow_missing: bool
+    files: tuple[str, ...], bind: tuple[str, ...], allow_missing: bool, borrow_rules: bool
 ) -> Registry:
     if files:
-        return common.load_or_exit(files, bind, allow_missing)
+        return common.or_exit(*common.load(files, bind, allow_missing, borrow_rules))
     if bind:
         raise click.UsageError("--bind names the functions of your registry, so give its files too")
 
@@ -36,6 +36,7 @@ def registry_or_builtins(
 @optional_files_argument
 @common.bind_option
 @common.allow_missing_option
+@common.borrow_rules_option
 @click.option("--op", "ops", multiple=True, metavar="NAME", help="Verify only this op.")
 @click.option(
     "--jobs",
@@ -49,9 +50,10 @@ def verify(
     ops: tuple[str, ...],
     jobs: int | None,
     allow_missing: bool,
+    borrow_rules: bool,
 ) -> None:
     """Test each op of FILES on its samples. Without files, test the built-in ops."""
-    registry = registry_or_builtins(files, bind, allow_missing)
+    registry = registry_or_builtins(files, bind, allow_missing, borrow_rules)
 
     from gradsmith.codegen.output import OutputError
     from gradsmith.verify._runner import select, verify_registry

@@ -148,12 +148,16 @@ def _sharding(subject: Subject) -> Iterator[str]:
         if entry.inputs:
             yield f"`gradsmith verify --op {entry.name}` looks for one."
         return
-    yield f"spmd_rule: {json.dumps(entry.data['infer_meta']['spmd_rule'])}"
+    author = entry.spmd_rule.borrowed_from or entry
+    yield f"spmd_rule: {json.dumps(author.data['infer_meta']['spmd_rule'])}"
+    place = f"{author.position.path}:{author.position.line}"
+    if author is not entry:
+        yield f"The rule is borrowed from the built-in op '{author.name}' ({place})."
     if entry.formula is not None:
         yield "Its formula runs instead of the kernel where that moves fewer bytes."
     if entry.merge is not None:
         yield "In two stages, the kernel runs on each piece, and then:"
-        yield from (f"  {line}" for line in entry.data["merge"].splitlines())
+        yield from (f"  {line}" for line in author.data["merge"].splitlines())
     if entry.spmd_rule.each:
         yield "The members at each position take a row of their own."
     samples, shown = entry.data.get("samples") or (), []
