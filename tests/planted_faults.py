@@ -62,6 +62,7 @@ def plant(fault):
         entries[1]["kernel"]["func"] = fault.value
     elif fault.kind == "rule":
         infer_meta["spmd_rule"] = yaml.safe_load(fault.value)
+        entries[0].pop("merge", None)  # it belongs to the rule that was replaced
     elif fault.kind == "linear":
         rule = infer_meta["spmd_rule"]
         rule = {"func": rule} if isinstance(rule, str) else rule

@@ -12,7 +12,9 @@ import gradsmith as gs
 import gradsmith.distributed as dist
 from gradsmith import ops
 from gradsmith import program as ir
+from gradsmith.generated import _package
 from gradsmith.report import Hardware
+from gradsmith.runtime.plan.call import plan_cache
 
 
 def next_line():
@@ -100,7 +102,10 @@ def test_a_program_keeps_the_lines_of_its_ops():
 
 
 @pytest.mark.parametrize("traced", [False, True])
-def test_an_op_without_a_rule_is_flagged(traced):
+def test_an_op_without_a_rule_is_flagged(traced, monkeypatch):
+    record = _package.op("diag")
+    monkeypatch.setattr(record, "spmd_rule", None)
+    monkeypatch.setattr(record, "plans", plan_cache(record))
     line = mesh([0, 1])
     x, whole = (dist.shard_tensor(np.ones(6), line, [placement]) for placement in (S0, R))
     with dist.dry_run() as report:

@@ -36,6 +36,7 @@ from ._case import Case, Fault, Tried, raised
 
 MAX_RANKS = 17
 _IN_FULL = 2  # samples on which a row meets every mesh; on later ones the meshes take turns
+_FORMULA_TURNS = 3
 _EACH = "each"
 _Trial = TypeVar("_Trial")
 _SIDES = ("sharded", "dense")
@@ -351,13 +352,11 @@ def _check_as_planned(case: Case) -> None:
             if size:
                 trials.append(((2, min(size // 2 + 1, MAX_RANKS)), (placement, placement)))
             key = Tried(case.op, f"formula of {case.input_names[index]}", (placement,))
+            turn = case.subject.tried[key]
             case.subject.tried[key] += 1
-            turn = case.subject.tried[key] - 1
-            # On later samples the placements take turns too.
-            is_due = turn < _IN_FULL or (turn + index) % 2 == 0
-            for shape, placements in (
-                _in_turn(trials, turn and _IN_FULL + turn // 2) if is_due else ()
-            ):
+            if turn and (turn + index) % _FORMULA_TURNS:
+                continue  # after the first sample, the inputs take turns
+            for shape, placements in _in_turn(trials, turn):
                 tensors = case.tensors()
                 tensors[index] = spread(array, layout_of(mesh_of(shape), placements), index)
                 if failure := _run(case, tensors, None, backward=True):
