@@ -86,7 +86,7 @@ def join(parts: Sequence[DTensor]) -> list[torch.Tensor]:
     if (
         math.prod(shape) != len(parts)
         or any(part.placements != placements or part.shape != first.shape for part in parts)
-        or not all(_is_plain(placement, first.ndim) for placement in placements)
+        or not is_plain(first)
         or [shard.shape for shard in shards] != _shard_shapes(first.shape, shape, placements)
     ):
         return []
@@ -94,6 +94,11 @@ def join(parts: Sequence[DTensor]) -> list[torch.Tensor]:
         range(n) if p.is_replicate() else [0] for n, p in zip(shape, placements, strict=True)
     ]
     return [_joined(shards, shape, placements, copy) for copy in itertools.product(*choices)]
+
+
+def is_plain(tensor: DTensor) -> bool:
+    """Whether the placements are public ones, whose meaning we know."""
+    return all(_is_plain(placement, tensor.ndim) for placement in tensor.placements)
 
 
 def _is_plain(placement: Placement, ndim: int) -> bool:
