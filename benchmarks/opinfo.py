@@ -40,7 +40,11 @@ def samples(op: Any) -> list[Any]:
     dtype = next((d for d in (torch.float32, torch.int64, torch.complex64) if d in supported), None)
     by_rank: dict[int, list[Any]] = {}
     for sample in op.sample_inputs("cpu", dtype) if dtype else ():
-        first = sample.input[0] if isinstance(sample.input, list | tuple) and sample.input else sample.input
+        first = (
+            sample.input[0]
+            if isinstance(sample.input, list | tuple) and sample.input
+            else sample.input
+        )
         if torch.is_tensor(first) and first.layout == torch.strided and 2 <= first.numel() <= 2000:
             by_rank.setdefault(min(first.ndim, 2), []).append(sample)
     best = by_rank[max(by_rank)] if by_rank else []

@@ -111,7 +111,7 @@ def _aligned(dense: Dense, options: list[list[Placement]]) -> Iterator[Row]:
                 for i in range(count)
             )
     yield tuple(Partial() if Partial() in o else Replicate() for o in options)
-    for dim in _variants.dims_of(dense):
-        for group in _variants.groups(dense, dim)[1:]:
-            dims = dict([*group, dim])
+    for leader in _variants.dims_of(dense):
+        for group in _variants.groups(dense, leader)[1:]:
+            dims = dict([*group, leader])
             yield tuple(Shard(dims[i]) if i in dims else Replicate() for i in range(count))

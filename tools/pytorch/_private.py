@@ -138,6 +138,13 @@ def forget_plans() -> None:
     find("torch.distributed.tensor.debug:_clear_sharding_prop_cache")()
 
 
+def settle(data: Any) -> None:
+    """Wait for the collectives on these tensors, or PyTorch warns at exit of those never read."""
+    for tensor in tree_leaves(data):
+        if torch.is_tensor(tensor):
+            find("torch:ops._c10d_functional.wait_tensor")(tensor.detach())
+
+
 def finished_work(result: Any) -> Any:
     """What a collective returns."""
     return find(f"{_THREADED}:ret_work")(result)

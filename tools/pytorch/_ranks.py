@@ -58,6 +58,7 @@ class _Meeting:
 
     def join(self, rank: int, data: Any) -> Any:
         self.data[rank] = data
+        _here.rank.sent.append(data)
         if len(self.data) == self.size:
             everyone = [self.data[i] for i in range(self.size)]
             self._check_sizes(everyone)
@@ -100,6 +101,7 @@ class _Rank(threading.Thread):
         self.error: BaseException | None = None
         self.waits_in: _Meeting | None = None
         self.random_state = torch.get_rng_state()
+        self.sent: list[Any] = []
         self.stuck = False
         self._go, self._paused = threading.Semaphore(0), threading.Semaphore(0)
         self.start()
@@ -109,6 +111,8 @@ class _Rank(threading.Thread):
         while not self.stuck and self._go.acquire() and self.job:
             try:
                 self.result = self.job(self.number)
+                _private.settle(self.sent)
+                self.sent = []
             except BaseException as error:
                 self.error = error
             self.job = None

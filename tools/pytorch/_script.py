@@ -122,7 +122,9 @@ def _body(fault: Fault) -> str:
     indent = "    " * fault.case.implicit
     lines.append(indent + (f"got = whole({sharded}).detach()" if compares else sharded))
     if compares:
-        lines.append('print(f"rank {rank}\\n  plain:   {want}\\n  DTensor: {got}\\n", end="", flush=True)')
+        lines.append(
+            'print(f"rank {rank}\\n  plain:   {want}\\n  DTensor: {got}\\n", end="", flush=True)'
+        )
         lines.append(f"torch.testing.assert_close(got, want, equal_nan=True{_tolerance(fault)})")
     return "\n".join(f"    {line}" for line in lines)
 

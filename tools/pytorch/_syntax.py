@@ -55,14 +55,14 @@ def definition(fn: FunctionType) -> Definition | None:
 
 def _compiles_to(node: Definition, code: CodeType) -> bool:
     if isinstance(node, ast.FunctionDef):
-        first = min(part.lineno for part in (node, *node.decorator_list))
+        first = min([node.lineno, *(decorator.lineno for decorator in node.decorator_list)])
         return (node.name, first) == (code.co_name, code.co_firstlineno)
     # Lambdas may share a line, so look at where the instructions come from.
     start = (node.body.lineno, node.body.col_offset)
     spans = [(line, column) for line, _, column, end in code.co_positions() if end]
     end = (node.body.end_lineno, node.body.end_col_offset)
     here = (code.co_name, code.co_firstlineno) == ("<lambda>", node.lineno)
-    return here and all(start <= span <= end for span in spans)  # type: ignore[operator]
+    return here and all(start <= span <= end for span in spans)
 
 
 def rename(node: ast.AST, names: dict[str, str]) -> None:
