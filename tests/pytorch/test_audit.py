@@ -149,6 +149,14 @@ def test_no_false_alarm(fn, examples):
     assert report.ok and report.refused < report.cases, report
 
 
+@pytest.mark.parametrize(
+    ("fn", "examples"),
+    [(nn.GRU(2, 2), [normal(2, 2, 2)]), (F.scaled_dot_product_attention, [normal(2, 2, 4, 6)] * 3)],
+)
+def test_kernels_that_trust_their_shapes_get_no_misfits(fn, examples):
+    assert audit(fn, *examples, cases=1).ok
+
+
 def test_only_what_is_random_goes_uncompared():
     report = audit(lambda x: (F.dropout(x, 0.001) * 2, x * 2), X, cases=4)
     assert report.ok and report.notes[0].endswith("call to call: out[0]")

@@ -17,6 +17,10 @@ _SMALL = 12
 
 def resized(dense: Dense, dims: Sequence[Dim], size: int, start: int = 0) -> Dense | None:
     """The inputs with these dims, which are of one size, cut or extended to another."""
+    # A module's attributes fix its own sizes, and its kernels rely on them.
+    dims = [dim for dim in dims if dim[0] < dense.subject.given]
+    if not dims:
+        return None
     tensors = list(dense.tensors)
     old = tensors[dims[0][0]].shape[dims[0][1]]
     for i, dim in dims:
@@ -106,13 +110,19 @@ def _nearest(test: Callable[[list[int]], bool], ranks: int, size: int) -> int:
 
 def lopsided(dense: Dense) -> Iterator[Dense]:
     """One input smaller than another along a dim that they shared: a broadcast, or an index."""
+    # Other built-in kernels may take equal sizes on trust, and write out of bounds.
+    safe = {torch.Tag.pointwise, torch.Tag.reduction}
+    broadcasts = all(
+        op.namespace != "aten" or op.is_view or safe & set(op.tags) for op in dense.watch.ops
+    )
     sizes = dims_of(dense)
     for dim, size in sizes.items():
         shared = any(other[0] != dim[0] and n == size for other, n in sizes.items())
-        if shared and dim[0] < dense.subject.given and size > 1:
-            half = resized(dense, [dim], size // 2)
-            if changed := half or resized(dense, [dim], 1):
-                yield changed
+        if shared and size > 1:
+            if is_index(dense.tensors[dim[0]]):
+                yield from filter(None, [resized(dense, [dim], size // 2)])
+            elif broadcasts:
+                yield from filter(None, [resized(dense, [dim], 1)])
 
 
 def awkward_indices(dense: Dense) -> Iterator[Dense]:
