@@ -69,9 +69,10 @@ class Kernels(Ops):
 
 def _kernel_serves(op: Op, kernel: Callable[..., Any]) -> bool:
     """Whether the bare kernel does all that the op would."""
+    optional = getattr(kernel, "__kwdefaults__", None) or ()
     return not (
         isinstance(kernel, missing)
-        or keywords_of(kernel) & {"shard", "draw"} - {*(getattr(kernel, "__kwdefaults__", 0) or ())}
+        or keywords_of(kernel) & {"shard", "draw"} - set(optional)
         or op.data_type
         or op.support_trans_dtype
         or (op.local_shape and len(op.attributes) == op.mirrors)
