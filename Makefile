@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 REGISTRY := ops.yaml backward.yaml
 FOLDERS := codegen generated oplib runtime templates
 
-.PHONY: setup codegen check-generated demo test test-mpi golden lint typing bench
+.PHONY: setup codegen check-generated demo test test-mpi test-torch golden lint typing bench
 
 setup: $(VENV)/.installed
 
@@ -33,6 +33,10 @@ test-mpi: setup
 	    $(BIN)/python tests/launching.py $$n -m pytest \
 	        --quiet --exitfirst --capture=sys -p no:cacheprovider tests/sharding || exit 1; \
 	done
+
+test-torch: setup
+	$(BIN)/python -m pip install --quiet 'torch==2.13.0'
+	$(BIN)/python -m pytest --quiet --numprocesses auto -m thorough tests/pytorch
 
 golden: setup
 	UPDATE_GOLDEN=1 $(BIN)/python -m pytest --quiet tests/golden

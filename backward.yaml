@@ -315,6 +315,7 @@
     param: [out]
     spmd_rule: {dims: "..., ... -> ...", linear: [out_grad]}
   kernel: {func: sigmoid_grad}
+  torch: out_grad * out * (1 - out)
   backward: sigmoid_double_grad
 
 - backward_op: sigmoid_double_grad
@@ -382,6 +383,7 @@
         else 0.3989422804014327 * exp(-0.5 * x * x)
     )
     x_grad = out_grad * (gate + x * density)
+  torch: torch.ops.aten.gelu_backward(out_grad, x, approximate="tanh" if approximate else "none")
 
 - backward_op: elu_grad
   forward: elu
@@ -539,6 +541,7 @@
     local_shape: x_grad
   kernel: {func: reshape_grad}
   view: (out_grad -> x_grad)
+  torch: out_grad.reshape(x.shape)
   backward: reshape_double_grad
 
 - backward_op: reshape_double_grad
@@ -712,6 +715,7 @@
   infer_meta: {func: UnchangedInferMeta, param: [out]}
   kernel: {func: softmax_grad}
   formula: x_grad = out * (out_grad - sum(out_grad * out, [axis], None, True))
+  torch: out * (out_grad - (out * out_grad).sum(axis, keepdim=True))
 
 - backward_op: log_softmax_grad
   forward: log_softmax
@@ -753,6 +757,11 @@
     param: [weight]
     spmd_rule: {func: EmbeddingGradInferSpmd, linear: [out_grad]}
   kernel: {func: embedding_grad}
+  torch: |
+    ids = x.reshape(-1).long()
+    rows = out_grad.reshape(-1, weight.shape[1])
+    rows = rows if padding_idx == -1 else rows * (ids != padding_idx % len(weight)).unsqueeze(-1)
+    rows.new_zeros(weight.shape).index_add(0, ids, rows)
   backward: embedding_double_grad
 
 - backward_op: embedding_double_grad
@@ -860,6 +869,9 @@
   no_gradient: index
   infer_meta: {func: UnchangedInferMeta, param: [x], spmd_rule: masked_gather_grad_rule}
   kernel: {func: gather_grad}
+  torch: |
+    rows = out_grad if index.ndim else out_grad.unsqueeze(axis)
+    rows.new_zeros(x.shape).index_add(axis, (index % x.shape[axis]).reshape(-1), rows)
   backward: gather_double_grad
 
 - backward_op: gather_double_grad
@@ -878,6 +890,7 @@
   no_gradient: index
   infer_meta: {func: UnchangedInferMeta, param: [x], spmd_rule: masked_gather_nd_grad_rule}
   kernel: {func: gather_nd_grad}
+  torch: out_grad.new_zeros(x.shape).index_put(index.long().unbind(-1), out_grad, True)
   backward: gather_nd_double_grad
 
 - backward_op: gather_nd_double_grad
@@ -892,6 +905,10 @@
   no_gradient: indices
   infer_meta: {func: UnchangedInferMeta, param: [arr], spmd_rule: masked_along_axis_grad_rule}
   kernel: {func: take_along_axis_grad}
+  torch: |
+    at = (indices.long() % arr.shape[axis]).expand(out_grad.shape)
+    shape = [arr.shape[dim] if dim == axis % arr.ndim else n for dim, n in enumerate(at.shape)]
+    out_grad.new_zeros(shape).scatter_add(axis, at, out_grad).sum_to_size(arr.shape)
   backward: take_along_axis_double_grad
 
 - backward_op: take_along_axis_double_grad
@@ -1161,6 +1178,8 @@
   no_need_buffer: x
   infer_meta: {func: UnchangedInferMeta, param: [x], spmd_rule: diagonal_grad_rule}
   kernel: {func: diagonal_grad}
+  torch: |
+    torch.diagonal_scatter(torch.zeros_like(x, dtype=out_grad.dtype), out_grad, offset, axis1, axis2)
   backward: diagonal_double_grad
 
 - backward_op: diagonal_double_grad

@@ -15,6 +15,7 @@
   kernel: {func: add}
   inplace: (x -> out)
   operator: add
+  torch: torch.add(x, y)
   backward: add_grad
   reference: add_reference
   samples:
@@ -33,6 +34,7 @@
   kernel: {func: subtract}
   inplace: (x -> out)
   operator: sub
+  torch: torch.sub(x, y)
   backward: subtract_grad
   reference: subtract_reference
   samples:
@@ -51,6 +53,7 @@
   kernel: {func: multiply}
   inplace: (x -> out)
   operator: mul
+  torch: torch.mul(x, y)
   backward: multiply_grad
   reference: multiply_reference
   samples:
@@ -70,6 +73,7 @@
   kernel: {func: divide}
   inplace: (x -> out)
   operator: truediv
+  torch: torch.div(x, y)
   backward: divide_grad
   reference: divide_reference
   samples:
@@ -88,6 +92,7 @@
   kernel: {func: floor_divide}
   inplace: (x -> out)
   operator: floordiv
+  torch: torch.floor_divide(x, y)
   reference: floor_divide_reference
   samples:
     - {x: [5, 7], y: {shape: [5, 7], low: 0.5, high: 2}}
@@ -106,6 +111,7 @@
   kernel: {func: remainder}
   inplace: (x -> out)
   operator: mod
+  torch: torch.remainder(x, y)
   backward: remainder_grad
   reference: remainder_reference
   samples:
@@ -122,6 +128,7 @@
     spmd_rule: {dims: "..., ... -> ..."}
   kernel: {func: elementwise_pow}
   operator: pow
+  torch: torch.pow(x, y)
   backward: elementwise_pow_grad
   reference: elementwise_pow_reference
   samples:
@@ -143,6 +150,7 @@
     spmd_rule: {dims: "... -> ..."}
   kernel: {func: pow}
   inplace: (x -> out)
+  torch: torch.pow(x, y)
   backward: pow_grad
   reference: pow_reference
   samples:
@@ -161,6 +169,7 @@
   kernel: {func: neg}
   inplace: (x -> out)
   operator: neg
+  torch: torch.neg(x)
   backward: neg_grad
   reference: neg_reference
   samples:
@@ -176,6 +185,7 @@
     spmd_rule: AffineInferSpmd
   kernel: {func: scale}
   inplace: (x -> out)
+  torch: (x * scale + bias if bias_after_scale else (x + bias) * scale).to(x.dtype)
   backward: scale_grad
   reference: scale_reference
   samples:
@@ -192,6 +202,7 @@
     func: AddNInferMeta
     spmd_rule: {dims: "... -> ...", linear: [inputs]}
   kernel: {func: add_n}
+  torch: sum(inputs[1:], inputs[0])
   backward: add_n_grad
   reference: add_n_reference
   samples:
@@ -209,6 +220,7 @@
     spmd_rule: {dims: "..., ..., ... -> ...", linear: [[x, y]]}
   kernel: {func: lerp}
   inplace: (x -> out)
+  torch: x + weight * (y - x)
   backward: lerp_grad
   reference: lerp_reference
   samples:
@@ -228,6 +240,7 @@
     spmd_rule: {dims: "... -> ...", linear: [x]}
   kernel: {func: assign}
   inplace: (x -> out)
+  torch: torch.clone(x)
   backward: assign_grad
   reference: assign_reference
   samples:
@@ -245,6 +258,8 @@
   kernel: {func: cast}
   inplace: (x -> out)
   method: astype
+  torch: |
+    (x.real if x.is_complex() and not dtype.is_complex and dtype != torch.bool else x).to(dtype)
   backward: cast_grad
   reference: cast_reference
   samples:
@@ -261,6 +276,7 @@
     spmd_rule: {dims: "... -> ...", linear: [x]}
   kernel: {func: conj}
   method: conjugate
+  torch: torch.conj_physical(x)
   backward: conj_grad
   reference: conj_reference
   samples:
@@ -275,6 +291,7 @@
     func: RealAndImagInferMeta
     spmd_rule: {dims: "... -> ...", linear: [x]}
   kernel: {func: real}
+  torch: torch.real(x)
   backward: real_grad
   reference: real_reference
   samples:
@@ -289,6 +306,7 @@
     func: RealAndImagInferMeta
     spmd_rule: {dims: "... -> ...", linear: [x]}
   kernel: {func: imag}
+  torch: x.imag if x.is_complex() else torch.zeros_like(x)
   backward: imag_grad
   reference: imag_reference
   samples:
@@ -313,6 +331,7 @@
     spmd_rule: {dims: "..., ..., ... -> ...", linear: [[x, y]]}
   kernel: {func: where}
   inplace: (x -> out)
+  torch: torch.where(condition.bool(), x, y)
   backward: where_grad
   reference: where_reference
   samples:
@@ -328,6 +347,7 @@
     func: ZeroUnlessInferMeta
     spmd_rule: {dims: "..., ... -> ...", linear: [x]}
   kernel: {func: zero_unless}
+  torch: torch.where(mask.bool(), x, torch.zeros_like(x))
   backward: zero_unless_grad
   reference: zero_unless_reference
   samples:
@@ -346,6 +366,7 @@
     func: OrderedInferMeta
     spmd_rule: {dims: "..., ... -> ..."}
   kernel: {func: maximum}
+  torch: torch.maximum(x, y)
   backward: maximum_grad
   reference: maximum_reference
   samples:
@@ -363,6 +384,7 @@
     func: OrderedInferMeta
     spmd_rule: {dims: "..., ... -> ..."}
   kernel: {func: minimum}
+  torch: torch.minimum(x, y)
   backward: minimum_grad
   reference: minimum_reference
   samples:
@@ -379,6 +401,7 @@
     func: OrderedInferMeta
     spmd_rule: {dims: "..., ... -> ..."}
   kernel: {func: fmax}
+  torch: torch.fmax(x, y)
   backward: fmax_grad
   reference: fmax_reference
   samples:
@@ -395,6 +418,7 @@
     func: OrderedInferMeta
     spmd_rule: {dims: "..., ... -> ..."}
   kernel: {func: fmin}
+  torch: torch.fmin(x, y)
   backward: fmin_grad
   reference: fmin_reference
   samples:
@@ -411,6 +435,7 @@
     spmd_rule: {dims: "... -> ..."}
   kernel: {func: clip}
   inplace: (x -> out)
+  torch: torch.clamp(x, min, max).to(x.dtype)
   backward: clip_grad
   reference: clip_reference
   samples:
@@ -428,6 +453,7 @@
   kernel: {func: abs}
   inplace: (x -> out)
   operator: abs
+  torch: torch.abs(x)
   backward: abs_grad
   reference: abs_reference
   samples:
@@ -442,6 +468,7 @@
     func: NumericInferMeta
     spmd_rule: {dims: "... -> ..."}
   kernel: {func: sign}
+  torch: torch.where(x.isnan(), x, x.sgn())
   backward: sign_grad
   reference: sign_reference
   samples:
@@ -460,6 +487,7 @@
     spmd_rule: {dims: "..., ... -> ..."}
   kernel: {func: copysign}
   inplace: (x -> out)
+  torch: torch.copysign(x, y)
   backward: copysign_grad
   reference: copysign_reference
   samples:
@@ -475,6 +503,7 @@
     spmd_rule: {dims: "... -> ..."}
   kernel: {func: floor}
   inplace: (x -> out)
+  torch: torch.floor(x)
   backward: floor_grad
   reference: floor_reference
   samples:
@@ -489,6 +518,7 @@
     spmd_rule: {dims: "... -> ..."}
   kernel: {func: ceil}
   inplace: (x -> out)
+  torch: torch.ceil(x)
   backward: ceil_grad
   reference: ceil_reference
   samples:
@@ -503,6 +533,7 @@
     spmd_rule: {dims: "... -> ..."}
   kernel: {func: trunc}
   inplace: (input -> out)
+  torch: torch.trunc(input)
   backward: trunc_grad
   reference: trunc_reference
   samples:
@@ -518,6 +549,7 @@
     spmd_rule: {dims: "... -> ..."}
   kernel: {func: round}
   inplace: (x -> out)
+  torch: torch.round(x, decimals=decimals) if decimals else torch.round(x)
   backward: round_grad
   reference: round_reference
   samples:
@@ -536,6 +568,7 @@
     func: NumericInferMeta
     spmd_rule: {dims: "... -> ..."}
   kernel: {func: square}
+  torch: torch.square(x)
   backward: square_grad
   reference: square_reference
   samples:
@@ -551,6 +584,7 @@
     spmd_rule: {dims: "... -> ..."}
   kernel: {func: sqrt}
   inplace: (x -> out)
+  torch: torch.sqrt(x)
   backward: sqrt_grad
   reference: sqrt_reference
   samples:
@@ -567,6 +601,7 @@
     spmd_rule: {dims: "... -> ..."}
   kernel: {func: rsqrt}
   inplace: (x -> out)
+  torch: torch.rsqrt(x)
   backward: rsqrt_grad
   reference: rsqrt_reference
   samples:
@@ -583,6 +618,7 @@
     spmd_rule: {dims: "... -> ..."}
   kernel: {func: reciprocal}
   inplace: (x -> out)
+  torch: torch.reciprocal(x)
   backward: reciprocal_grad
   reference: reciprocal_reference
   samples:
@@ -599,6 +635,7 @@
     spmd_rule: {dims: "... -> ..."}
   kernel: {func: exp}
   inplace: (x -> out)
+  torch: torch.exp(x)
   backward: exp_grad
   reference: exp_reference
   samples:
@@ -615,6 +652,7 @@
     spmd_rule: {dims: "... -> ..."}
   kernel: {func: expm1}
   inplace: (x -> out)
+  torch: torch.expm1(x)
   backward: expm1_grad
   reference: expm1_reference
   samples:
@@ -631,6 +669,7 @@
     spmd_rule: {dims: "... -> ..."}
   kernel: {func: log}
   inplace: (x -> out)
+  torch: torch.log(x)
   backward: log_grad
   reference: log_reference
   samples:
@@ -646,6 +685,7 @@
     spmd_rule: {dims: "... -> ..."}
   kernel: {func: log1p}
   inplace: (x -> out)
+  torch: torch.log1p(x)
   backward: log1p_grad
   reference: log1p_reference
   samples:
@@ -662,6 +702,7 @@
     spmd_rule: {dims: "... -> ..."}
   kernel: {func: log2}
   inplace: (x -> out)
+  torch: torch.log2(x)
   backward: log2_grad
   reference: log2_reference
   samples:
@@ -678,6 +719,7 @@
     spmd_rule: {dims: "... -> ..."}
   kernel: {func: log10}
   inplace: (x -> out)
+  torch: torch.log10(x)
   backward: log10_grad
   reference: log10_reference
   samples:
@@ -698,6 +740,7 @@
     spmd_rule: {dims: "... -> ..."}
   kernel: {func: logit}
   inplace: (x -> out)
+  torch: torch.logit(x, eps or None)
   backward: logit_grad
   reference: logit_reference
   samples:
@@ -714,6 +757,7 @@
     spmd_rule: {dims: "... -> ..."}
   kernel: {func: erf}
   inplace: (x -> out)
+  torch: torch.erf(x)
   backward: erf_grad
   reference: erf_reference
   samples:
@@ -731,6 +775,7 @@
     spmd_rule: {dims: "... -> ..."}
   kernel: {func: sin}
   inplace: (x -> out)
+  torch: torch.sin(x)
   backward: sin_grad
   reference: sin_reference
   samples:
@@ -746,6 +791,7 @@
     spmd_rule: {dims: "... -> ..."}
   kernel: {func: cos}
   inplace: (x -> out)
+  torch: torch.cos(x)
   backward: cos_grad
   reference: cos_reference
   samples:
@@ -762,6 +808,7 @@
     spmd_rule: {dims: "... -> ..."}
   kernel: {func: tan}
   inplace: (x -> out)
+  torch: torch.tan(x)
   backward: tan_grad
   reference: tan_reference
   samples:
@@ -778,6 +825,7 @@
     spmd_rule: {dims: "... -> ..."}
   kernel: {func: asin}
   inplace: (x -> out)
+  torch: torch.asin(x)
   backward: asin_grad
   reference: asin_reference
   samples:
@@ -794,6 +842,7 @@
     spmd_rule: {dims: "... -> ..."}
   kernel: {func: acos}
   inplace: (x -> out)
+  torch: torch.acos(x)
   backward: acos_grad
   reference: acos_reference
   samples:
@@ -809,6 +858,7 @@
     spmd_rule: {dims: "... -> ..."}
   kernel: {func: atan}
   inplace: (x -> out)
+  torch: torch.atan(x)
   backward: atan_grad
   reference: atan_reference
   samples:
@@ -824,6 +874,7 @@
     func: Atan2InferMeta
     spmd_rule: {dims: "..., ... -> ..."}
   kernel: {func: atan2}
+  torch: torch.atan2(x, y)
   backward: atan2_grad
   reference: atan2_reference
   samples:
@@ -841,6 +892,7 @@
     spmd_rule: {dims: "... -> ..."}
   kernel: {func: sinh}
   inplace: (x -> out)
+  torch: torch.sinh(x)
   backward: sinh_grad
   reference: sinh_reference
   samples:
@@ -857,6 +909,7 @@
     spmd_rule: {dims: "... -> ..."}
   kernel: {func: cosh}
   inplace: (x -> out)
+  torch: torch.cosh(x)
   backward: cosh_grad
   reference: cosh_reference
   samples:
@@ -873,6 +926,7 @@
     spmd_rule: {dims: "... -> ..."}
   kernel: {func: tanh}
   inplace: (x -> out)
+  torch: torch.tanh(x)
   backward: tanh_grad
   reference: tanh_reference
   samples:
@@ -888,6 +942,7 @@
     spmd_rule: {dims: "... -> ..."}
   kernel: {func: asinh}
   inplace: (x -> out)
+  torch: torch.asinh(x)
   backward: asinh_grad
   reference: asinh_reference
   samples:
@@ -903,6 +958,7 @@
     spmd_rule: {dims: "... -> ..."}
   kernel: {func: acosh}
   inplace: (x -> out)
+  torch: torch.acosh(x)
   backward: acosh_grad
   reference: acosh_reference
   samples:
@@ -919,6 +975,7 @@
     spmd_rule: {dims: "... -> ..."}
   kernel: {func: atanh}
   inplace: (x -> out)
+  torch: torch.atanh(x)
   backward: atanh_grad
   reference: atanh_reference
   samples:
@@ -937,6 +994,7 @@
     spmd_rule: {dims: "... -> ..."}
   kernel: {func: relu}
   inplace: (x -> out)
+  torch: torch.relu(x)
   backward: relu_grad
   reference: relu_reference
   samples:
@@ -951,6 +1009,7 @@
     func: RealInferMeta
     spmd_rule: {dims: "... -> ..."}
   kernel: {func: relu6}
+  torch: F.relu6(x)
   backward: relu6_grad
   reference: relu6_reference
   samples:
@@ -969,6 +1028,7 @@
     spmd_rule: {dims: "... -> ..."}
   kernel: {func: leaky_relu}
   inplace: (x -> out)
+  torch: F.leaky_relu(x, negative_slope)
   backward: leaky_relu_grad
   reference: leaky_relu_reference
   samples:
@@ -1004,6 +1064,7 @@
     spmd_rule: {dims: "... -> ..."}
   kernel: {func: thresholded_relu}
   inplace: (x -> out)
+  torch: F.threshold(x, threshold, value)
   backward: thresholded_relu_grad
   reference: thresholded_relu_reference
   samples:
@@ -1021,6 +1082,7 @@
     spmd_rule: {dims: "... -> ..."}
   kernel: {func: sigmoid}
   inplace: (x -> out)
+  torch: torch.sigmoid(x)
   backward: sigmoid_grad
   reference: sigmoid_reference
   samples:
@@ -1036,6 +1098,7 @@
     func: RealInferMeta
     spmd_rule: {dims: "... -> ..."}
   kernel: {func: logsigmoid}
+  torch: F.logsigmoid(x)
   backward: logsigmoid_grad
   reference: logsigmoid_reference
   samples:
@@ -1051,6 +1114,7 @@
     func: RealInferMeta
     spmd_rule: {dims: "... -> ..."}
   kernel: {func: silu}
+  torch: F.silu(x)
   backward: silu_grad
   reference: silu_reference
   samples:
@@ -1066,6 +1130,7 @@
     func: RealInferMeta
     spmd_rule: {dims: "... -> ..."}
   kernel: {func: swish}
+  torch: F.silu(x)
   backward: swish_grad
   reference: swish_reference
   samples:
@@ -1083,6 +1148,9 @@
     func: SwiGLUInferMeta
     spmd_rule: {func: SwiGLUInferSpmd, linear: [y]}
   kernel: {func: swiglu}
+  torch: |
+    halves = x.chunk(2, -1) if y is None else (x, y)
+    F.silu(halves[0]) * halves[1]
   backward: swiglu_grad
   reference: swiglu_reference
   samples:
@@ -1099,6 +1167,7 @@
     param: [x]
     spmd_rule: {dims: "... -> ..."}
   kernel: {func: gelu}
+  torch: F.gelu(x, approximate="tanh" if approximate else "none")
   backward: gelu_grad
   reference: gelu_reference
   samples:
@@ -1117,6 +1186,7 @@
     spmd_rule: {dims: "... -> ..."}
   kernel: {func: elu}
   inplace: (x -> out)
+  torch: F.elu(x, alpha)
   backward: elu_grad
   reference: elu_reference
   samples:
@@ -1132,6 +1202,7 @@
     func: NonzeroFactorInferMeta
     spmd_rule: {dims: "... -> ..."}
   kernel: {func: celu}
+  torch: F.celu(x, alpha)
   backward: celu_grad
   reference: celu_reference
   samples:
@@ -1148,6 +1219,7 @@
     param: [x]
     spmd_rule: {dims: "... -> ..."}
   kernel: {func: selu}
+  torch: scale * F.elu(x, alpha)
   backward: selu_grad
   reference: selu_reference
   samples:
@@ -1165,6 +1237,7 @@
     param: [x, beta]
     spmd_rule: {dims: "... -> ..."}
   kernel: {func: softplus}
+  torch: F.softplus(x, beta, threshold)
   backward: softplus_grad
   reference: softplus_reference
   samples:
@@ -1187,6 +1260,7 @@
     param: [x]
     spmd_rule: {dims: "... -> ..."}
   kernel: {func: mish}
+  torch: x * torch.tanh(F.softplus(x, threshold=lambda_))
   backward: mish_grad
   reference: mish_reference
   samples:
@@ -1203,6 +1277,7 @@
     func: RealInferMeta
     spmd_rule: {dims: "... -> ..."}
   kernel: {func: softsign}
+  torch: F.softsign(x)
   backward: softsign_grad
   reference: softsign_reference
   samples:
@@ -1219,6 +1294,7 @@
     param: [x]
     spmd_rule: {dims: "... -> ..."}
   kernel: {func: softshrink}
+  torch: F.softshrink(x, threshold)
   backward: softshrink_grad
   reference: softshrink_reference
   samples:
@@ -1235,6 +1311,7 @@
     param: [x]
     spmd_rule: {dims: "... -> ..."}
   kernel: {func: hardshrink}
+  torch: F.hardshrink(x, threshold)
   backward: hardshrink_grad
   reference: hardshrink_reference
   samples:
@@ -1253,6 +1330,7 @@
     param: [x]
     spmd_rule: {dims: "... -> ..."}
   kernel: {func: hardsigmoid}
+  torch: torch.clamp(x * slope + offset, 0, 1)
   backward: hardsigmoid_grad
   reference: hardsigmoid_reference
   samples:
@@ -1268,6 +1346,7 @@
     func: RealInferMeta
     spmd_rule: {dims: "... -> ..."}
   kernel: {func: hardswish}
+  torch: F.hardswish(x)
   backward: hardswish_grad
   reference: hardswish_reference
   samples:
@@ -1288,6 +1367,7 @@
     spmd_rule: {dims: "... -> ..."}
   kernel: {func: hardtanh}
   inplace: (x -> out)
+  torch: F.hardtanh(x, t_min, t_max)
   backward: hardtanh_grad
   reference: hardtanh_reference
   samples:
@@ -1303,6 +1383,7 @@
     param: [x]
     spmd_rule: {dims: "... -> ..."}
   kernel: {func: stanh}
+  torch: scale_b * torch.tanh(scale_a * x)
   backward: stanh_grad
   reference: stanh_reference
   samples:
@@ -1319,6 +1400,7 @@
     func: RealInferMeta
     spmd_rule: {dims: "... -> ..."}
   kernel: {func: tanh_shrink}
+  torch: F.tanhshrink(x)
   backward: tanh_shrink_grad
   reference: tanh_shrink_reference
   samples:
@@ -1338,6 +1420,7 @@
   kernel: {func: equal}
   inplace: (x -> out)
   operator: eq
+  torch: torch.eq(x, y)
   reference: equal_reference
   samples:
     - {x: [3, 1, 5], y: [4, 1]}
@@ -1356,6 +1439,7 @@
   kernel: {func: not_equal}
   inplace: (x -> out)
   operator: ne
+  torch: torch.ne(x, y)
   reference: not_equal_reference
   samples:
     - {x: [3, 1, 5], y: [4, 1]}
@@ -1374,6 +1458,7 @@
   kernel: {func: less_than}
   inplace: (x -> out)
   operator: lt
+  torch: torch.lt(x, y)
   reference: less_than_reference
   samples:
     - {x: [3, 1, 5], y: [4, 1]}
@@ -1392,6 +1477,7 @@
   kernel: {func: less_equal}
   inplace: (x -> out)
   operator: le
+  torch: torch.le(x, y)
   reference: less_equal_reference
   samples:
     - {x: [3, 1, 5], y: [4, 1]}
@@ -1410,6 +1496,7 @@
   kernel: {func: greater_than}
   inplace: (x -> out)
   operator: gt
+  torch: torch.gt(x, y)
   reference: greater_than_reference
   samples:
     - {x: [3, 1, 5], y: [4, 1]}
@@ -1428,6 +1515,7 @@
   kernel: {func: greater_equal}
   inplace: (x -> out)
   operator: ge
+  torch: torch.ge(x, y)
   reference: greater_equal_reference
   samples:
     - {x: [3, 1, 5], y: [4, 1]}
@@ -1443,6 +1531,7 @@
     func: IsfiniteInferMeta
     spmd_rule: {dims: "... -> ..."}
   kernel: {func: isnan}
+  torch: torch.isnan(x)
   reference: isnan_reference
   samples:
     - {x: [5, 7]}
@@ -1457,6 +1546,7 @@
     func: IsfiniteInferMeta
     spmd_rule: {dims: "... -> ..."}
   kernel: {func: isinf}
+  torch: torch.isinf(x)
   reference: isinf_reference
   samples:
     - {x: [5, 7]}
@@ -1471,6 +1561,7 @@
     func: IsfiniteInferMeta
     spmd_rule: {dims: "... -> ..."}
   kernel: {func: isfinite}
+  torch: torch.isfinite(x)
   reference: isfinite_reference
   samples:
     - {x: [5, 7]}
@@ -1488,6 +1579,7 @@
     param: [x, y]
     spmd_rule: {dims: "..., ... -> ..."}
   kernel: {func: isclose}
+  torch: torch.isclose(x, y, rtol, atol, equal_nan)
   reference: isclose_reference
   samples:
     - {x: [5, 7], y: [5, 7], atol: 1}
@@ -1506,6 +1598,7 @@
     param: [x, y]
     spmd_rule: AllcloseInferSpmd
   kernel: {func: allclose}
+  torch: torch.isclose(x, y, rtol, atol, equal_nan).all()
   reference: allclose_reference
   samples:
     - {x: [5, 7], y: [5, 7], atol: 3}
@@ -1525,6 +1618,7 @@
     func: CompareAllInferMeta
     spmd_rule: EqualAllInferSpmd
   kernel: {func: equal_all}
+  torch: torch.eq(x, y).all() if x.shape == y.shape else x.new_zeros((), dtype=torch.bool)
   reference: equal_all_reference
   samples:
     - {x: [5, 7], y: [5, 7]}
@@ -1545,6 +1639,7 @@
     spmd_rule: {dims: "..., ... -> ..."}
   kernel: {func: logical_and}
   inplace: (x -> out)
+  torch: torch.logical_and(x, y)
   reference: logical_and_reference
   samples:
     - {x: {shape: [5, 7], dtype: bool}, y: {shape: [7], dtype: bool}}
@@ -1562,6 +1657,7 @@
     spmd_rule: {dims: "..., ... -> ..."}
   kernel: {func: logical_or}
   inplace: (x -> out)
+  torch: torch.logical_or(x, y)
   reference: logical_or_reference
   samples:
     - {x: {shape: [5, 7], dtype: bool}, y: {shape: [7], dtype: bool}}
@@ -1579,6 +1675,7 @@
     spmd_rule: {dims: "..., ... -> ..."}
   kernel: {func: logical_xor}
   inplace: (x -> out)
+  torch: torch.logical_xor(x, y)
   reference: logical_xor_reference
   samples:
     - {x: {shape: [5, 7], dtype: bool}, y: {shape: [7], dtype: bool}}
@@ -1595,6 +1692,7 @@
     spmd_rule: {dims: "... -> ..."}
   kernel: {func: logical_not}
   inplace: (x -> out)
+  torch: torch.logical_not(x)
   reference: logical_not_reference
   samples:
     - {x: {shape: [5, 7], dtype: bool}}
@@ -1612,6 +1710,7 @@
   kernel: {func: bitwise_and}
   inplace: (x -> out)
   operator: and
+  torch: torch.bitwise_and(x, y)
   reference: bitwise_and_reference
   samples:
     - x: {shape: [5, 7], dtype: int64, low: 0, high: 4}
@@ -1629,6 +1728,7 @@
   kernel: {func: bitwise_or}
   inplace: (x -> out)
   operator: or
+  torch: torch.bitwise_or(x, y)
   reference: bitwise_or_reference
   samples:
     - x: {shape: [5, 7], dtype: int64, low: 0, high: 4}
@@ -1646,6 +1746,7 @@
   kernel: {func: bitwise_xor}
   inplace: (x -> out)
   operator: xor
+  torch: torch.bitwise_xor(x, y)
   reference: bitwise_xor_reference
   samples:
     - x: {shape: [5, 7], dtype: int64, low: 0, high: 4}
@@ -1662,6 +1763,7 @@
   kernel: {func: bitwise_not}
   inplace: (x -> out)
   operator: invert
+  torch: torch.bitwise_not(x)
   reference: bitwise_not_reference
   samples:
     - {x: {shape: [5, 7], dtype: int64, low: 0, high: 4}}
@@ -1682,6 +1784,7 @@
     func: SumInferMeta
     spmd_rule: {func: ReductionSumInferSpmdDynamic, linear: [x]}
   kernel: {func: sum}
+  torch: torch.sum(x.to(dtype or x.dtype), axis or None, keepdim, dtype=dtype)
   backward: sum_grad
   reference: sum_reference
   samples:
@@ -1701,6 +1804,7 @@
     func: ReduceInferMeta
     spmd_rule: {func: ReductionMeanInferSpmdDynamic, linear: [x]}
   kernel: {func: mean}
+  torch: torch.mean(x, axis or None, keepdim)
   backward: mean_grad
   reference: mean_reference
   samples:
@@ -1718,6 +1822,7 @@
     func: MeanAllInferMeta
     spmd_rule: {func: ReductionMeanInferSpmdDynamic, linear: [x]}
   kernel: {func: mean_all}
+  torch: x.mean()
   backward: mean_all_grad
   reference: mean_all_reference
   samples:
@@ -1732,6 +1837,7 @@
     func: ReduceAsInferMeta
     spmd_rule: {func: ReduceAsInferSpmd, linear: [x]}
   kernel: {func: reduce_as}
+  torch: x.sum_to_size(target.shape).to(x.dtype)
   backward: reduce_as_grad
   reference: reduce_as_reference
   samples:
@@ -1756,6 +1862,11 @@
     after_zero = cumsum(out_pieces == 0, 0, False, True, False) > 0
     is_finite = all(isfinite(x), [] if reduce_all else axis, keepdim)
     out = prod(zero_unless(out_pieces, ~(after_zero & is_finite)), [0], False, False)
+  torch: |
+    dims = sorted([dim % x.ndim for dim in axis] if axis and x.ndim and not reduce_all else range(x.ndim))
+    kept = [dim for dim in range(x.ndim) if dim not in dims]
+    out = x.permute(kept + dims).unsqueeze(-1).flatten(len(kept)).prod(-1)
+    out.reshape([1 if dim in dims else n for dim, n in enumerate(x.shape)]) if keepdim else out
   backward: prod_grad
   reference: prod_reference
   samples:
@@ -1773,6 +1884,7 @@
     func: ExtremumInferMeta
     spmd_rule: ReductionMaxInferSpmdDynamic
   kernel: {func: max}
+  torch: torch.amax(x, axis, keepdim)
   backward: max_grad
   reference: max_reference
   samples:
@@ -1789,6 +1901,7 @@
     func: ExtremumInferMeta
     spmd_rule: ReductionMinInferSpmdDynamic
   kernel: {func: min}
+  torch: torch.amin(x, axis, keepdim)
   backward: min_grad
   reference: min_reference
   samples:
@@ -1827,6 +1940,7 @@
     func: LogicalReduceInferMeta
     spmd_rule: ReductionMinInferSpmdDynamic
   kernel: {func: all}
+  torch: torch.all(x.bool(), axis or None, keepdim)
   reference: all_reference
   samples:
     - {x: {shape: [5, 7], dtype: bool}}
@@ -1843,6 +1957,7 @@
     func: LogicalReduceInferMeta
     spmd_rule: ReductionMaxInferSpmdDynamic
   kernel: {func: any}
+  torch: torch.any(x.bool(), axis or None, keepdim)
   reference: any_reference
   samples:
     - {x: {shape: [5, 7], dtype: bool}}
@@ -1869,6 +1984,9 @@
     chosen = (x == max(x, dims, True)) | isnan(x)
     first = min(where(chosen, positions(x, dims), x.size), dims, keepdims)
     out = first if dtype is None else cast(first, dtype)
+  torch: |
+    out = torch.argmax(x, None if flatten else axis, keepdims)
+    out.to(dtype or torch.int64)
   reference: argmax_reference
   samples:
     - {x: [5, 7], axis: -1}
@@ -1894,6 +2012,9 @@
     chosen = (x == min(x, dims, True)) | isnan(x)
     first = min(where(chosen, positions(x, dims), x.size), dims, keepdims)
     out = first if dtype is None else cast(first, dtype)
+  torch: |
+    out = torch.argmin(x, None if flatten else axis, keepdims)
+    out.to(dtype or torch.int64)
   reference: argmin_reference
   samples:
     - {x: [5, 7], axis: -1}
@@ -1909,6 +2030,10 @@
     func: PositionsInferMeta
     spmd_rule: PositionsInferSpmd
   kernel: {func: positions}
+  torch: |
+    dims = [dim % x.ndim for dim in axis] if axis else range(x.ndim)
+    shape = torch.Size([n if dim in dims else 1 for dim, n in enumerate(x.shape)])
+    beside(x, torch.arange(shape.numel()).reshape(shape))
   reference: positions_reference
   samples:
     - {x: [5, 7]}
@@ -1931,6 +2056,7 @@
     shift = zero_unless(peak, isfinite(peak))
     terms = exp(wide - unsqueeze(shift, dropped_axes(x.ndim, dims, keepdim)))
     out = cast(log(sum(terms, dims, None, keepdim)) + shift, x.dtype)
+  torch: torch.logsumexp(x, axis if axis and not reduce_all else tuple(range(x.ndim)), keepdim)
   backward: logsumexp_grad
   reference: logsumexp_reference
   samples:
@@ -1970,6 +2096,7 @@
         else pow(sum(pow(scaled, porder), dims, None, keepdim), 1 / porder) * unit
     )
     out = norm if is_complex(x.dtype) else cast(norm, x.dtype)
+  torch: torch.linalg.vector_norm(x, porder, None if asvector else axis, keepdim)
   backward: p_norm_grad
   reference: p_norm_reference
   samples:
@@ -1999,6 +2126,7 @@
     scaled = size / unsqueeze(unit, dropped_axes(x.ndim, dims, keep_dim))
     norm = sqrt(sum(square(scaled), dims, None, keep_dim)) * unit
     out = norm if is_complex(x.dtype) else cast(norm, x.dtype)
+  torch: torch.linalg.vector_norm(x, 2, None if reduce_all else axis or None, keep_dim)
   backward: frobenius_norm_grad
   reference: frobenius_norm_reference
   samples:
@@ -2014,6 +2142,7 @@
     func: SquaredL2NormInferMeta
     spmd_rule: SquaredL2NormInferSpmd
   kernel: {func: squared_l2_norm}
+  torch: x.abs().square().sum().reshape(1)
   backward: squared_l2_norm_grad
   reference: squared_l2_norm_reference
   samples:
@@ -2033,6 +2162,7 @@
   kernel: {func: reshape}
   inplace: (x -> out)
   view: (x -> out)
+  torch: x.reshape([x.shape[dim] if n == 0 and x.numel() else n for dim, n in enumerate(shape)])
   backward: reshape_grad
   reference: reshape_reference
   samples:
@@ -2052,6 +2182,7 @@
   kernel: {func: flatten}
   inplace: (x -> out)
   view: (x -> out)
+  torch: torch.flatten(x, start_axis, stop_axis)
   backward: flatten_grad
   reference: flatten_reference
   samples:
@@ -2069,6 +2200,7 @@
   kernel: {func: squeeze}
   inplace: (x -> out)
   view: (x -> out)
+  torch: x.squeeze(axis) if axis else x.squeeze()
   backward: squeeze_grad
   reference: squeeze_reference
   samples:
@@ -2086,6 +2218,9 @@
   kernel: {func: unsqueeze}
   inplace: (x -> out)
   view: (x -> out)
+  torch: |
+    new = [dim % (x.ndim + len(axis)) for dim in axis]
+    x[tuple([None if dim in new else slice(None) for dim in range(x.ndim + len(axis))])]
   backward: unsqueeze_grad
   reference: unsqueeze_reference
   samples:
@@ -2103,6 +2238,7 @@
   kernel: {func: transpose}
   inplace: (x -> out)
   view: (x -> out)
+  torch: x.permute(perm)
   backward: transpose_grad
   reference: transpose_reference
   samples:
@@ -2118,6 +2254,7 @@
     spmd_rule: {dims: "... -> ...", linear: [x]}
     local_shape: out
   kernel: {func: expand}
+  torch: x.expand(shape)
   backward: expand_grad
   reference: expand_reference
   samples:
@@ -2135,6 +2272,7 @@
     spmd_rule: {dims: "..., ... -> ...", linear: [x]}
     local_shape: out
   kernel: {func: expand_as}
+  torch: x.expand(target_shape if y is None else y.shape)
   backward: expand_as_grad
   reference: expand_as_reference
   samples:
@@ -2149,6 +2287,7 @@
     func: TileInferMeta
     spmd_rule: {func: TileInferSpmdDynamic, linear: [x]}
   kernel: {func: tile}
+  torch: torch.tile(x, repeat_times)
   backward: tile_grad
   reference: tile_reference
   samples:
@@ -2163,6 +2302,7 @@
     func: FlipInferMeta
     spmd_rule: {func: FlipInferSpmd, linear: [x]}
   kernel: {func: flip}
+  torch: torch.flip(x, axis)
   backward: flip_grad
   reference: flip_reference
   samples:
@@ -2178,6 +2318,7 @@
     spmd_rule: {dims: "... -> ...", linear: [x]}
   kernel: {func: tril}
   inplace: (x -> out)
+  torch: torch.tril(x, diagonal)
   backward: tril_grad
   reference: tril_reference
   samples:
@@ -2194,6 +2335,7 @@
     spmd_rule: {dims: "... -> ...", linear: [x]}
   kernel: {func: triu}
   inplace: (x -> out)
+  torch: torch.triu(x, diagonal)
   backward: triu_grad
   reference: triu_reference
   samples:
@@ -2208,6 +2350,7 @@
   infer_meta:
     func: NumelInferMeta
   kernel: {func: numel}
+  torch: x.new_full((), x.numel(), dtype=torch.int64)
   reference: numel_reference
   samples:
     - {x: [5, 7]}
@@ -2220,6 +2363,7 @@
   infer_meta:
     func: ShapeInferMeta
   kernel: {func: shape}
+  torch: beside(input, torch.tensor(input.shape, dtype=torch.int32))
   reference: shape_reference
   samples:
     - {input: [5, 7]}
@@ -2235,6 +2379,7 @@
     func: ConcatInferMeta
     spmd_rule: {func: ConcatInferSpmdDynamic, linear: [x]}
   kernel: {func: concat}
+  torch: torch.cat(x, axis)
   backward: concat_grad
   reference: concat_reference
   samples:
@@ -2251,6 +2396,7 @@
     func: StackInferMeta
     spmd_rule: {func: StackInferSpmd, linear: [x]}
   kernel: {func: stack}
+  torch: torch.stack(x, axis)
   backward: stack_grad
   reference: stack_reference
   samples:
@@ -2265,6 +2411,9 @@
     func: SplitInferMeta
     spmd_rule: {func: SplitInferSpmdDynamic, linear: [x]}
   kernel: {func: split}
+  torch: |
+    rest = x.shape[axis] - sum([n for n in sections if n >= 0])
+    list(torch.split(x, [rest if n < 0 else n for n in sections], axis))
   backward: split_grad
   reference: split_reference
   samples:
@@ -2283,6 +2432,7 @@
     func: SplitWithNumInferMeta
     spmd_rule: {func: SplitWithNumInferSpmdDynamic, linear: [x]}
   kernel: {func: split_with_num}
+  torch: list(torch.split(x, [x.shape[axis] // num] * num, axis))
   backward: split_with_num_grad
   reference: split_with_num_reference
   samples:
@@ -2297,6 +2447,7 @@
     func: UnbindInferMeta
     spmd_rule: {func: UnbindInferSpmdDynamic, linear: [input]}
   kernel: {func: unbind}
+  torch: list(torch.unbind(input, axis))
   backward: unbind_grad
   reference: unbind_reference
   samples:
@@ -2310,6 +2461,7 @@
     func: UnStackInferMeta
     spmd_rule: {func: UnbindInferSpmdDynamic, linear: [x]}
   kernel: {func: unstack}
+  torch: list(torch.unbind(x, axis))
   backward: unstack_grad
   reference: unstack_reference
   samples:
@@ -2331,6 +2483,11 @@
     spmd_rule: {func: masked_slice_rule, linear: [input]}
   kernel: {func: slice}
   view: (input -> out)
+  torch: |
+    dims = [axis % input.ndim for axis in axes]
+    cuts = [slice(start, end) for start, end in zip(starts, ends)]
+    out = input[tuple([cuts[dims.index(d)] if d in dims else slice(None) for d in range(input.ndim)])]
+    out.squeeze(decrease_axis) if decrease_axis else out
   backward: slice_grad
   reference: slice_reference
   samples:
@@ -2351,6 +2508,12 @@
     spmd_rule: {func: masked_strided_slice_rule, linear: [x]}
   kernel: {func: strided_slice}
   view: (x -> out)
+  torch: |
+    dims = [axis % x.ndim for axis in axes]
+    spans = [range(x.shape[d])[a:b:c] for d, a, b, c in zip(dims, starts, ends, strides)]
+    cuts = [slice(min(s), max(s) + 1, abs(s.step)) if s else slice(0, 0) for s in spans]
+    out = x[tuple([cuts[dims.index(d)] if d in dims else slice(None) for d in range(x.ndim)])]
+    out.flip([d for d, step in zip(dims, strides) if step < 0]) if min(strides, default=1) < 0 else out
   backward: strided_slice_grad
   reference: strided_slice_reference
   samples:
@@ -2410,6 +2573,8 @@
     spmd_rule: {func: MatmulInferSpmd, linear: [x, y]}
   kernel: {func: matmul}
   operator: matmul
+  torch: |
+    torch.matmul(x.mT if transpose_x and x.ndim > 1 else x, y.mT if transpose_y and y.ndim > 1 else y)
   backward: matmul_grad
   reference: matmul_reference
   samples:
@@ -2430,6 +2595,7 @@
     func: BmmInferMeta
     spmd_rule: {dims: "bmk, bkn -> bmn", sum: k, linear: [x, y]}
   kernel: {func: bmm}
+  torch: torch.bmm(x, y)
   backward: bmm_grad
   reference: bmm_reference
   samples:
@@ -2448,6 +2614,7 @@
       linear: [[x, bias], [weight, bias]]
       rows: ["S-1, S0, P -> P"]
   kernel: {func: affine}
+  torch: x @ weight + bias
   backward: affine_grad
   reference: affine_reference
   samples:
@@ -2463,6 +2630,7 @@
     func: SumOuterInferMeta
     spmd_rule: {func: SumOuterInferSpmd, linear: [x, y]}
   kernel: {func: sum_outer}
+  torch: torch.einsum("...i,...j->ij", x, y)
   backward: sum_outer_grad
   reference: sum_outer_reference
   samples:
@@ -2490,6 +2658,7 @@
     terms = exp(wide - max(wide, [axis], True))
     out = cast(terms / sum(terms, [axis], None, True), x.dtype)
   inplace: (x -> out)
+  torch: torch.softmax(x, axis)
   backward: softmax_grad
   reference: softmax_reference
   samples:
@@ -2514,6 +2683,7 @@
     wide = cast(x, accumulator(x.dtype))
     shifted = wide - max(wide, [axis], True)
     out = cast(shifted - log(sum(exp(shifted), [axis], None, True)), x.dtype)
+  torch: torch.log_softmax(x, axis)
   backward: log_softmax_grad
   reference: log_softmax_reference
   samples:
@@ -2588,6 +2758,9 @@
     param: [x, weight, padding_idx]
     spmd_rule: {func: EmbeddingInferSpmd, linear: [weight]}
   kernel: {func: embedding, param: [x, weight, padding_idx]}
+  torch: |
+    rows = weight[x.long()]
+    rows if padding_idx == -1 else rows.masked_fill((x == padding_idx % len(weight)).unsqueeze(-1), 0)
   backward: embedding_grad
   reference: embedding_reference
   samples:
@@ -2603,6 +2776,7 @@
     func: OneHotInferMeta
     spmd_rule: OneHotInferSpmdDynamic
   kernel: {func: one_hot}
+  torch: (x.unsqueeze(-1) == beside(x, torch.arange(num_classes))).float()
   reference: one_hot_reference
   samples:
     - {x: {shape: [5, 3], dtype: int64, low: 0, high: 4}, num_classes: 4}
@@ -2629,6 +2803,11 @@
     unit = centered * unsqueeze(rsqrt(variance + epsilon), dims)
     scaled = unit if scale is None else unit * reshape(scale, row)
     out = cast(scaled if bias is None else scaled + reshape(bias, row), x.dtype)
+  torch: |
+    shape = x.shape[begin_norm_axis:]
+    out = F.layer_norm(x, shape, eps=epsilon)
+    out = out if scale is None else out * scale.reshape(shape)
+    (out if bias is None else out + bias.reshape(shape)).to(x.dtype)
   backward: layer_norm_grad
   reference: layer_norm_reference
   samples:
@@ -2651,6 +2830,9 @@
     wide = cast(x, accumulator(x.dtype))
     unit = wide * rsqrt(mean(square(wide), [-1], True) + epsilon)
     out = cast(unit if scale is None else unit * scale, x.dtype)
+  torch: |
+    out = F.rms_norm(x, x.shape[-1:], eps=epsilon)
+    out if scale is None else (out * scale).to(x.dtype)
   backward: rms_norm_grad
   reference: rms_norm_reference
   samples:
@@ -3403,6 +3585,7 @@
     func: CreateInferMeta
     param: [shape, dtype]
   kernel: {func: full, param: [shape, value, dtype]}
+  torch: torch.full(shape, value, dtype=dtype)
   reference: full_reference
   samples:
     - {shape: [5, 7], value: 1.5}
@@ -3451,6 +3634,7 @@
     param: [x, dtype]
     spmd_rule: {dims: "... -> ..."}
   kernel: {func: full_like, param: [x, value, dtype], data_type: dtype > x}
+  torch: torch.full_like(x, value, dtype=dtype)
   reference: full_like_reference
   samples:
     - {x: [5, 7], value: 1.5}
@@ -3493,6 +3677,7 @@
     spmd_rule: {dims: "... -> ..."}
   kernel: {func: fill}
   inplace: (x -> out)
+  torch: torch.full_like(x, value)
   backward: fill_grad
   reference: fill_reference
   samples:
@@ -3510,6 +3695,7 @@
     func: EyeInferMeta
     param: [num_rows, num_columns, dtype]
   kernel: {func: eye, param: [num_rows, num_columns, dtype]}
+  torch: torch.eye(num_rows, num_rows if num_columns == -1 else num_columns, dtype=dtype)
   reference: eye_reference
   samples:
     - {num_rows: 3, num_columns: 5}
@@ -3523,6 +3709,7 @@
     func: ArangeTensorInferMeta
     param: [start, end, step, dtype]
   kernel: {func: arange_tensor, param: [start, end, step, dtype]}
+  torch: beside(start, torch.arange(start.item(), end.item(), step.item(), dtype=dtype))
   reference: arange_reference
   samples:
     - start: {shape: [1], dtype: int64, low: 0, high: 3}
@@ -3542,6 +3729,7 @@
     func: LinspaceInferMeta
     param: [start, stop, number, dtype]
   kernel: {func: linspace, param: [start, stop, number, dtype], data_type: dtype > start}
+  torch: beside(start, torch.linspace(start.item(), stop.item(), int(number), dtype=dtype))
   reference: linspace_reference
   samples:
     - start: [1]
@@ -3668,6 +3856,9 @@
     func: GatherInferMeta
     spmd_rule: {func: masked_gather_rule, linear: [x]}
   kernel: {func: gather}
+  torch: |
+    rows = torch.index_select(x, axis, (index % x.shape[axis]).reshape(-1))
+    rows if index.ndim else rows.squeeze(axis)
   backward: gather_grad
   reference: gather_reference
   samples:
@@ -3684,6 +3875,7 @@
     func: IndexSelectInferMeta
     spmd_rule: {func: masked_gather_rule, linear: [x]}
   kernel: {func: index_select}
+  torch: torch.index_select(x, axis, index % x.shape[axis])
   backward: index_select_grad
   reference: index_select_reference
   samples:
@@ -3698,6 +3890,7 @@
     func: GatherNdInferMeta
     spmd_rule: {func: masked_gather_nd_rule, linear: [x]}
   kernel: {func: gather_nd}
+  torch: x[index.long().unbind(-1)]
   backward: gather_nd_grad
   reference: gather_nd_reference
   samples:
@@ -3713,6 +3906,7 @@
     func: TakeAlongAxisInferMeta
     spmd_rule: {func: masked_along_axis_rule, linear: [arr]}
   kernel: {func: take_along_axis}
+  torch: torch.take_along_dim(arr, indices.long() % arr.shape[axis], axis)
   backward: take_along_axis_grad
   reference: take_along_axis_reference
   samples:
@@ -3728,6 +3922,7 @@
     func: IndexSampleInferMeta
     spmd_rule: {func: masked_along_axis_rule, linear: [x]}
   kernel: {func: index_sample}
+  torch: torch.take_along_dim(x, index.long() % x.shape[1], 1)
   backward: index_sample_grad
   reference: index_sample_reference
   samples:
@@ -3740,6 +3935,7 @@
   no_gradient: mask
   infer_meta: {func: MaskedSelectInferMeta}
   kernel: {func: masked_select}
+  torch: torch.masked_select(x, mask)
   backward: masked_select_grad
   reference: masked_select_reference
   samples:
@@ -3757,6 +3953,7 @@
   no_gradient: condition
   infer_meta: {func: NonZeroInferMeta}
   kernel: {func: nonzero}
+  torch: torch.nonzero(condition)
   reference: nonzero_reference
   samples:
     - {condition: {shape: [5, 7], dtype: bool}}
@@ -3793,6 +3990,7 @@
   kernel: {func: index_add, data_type: x}
   data_transform: {support_trans_dtype: add_value}
   inplace: (x -> out)
+  torch: torch.index_add(x, axis, index % x.shape[axis], add_value.to(x.dtype))
   backward: index_add_grad
   reference: index_add_reference
   samples:
@@ -3854,6 +4052,7 @@
     spmd_rule: {func: ScatterNdAddInferSpmd, linear: [[x, updates]]}
   kernel: {func: scatter_nd_add, data_type: x}
   data_transform: {support_trans_dtype: updates}
+  torch: torch.index_put(x, index.long().unbind(-1), updates.to(x.dtype), True)
   backward: scatter_nd_add_grad
   reference: scatter_nd_add_reference
   samples:
@@ -3903,6 +4102,7 @@
         return argsort(x, axis, descending, stable)[1]
   infer_meta: {func: ArgsortInferMeta, spmd_rule: lanes_with_indices_rule}
   kernel: {func: argsort}
+  torch: tuple(torch.sort(x, stable=True, dim=axis, descending=descending))
   backward: argsort_grad
   reference: argsort_reference
   samples:
@@ -3924,6 +4124,9 @@
     found = indices_pieces + reshape(piece_starts, [-1] + [1] * x.ndim)
     out, best = topk(flatten(transpose(out_pieces, order), dim, dim + 1), k, dim, largest, sorted)
     indices = take_along_axis(flatten(transpose(found, order), dim, dim + 1), best, dim)
+  torch: |
+    pair = torch.sort(x, stable=True, dim=axis, descending=largest)  # torch.topk leaves ties to chance
+    tuple([part.narrow(axis, 0, k) for part in pair])
   backward: topk_grad
   reference: topk_reference
   samples:
@@ -3937,6 +4140,9 @@
   output: Tensor(out), Tensor(indices)
   infer_meta: {func: KthvalueInferMeta, spmd_rule: kthvalue_rule}
   kernel: {func: kthvalue}
+  torch: |
+    pair = torch.sort(x, stable=True, dim=axis)
+    tuple([part.narrow(axis, k - 1, 1) if keepdim else part.select(axis, k - 1) for part in pair])
   backward: kthvalue_grad
   reference: kthvalue_reference
   samples:
@@ -3952,6 +4158,8 @@
   no_gradient: sorted_sequence, values
   infer_meta: {func: SearchsortedInferMeta, spmd_rule: searchsorted_rule}
   kernel: {func: searchsorted}
+  torch: |
+    torch.searchsorted(sorted_sequence.contiguous(), values.contiguous(), out_int32=out_int32, right=right)
   reference: searchsorted_reference
   samples:
     - sorted_sequence: {values: [-1, 0, 0, 2, 2], dtype: int64}
@@ -3986,6 +4194,13 @@
     totals = gather(out_pieces + x if exclusive else out_pieces, last, dim)
     out = out_pieces + gather(cumsum(totals, dim, False, True, reverse), piece_of, dim)
   inplace: (x -> out)
+  torch: |
+    x = x.reshape(-1) if flatten else x
+    axis = 0 if flatten else axis
+    out = torch.cumsum(x.flip(axis) if reverse else x, axis)
+    first = torch.full_like(out.narrow(axis, 0, 1), 0) if exclusive else None
+    out = torch.cat([first, out.narrow(axis, 0, x.shape[axis] - 1)], axis) if exclusive else out
+    (out.flip(axis) if reverse else out).to(torch.int64 if x.dtype == torch.bool else x.dtype)
   backward: cumsum_grad
   reference: cumsum_reference
   samples:
@@ -4018,6 +4233,11 @@
     is_finite = cumsum(~isfinite(x), dim, False, exclusive, reverse) == 0
     out = zero_unless(plain, ~(after_zero & is_finite))
   inplace: (x -> out)
+  torch: |
+    out = torch.cumprod(x.flip(dim) if reverse else x, dim)
+    first = torch.full_like(out.narrow(dim, 0, 1), 1) if exclusive else None
+    out = torch.cat([first, out.narrow(dim, 0, x.shape[dim] - 1)], dim) if exclusive else out
+    (out.flip(dim) if reverse else out).to(x.dtype)
   backward: cumprod_grad
   reference: cumprod_reference
   samples:
@@ -4037,6 +4257,13 @@
   floating: x
   infer_meta: {func: CumInferMeta, spmd_rule: CumSumInferSpmdDynamic}
   kernel: {func: logcumsumexp}
+  torch: |
+    x = x.reshape(-1) if flatten else x
+    axis = 0 if flatten else axis
+    out = torch.logcumsumexp(x.flip(axis) if reverse else x, axis)
+    first = torch.full_like(out.narrow(axis, 0, 1), -torch.inf) if exclusive else None
+    out = torch.cat([first, out.narrow(axis, 0, x.shape[axis] - 1)], axis) if exclusive else out
+    (out.flip(axis) if reverse else out).to(x.dtype)
   backward: logcumsumexp_grad
   reference: logcumsumexp_reference
   samples:
@@ -4054,6 +4281,9 @@
         return cummax(flatten(x, 0, -1), 0, dtype) if axis is None else cummax(x, axis, dtype)
   infer_meta: {func: CumWithIndicesInferMeta, spmd_rule: lanes_with_indices_rule}
   kernel: {func: cummax}
+  torch: |
+    pair = torch.cummax(x, axis)
+    pair.values, pair.indices.to(dtype or torch.int64)
   backward: cummax_grad
   reference: cummax_reference
   samples:
@@ -4070,6 +4300,9 @@
         return cummin(flatten(x, 0, -1), 0, dtype) if axis is None else cummin(x, axis, dtype)
   infer_meta: {func: CumWithIndicesInferMeta, spmd_rule: lanes_with_indices_rule}
   kernel: {func: cummin}
+  torch: |
+    pair = torch.cummin(x, axis)
+    pair.values, pair.indices.to(dtype or torch.int64)
   backward: cummin_grad
   reference: cummin_reference
   samples:
@@ -4108,6 +4341,7 @@
     product = matmul(x, y) * alpha
     out = product + input * beta if beta != 0 else product
   inplace: (input -> out)
+  torch: torch.addmm(input, x, y, beta=beta, alpha=alpha)
   backward: addmm_grad
   reference: addmm_reference
   samples:
@@ -4123,6 +4357,7 @@
     func: DotInferMeta
     spmd_rule: {dims: "...k, ...k -> ...", sum: k, linear: [x, y]}
   kernel: {func: dot}
+  torch: (x * y).sum(-1, dtype=x.dtype)
   backward: dot_grad
   reference: dot_reference
   samples:
@@ -4138,6 +4373,7 @@
     func: MvInferMeta
     spmd_rule: {dims: "mk, k -> m", sum: k, linear: [x, vec]}
   kernel: {func: mv}
+  torch: torch.mv(x, vec)
   backward: mv_grad
   reference: mv_reference
   samples:
@@ -4151,6 +4387,7 @@
   promote: x
   infer_meta: {func: MultiDotInferMeta, spmd_rule: multi_dot_rule}
   kernel: {func: multi_dot}
+  torch: torch.linalg.multi_dot(x) if len(x) > 1 else x[0]
   backward: multi_dot_grad
   reference: multi_dot_reference
   samples:
@@ -4170,6 +4407,7 @@
   amp: white
   infer_meta: {func: EinsumInferMeta, spmd_rule: einsum_rule}
   kernel: {func: einsum}
+  torch: torch.einsum(equation, *x)
   backward: einsum_grad
   reference: einsum_reference
   samples:
@@ -4186,6 +4424,7 @@
     func: KronInferMeta
     spmd_rule: {func: kron_rule, linear: [x, y]}
   kernel: {func: kron}
+  torch: torch.kron(x.contiguous(), y.contiguous())
   backward: kron_grad
   reference: kron_reference
   samples:
@@ -4202,6 +4441,7 @@
     func: CrossInferMeta
     spmd_rule: {func: cross_rule, linear: [x, y]}
   kernel: {func: cross}
+  torch: torch.linalg.cross(x, y, dim=list(x.shape).index(3) if axis == 9 else axis)
   backward: cross_grad
   reference: cross_reference
   samples:
@@ -4218,6 +4458,7 @@
   infer_meta: {func: DistInferMeta, spmd_rule: dist_rule}
   kernel: {func: dist}
   formula: out = p_norm(x - y, p, -1, 0.0, False, True)
+  torch: torch.linalg.vector_norm(x - y, p)
   backward: dist_grad
   reference: dist_reference
   samples:
@@ -4238,6 +4479,7 @@
     func: DiagonalInferMeta
     spmd_rule: {func: diagonal_rule, linear: [x]}
   kernel: {func: diagonal}
+  torch: torch.diagonal(x, offset, axis1, axis2)
   backward: diagonal_grad
   reference: diagonal_reference
   samples:
@@ -4252,6 +4494,8 @@
     func: TraceInferMeta
     spmd_rule: {func: trace_rule, linear: [x]}
   kernel: {func: trace}
+  torch: |
+    torch.diagonal(x, offset, axis1, axis2).sum(-1, dtype=None if x.dtype == torch.bool else x.dtype)
   backward: trace_grad
   reference: trace_reference
   samples:
@@ -4264,6 +4508,9 @@
   output: Tensor(out)
   infer_meta: {func: DiagInferMeta, spmd_rule: diag_rule}
   kernel: {func: diag}
+  torch: |
+    on = torch.diag(torch.ones_like(x, dtype=torch.bool), offset)
+    torch.diag(x, offset).masked_fill(~on, padding_value)
   backward: diag_grad
   reference: diag_reference
   samples:
@@ -4278,6 +4525,7 @@
     func: DiagEmbedInferMeta
     spmd_rule: {func: diag_embed_rule, linear: [input]}
   kernel: {func: diag_embed}
+  torch: torch.diag_embed(input, offset, dim1, dim2)
   backward: diag_embed_grad
   reference: diag_embed_reference
   samples:
@@ -4296,6 +4544,7 @@
     func: DetInferMeta
     spmd_rule: {dims: "...__ -> ..."}
   kernel: {func: determinant}
+  torch: torch.linalg.det(x)
   backward: det_grad
   reference: det_reference
   samples:
@@ -4311,6 +4560,7 @@
     func: InverseInferMeta
     spmd_rule: {dims: "...__ -> ...__"}
   kernel: {func: inverse}
+  torch: torch.linalg.inv(x)
   backward: inverse_grad
   reference: inverse_reference
   samples:
@@ -4325,6 +4575,7 @@
     func: MatrixPowerInferMeta
     spmd_rule: {dims: "...__ -> ...__"}
   kernel: {func: matrix_power}
+  torch: torch.linalg.matrix_power(x, n)
   backward: matrix_power_grad
   reference: matrix_power_reference
   samples:
@@ -4344,6 +4595,7 @@
     func: SolveInferMeta
     spmd_rule: {func: solve_rule, linear: [y]}
   kernel: {func: solve}
+  torch: torch.linalg.solve(x, y)
   backward: solve_grad
   reference: solve_reference
   samples:
@@ -4362,6 +4614,8 @@
     func: TriangularSolveInferMeta
     spmd_rule: {dims: "...__, ..._k -> ..._k", linear: [y]}
   kernel: {func: triangular_solve}
+  torch: |
+    torch.linalg.solve_triangular(x.mT if transpose else x, y, upper=upper != transpose, unitriangular=unitriangular)
   backward: triangular_solve_grad
   reference: triangular_solve_reference
   samples:
@@ -4379,6 +4633,7 @@
     func: CholeskyInferMeta
     spmd_rule: {dims: "...__ -> ...__"}
   kernel: {func: cholesky}
+  torch: torch.linalg.cholesky(x, upper=upper)
   backward: cholesky_grad
   reference: cholesky_reference
   samples:  # a random matrix is symmetric only if it has one element
@@ -4531,6 +4786,8 @@
   output: Tensor(out)
   infer_meta: {func: PadInferMeta, spmd_rule: pad_rule}
   kernel: {func: pad}
+  torch: |
+    F.pad(x, [n for at in range(len(paddings), 0, -2) for n in paddings[at - 2 : at]], value=pad_value)
   backward: pad_grad
   reference: pad_reference
   samples:
@@ -4561,6 +4818,7 @@
     spmd_rule: {func: roll_rule, linear: [x]}
   kernel: {func: roll}
   formula: out = roll_impl(x, shifts, axis)
+  torch: torch.roll(x, shifts, axis)
   backward: roll_grad
   reference: roll_reference
   samples:
@@ -4575,6 +4833,7 @@
     func: RepeatInterleaveInferMeta
     spmd_rule: {func: repeat_interleave_rule, linear: [x]}
   kernel: {func: repeat_interleave}
+  torch: torch.repeat_interleave(x, repeats, axis)
   backward: repeat_interleave_grad
   reference: repeat_interleave_reference
   samples:
@@ -4590,6 +4849,10 @@
     func: PixelShuffleInferMeta
     spmd_rule: {func: pixel_shuffle_rule, linear: [x]}
   kernel: {func: pixel_shuffle}
+  torch: |
+    last = data_format == "NHWC"
+    out = F.pixel_shuffle(x.movedim(3, 1) if last else x, upscale_factor)
+    out.movedim(1, 3) if last else out
   backward: pixel_shuffle_grad
   reference: pixel_shuffle_reference
   samples:
@@ -4605,6 +4868,10 @@
     func: PixelUnshuffleInferMeta
     spmd_rule: {func: pixel_unshuffle_rule, linear: [x]}
   kernel: {func: pixel_unshuffle}
+  torch: |
+    last = data_format == "NHWC"
+    out = F.pixel_unshuffle(x.movedim(3, 1) if last else x, downscale_factor)
+    out.movedim(1, 3) if last else out
   backward: pixel_unshuffle_grad
   reference: pixel_unshuffle_reference
   samples:
@@ -4619,6 +4886,7 @@
     func: MeshgridInferMeta
     spmd_rule: {func: meshgrid_rule, linear: [inputs]}
   kernel: {func: meshgrid}
+  torch: list(torch.meshgrid(*inputs, indexing="ij"))
   backward: meshgrid_grad
   reference: meshgrid_reference
   samples:
@@ -4633,6 +4901,7 @@
     func: BroadcastTensorsInferMeta
     spmd_rule: {dims: "... -> ...", linear: [input]}
   kernel: {func: broadcast_tensors}
+  torch: list(torch.broadcast_tensors(*input))
   backward: broadcast_tensors_grad
   reference: broadcast_tensors_reference
   samples:
@@ -4735,6 +5004,7 @@
     spmd_rule: {dims: "..., ... -> ..."}
   kernel: {func: bce_loss}
   inplace: (input -> out)
+  torch: F.binary_cross_entropy(input, label, reduction="none")
   backward: bce_loss_grad
   reference: bce_loss_reference
   samples:
@@ -4781,6 +5051,7 @@
     func: HuberLossInferMeta
     spmd_rule: {dims: "..., ... -> ..., ..."}
   kernel: {func: huber_loss}
+  torch: F.huber_loss(input, label, "none", delta)
   backward: huber_loss_grad
   reference: huber_loss_reference
   samples:
@@ -4844,6 +5115,8 @@
   floating: label
   infer_meta: {func: LabelSmoothInferMeta, spmd_rule: label_smooth_rule}
   kernel: {func: label_smooth}
+  torch: |
+    (1 - epsilon) * label + epsilon * (1 / label.shape[-1] if prior_dist is None else prior_dist.reshape(-1))
   backward: label_smooth_grad
   reference: label_smooth_reference
   samples:

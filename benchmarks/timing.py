@@ -5,6 +5,7 @@ from __future__ import annotations
 import statistics
 import time
 from collections.abc import Callable, Sequence
+from itertools import repeat
 from typing import NamedTuple
 
 ROUNDS = 15
@@ -32,20 +33,24 @@ class Row(NamedTuple):
         )
 
 
-def _seconds(function: Callable[[], object], calls: int) -> float:
-    start = time.perf_counter()
+def _seconds(function: Callable[[], object], calls: int, clock: Callable[[], float]) -> float:
+    start = clock()
     for _ in range(calls):
         function()
-    return (time.perf_counter() - start) / calls
+    return (clock() - start) / calls
 
 
-def interleaved(*functions: Callable[[], object], rounds: int = ROUNDS) -> list[list[float]]:
+def interleaved(
+    *functions: Callable[[], object],
+    rounds: int = ROUNDS,
+    clock: Callable[[], float] = time.perf_counter,
+) -> list[list[float]]:
     """Seconds per call of each function, in each round. Turns make drift hit all alike."""
     counts = []
     for function in functions:
         function()
-        counts.append(max(1, int(_SECONDS_PER_SAMPLE / _seconds(function, 1))))
-    samples = [list(map(_seconds, functions, counts)) for _ in range(rounds)]
+        counts.append(max(1, int(_SECONDS_PER_SAMPLE / _seconds(function, 1, clock))))
+    samples = [list(map(_seconds, functions, counts, repeat(clock))) for _ in range(rounds)]
     return [list(column) for column in zip(*samples, strict=True)]
 
 

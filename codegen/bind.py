@@ -20,7 +20,9 @@ from .names import counted, loose, misplaced
 from .parse.nodes import Word
 
 _FILLED_IN = frozenset({"shard", "draw"})
-_LIBRARIES = frozenset({"gradsmith", "numpy", "scipy", "ml_dtypes", *sys.stdlib_module_names})
+_LIBRARIES = frozenset(
+    {"gradsmith", "numpy", "scipy", "ml_dtypes", "torch", *sys.stdlib_module_names}
+)
 _LISTED_MISSING = 10
 _TENSOR_ANNOTATION = re.compile(r"(\w+\.)*(Array|ndarray|NDArray|Meta)(\[.*\])?( \| None)?")
 _ATTRIBUTE_ANNOTATION = re.compile(r"bool|int|float|str|tuple\[int, \.\.\.\]")
@@ -84,7 +86,7 @@ def _builtins(purpose: Purpose) -> _Shelf:
 class Binder:
     """Looks in the `--bind` modules, then among the built-ins."""
 
-    def __init__(self, modules: Iterable[str], report: Report) -> None:
+    def __init__(self, modules: Iterable[str], report: Report, option: str = "--bind") -> None:
         self.report = report
         self.is_complete = True  # after a failed import, any name might have been in that module
         self._own = _Shelf()
@@ -94,7 +96,7 @@ class Binder:
         self._has_modules = False
         for name in modules:
             self._has_modules = True
-            if (module := _import(name, report)) is None:
+            if (module := _import(name, report, option)) is None:
                 self.is_complete = False
             else:
                 self._shelve(name, module)
@@ -125,6 +127,10 @@ class Binder:
         """All that the output can depend on in the `--bind` modules."""
         shelves = self._own.exact, self._imported
         return [[(name, f.module, f.signature) for name, f in each.items()] for each in shelves]
+
+    def own(self, name: str) -> Found | None:
+        """The function of that name in the modules, where no built-in can stand in."""
+        return next(iter(self._own.matches(name)), None)
 
     def names(self, purpose: Purpose) -> list[str]:
         return [*self._own.exact, *_builtins(purpose).exact]
@@ -196,10 +202,10 @@ def _misfit(purpose: Purpose, found: Found, call: Call) -> str | None:
     return None
 
 
-def _import(name: str, report: Report) -> ModuleType | None:
+def _import(name: str, report: Report, option: str) -> ModuleType | None:
     if not all(part.isidentifier() for part in name.split(".")) or name.endswith(".py"):
         stem = os.path.basename(name).removesuffix(".py")
-        report.error(None, f"--bind takes an import name such as {stem!r}, not {name!r}")
+        report.error(None, f"{option} takes an import name such as {stem!r}, not {name!r}")
         return None
     folder = os.getcwd()
     sys.path.insert(0, folder)
@@ -208,7 +214,7 @@ def _import(name: str, report: Report) -> ModuleType | None:
         return importlib.import_module(name)
     except (Exception, SystemExit) as error:
         if isinstance(error, ModuleNotFoundError) and f"{name}.".startswith(f"{error.name}."):
-            report.error(None, f"--bind: no module '{name}' in the current folder or installed")
+            report.error(None, f"{option}: no module '{name}' in the current folder or installed")
         else:
             reason = error.msg if isinstance(error, SyntaxError) else error
             message = f"importing '{name}' failed: {type(error).__name__}: {reason}"

@@ -106,6 +106,7 @@ class SpmdRule(NamedTuple):
     rows: tuple[str, ...] = ()
     each: tuple[str, ...] = ()
     borrowed_from: Entry | None = None  # the built-in entry that states it
+    offsets: str | None = None  # None: a kernel with `shard` may read it along any factor
 
 
 class Bound(NamedTuple):
@@ -217,6 +218,7 @@ class Entry(NamedTuple):
     formula: Formula | None = None
     merge: Formula | None = None
     flops: Formula | None = None  # one assignment, without a target
+    torch: Formula | None = None  # PyTorch calls; the last assignment is the result
     composite: Function | None = None
     reference: Function | None = None  # only `verify` calls it, with all of `args`
     domain: tuple[Bound, ...] = ()  # `verify` makes up no value outside it

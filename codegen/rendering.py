@@ -30,8 +30,9 @@ def _environment() -> jinja2.Environment:
 
 def _compile() -> bytes:
     environment = _environment()
-    paths = Path(gradsmith.templates.__file__).parent.glob("*.jinja")
-    codes = {p.name: environment.compile(p.read_text("utf-8"), p.name, str(p)) for p in paths}
+    folder = Path(gradsmith.templates.__file__).parent
+    paths = {path.relative_to(folder).as_posix(): path for path in folder.rglob("*.jinja")}
+    codes = {n: environment.compile(p.read_text("utf-8"), n, str(p)) for n, p in paths.items()}
     return marshal.dumps(codes)
 
 

@@ -92,6 +92,10 @@ def _check_factors(draft: Draft, dims: Dims, may_create: bool, report: Report) -
                 report.error(at, f"'{name}' is listed under '{listed[name]}' already")
             elif key not in ("whole", "merge") and all(name in term for term in given):
                 report.error(at, f"'{name}' is reduced by '{key}', yet every output has it")
+    factors = taken.union(*given) - {"_"}
+    for factor in (factor for factor in draft.offsets or () if factor.text not in factors):
+        message = f"'{factor.text}' is not a factor of this rule"
+        report.unknown(factor.position, message, factor.text, sorted(factors))
     for term in () if may_create else dims.outputs:
         for factor in term:
             if factor.text not in taken and factor.text not in (*listed, "_"):

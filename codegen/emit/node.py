@@ -152,15 +152,16 @@ class NodeWriter:
             blocks.append(Block(" or ".join(flags), statements))
         return [self._formula_opening(tested, always_assigned), *blocks]
 
+    def _wanted(self) -> str:
+        return "self.wanted_inputs(wanted)" if self.needs.has_lists else "wanted"
+
     def _formula_opening(self, tested: set[str], always_assigned: set[str]) -> Block:
         """Name the flags that are tested, and start the results that may be skipped as None."""
         lines = []
         if tested:
             flags = (f"{arg.name}_wanted" for arg in self.forward.inputs)
-            source = "self.wanted_inputs(wanted)" if self.needs.has_lists else "wanted"
-            lines.append(
-                f"{unpacked(flag if flag in tested else '_' for flag in flags)} = {source}"
-            )
+            targets = unpacked(flag if flag in tested else "_" for flag in flags)
+            lines.append(f"{targets} = {self._wanted()}")
         if skipped := [theirs(name) for name in self.needs.results if name not in always_assigned]:
             lines.append(" = ".join([*skipped, "None"]))
         return Block("", lines)

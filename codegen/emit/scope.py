@@ -9,7 +9,9 @@ from __future__ import annotations
 import builtins
 import re
 from collections import defaultdict
+from collections.abc import Collection, Mapping
 from operator import itemgetter
+from typing import ClassVar
 
 from ..model import Function
 
@@ -59,18 +61,21 @@ def named(function: Function) -> str:
 class Scope:
     """The names of one generated module. `bound` has those that it assigns after its record."""
 
+    imports: ClassVar[Mapping[str, tuple[str, str]]] = _IMPORTS
+    locals: ClassVar[Collection[str]] = _LOCALS
+
     def __init__(self, binder: str = "OP.bind") -> None:
         self.binder = binder
         self.bound: dict[str, str] = {}
 
-    def function(self, function: Function) -> str:
+    def function(self, function: Function, binder: str = "") -> str:
         """An expression that is a function which a formula calls."""
         if function.module is None:
             return named(function)
-        name, value = function.attribute, f"{self.binder}({named(function)})"
+        name, value = function.attribute, f"{binder or self.binder}({named(function)})"
         while (
-            name in _LOCALS
-            or name in _IMPORTS
+            name in self.locals
+            or name in self.imports
             or hasattr(builtins, name)
             or self.bound.get(name, value) != value
         ):
@@ -90,20 +95,24 @@ class Scope:
             names.add(renamed[name])
         if renamed:
             body = _NAME.sub(lambda match: renamed.get(match[1], match[0]), body)
-        sources = {name: _IMPORTS[name] for name in names & _IMPORTS.keys()}
+        sources = {name: self.imports[name] for name in names & self.imports.keys()}
         sources |= {name: ("builtins", name) for name in renamed if name in vars(builtins)}
         imports = _import_lines({renamed.get(name, name): at for name, at in sources.items()})
         return imports + "\n" + body.replace(MARK, "").lstrip("\n")
 
 
 def _import_lines(sources: dict[str, tuple[str, str]]) -> str:
-    groups: list[list[str]] = [[], []]
+    groups: dict[str, list[str]] = {"python": [], "torch": [], "gradsmith": [], "": []}
+
+    def group(module: str) -> list[str]:
+        return groups.get(module.partition(".")[0], groups["python"])
+
     by_module = defaultdict(list)
     for name, (module, attribute) in sorted(sources.items(), key=itemgetter(1)):
         if attribute:
             by_module[module].append(name if name == attribute else f"{attribute} as {name}")
         else:
-            groups[1].append(f"import {module} as {name}\n")
+            group(module).append(f"import {module}{f' as {name}' * (name != module)}\n")
     for module, names in by_module.items():
-        groups[module == _INTERFACE].append(f"from {module} import {', '.join(names)}\n")
-    return "\n".join("".join(group) for group in groups if group)
+        group(module).append(f"from {module} import {', '.join(names)}\n")
+    return "\n".join("".join(lines) for lines in groups.values() if lines)

@@ -91,7 +91,7 @@ def checks(entry: Entry, args: Sequence[Argument]) -> list[Block]:
     """Cheap tests for the usual case, with the conversions behind them."""
     if len(args) - len(entry.inputs) > _MOST_TESTED:
         names = commas(theirs(arg.name) for arg in args)
-        return [Block("", [f"{names} = OP.checked({names})"]), *_default_dtype(entry)]
+        return [Block("", [f"{names} = OP.checked({names})"]), *default_dtype(entry)]
     blocks = []
     if inputs := [theirs(arg.name) for arg in entry.inputs]:
         tests = (f"not isinstance({name}, Tensor)" for name in inputs)
@@ -104,7 +104,7 @@ def checks(entry: Entry, args: Sequence[Argument]) -> list[Block]:
     for arg in attributes:
         if arg.kind not in _EXACT:
             blocks.append(Block(_unless_default(arg), [_conversion(arg)]))
-    return blocks + _default_dtype(entry)
+    return blocks + default_dtype(entry)
 
 
 def _unless_default(arg: Argument) -> str:
@@ -119,7 +119,7 @@ def _conversion(arg: Argument) -> str:
     return f'{theirs(arg.name)} = OP.attribute("{arg.name}", {theirs(arg.name)})'
 
 
-def _default_dtype(entry: Entry) -> list[Block]:
+def default_dtype(entry: Entry) -> list[Block]:
     """`data_type: dtype > x`."""
     by_name = {arg.name: arg for arg in entry.args}
     picks = [by_name[name] for name in entry.data_type if isinstance(name, str)]

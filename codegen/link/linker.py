@@ -13,6 +13,7 @@ from ..names import misplaced
 from ..parse import limits
 from ..parse.draft import Draft, texts
 from ..parse.samples import read_samples
+from ..parse.torch_call import link_torch
 from .borrowed import with_rule_of
 from .catalog import Catalog
 from .extras import link_flops, link_merge
@@ -89,6 +90,7 @@ class Linker:
         local_shape = draft.local_shape.text if draft.local_shape else None
         if local_shape and draft.outputs and all(o.name != local_shape for o in draft.outputs):
             local_shape = draft.outputs[0].name
+        names = [arg.name for arg in draft.args]
         has_python = draft.python and not self.catalog.is_builtin
         return Entry(
             name=draft.name.text,
@@ -105,6 +107,7 @@ class Linker:
             formula=formula,
             merge=merge,
             flops=flops,
+            torch=link_torch(draft.torch, names, report) if draft.torch else None,
             composite=steps.composite,
             reference=steps.reference,
             domain=tuple(bound for _, bound in draft.domain),

@@ -101,6 +101,7 @@ def _rule(draft: Draft, function: Function | None) -> SpmdRule | None:
         merge=_letters(draft.merged),
         rows=tuple(map(str, draft.rows)),
         each=texts(draft.each),
+        offsets=None if draft.offsets is None else _letters(draft.offsets),
         linear=tuple(tuple(name.text for name in group) for group in draft.linear),
     )
 

@@ -43,6 +43,7 @@ class Draft:
     invoke: Script | None = None
     merge: Script | None = None
     flops: Script | None = None
+    torch: Script | None = None
     composite: Composite | None = None
     reference: Word | None = None
     domain: tuple[tuple[Word, Bound], ...] = ()
@@ -62,6 +63,7 @@ class Draft:
     min: Words = ()
     whole: Words = ()
     merged: Words = ()
+    offsets: Words | None = None
     rows: tuple[WrittenRow, ...] = ()
     each: Words = ()
     linear: tuple[Words, ...] = ()

@@ -22,7 +22,7 @@ from .words import split, text_of, word
 
 METADATA = ("shape", "ndim", "size", "dtype")
 
-_ALLOWED = (
+ALLOWED = (
     *(ast.Name, ast.Constant, ast.List, ast.Tuple, ast.Starred, ast.Subscript, ast.Slice),
     *(ast.BinOp, ast.UnaryOp, ast.BoolOp, ast.Compare, ast.IfExp, ast.Call, ast.keyword),
     *(ast.Attribute, ast.ListComp, ast.comprehension),
@@ -213,10 +213,8 @@ def _syntax_fault(script: Script, bare: str, offset: int, reason: str) -> Fault:
     if is_folded and line.count(" = ") > 1:
         return Fault(text.position, "YAML joins these lines into one; write 'formula: |'")
     reason = re.sub(r" \(detected at line \d+\)| on line \d+", "", reason)
-    noun = {"invoke": "call", "python": "function", "flops": "expression"}.get(
-        script.key, "formula"
-    )
-    return Fault(text.at(offset), f"cannot read this {noun}: {reason}")
+    noun = {"invoke": "call", "python": "function", "flops": "expression", "torch": "call"}
+    return Fault(text.at(offset), f"cannot read this {noun.get(script.key, 'formula')}: {reason}")
 
 
 def _too_deep(at: Position) -> Fault:
@@ -280,7 +278,7 @@ def _check_loop(script: Script, loop: ast.comprehension) -> None:
 def _check_node(script: Script, node: ast.expr | ast.keyword) -> None:
     message, guess = None, None
     match node:
-        case _ if not isinstance(node, _ALLOWED):
+        case _ if not isinstance(node, ALLOWED):
             message = f"a formula cannot hold {_CALLED.get(type(node), 'this kind of expression')}"
         case ast.Constant(value=value) if isinstance(value, bytes) or value is ...:
             message = "a constant is a number, a string, True, False or None"

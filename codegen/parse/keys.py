@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from ..diagnostics import Report
-from . import calls, domain, formula, python, rules, signature, words
+from . import calls, domain, formula, python, rules, signature, torch_call, words
 from .nodes import Node, Text
 
 UNARY_OPERATORS = ("neg", "abs", "invert")
@@ -76,6 +76,11 @@ KEYS: dict[str, Key] = {
         _form(formula.parse_expression, "number"),
         "The kernel's floating-point operations, from shapes and attributes.",
     ),
+    "torch": Key(
+        "torch",
+        _form(torch_call.parse_torch, "text"),
+        "The PyTorch call that stands for the op with --target torch, as torch.exp(x).",
+    ),
     "invoke": Key("invoke", _form(formula.parse_invoke, "text"), "A formula of one call."),
     "composite": Key(
         "composite",
@@ -108,6 +113,9 @@ KEYS: dict[str, Key] = {
     f"{RULE}.min": Key("min", _FACTORS, "Factors that are reduced to their minimum."),
     f"{RULE}.whole": Key("whole", _FACTORS, "Factors that are never sharded."),
     f"{RULE}.merge": Key("merged", _FACTORS, "Factors whose pieces the entry's merge joins."),
+    f"{RULE}.offsets": Key(
+        "offsets", _FACTORS, "The only factors along which the op's kernels read their `shard`."
+    ),
     f"{RULE}.rows": Key(
         "rows", _form(rules.parse_rows, "list"), 'Rows, written out: ["S1, S0, P -> P"].'
     ),

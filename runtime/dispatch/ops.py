@@ -103,6 +103,13 @@ def _kinds(declarations: str) -> dict[str, str]:
     return {name: kind for kind, name in map(str.split, filter(None, declarations.split(",")))}
 
 
+def parse_signature(signature: str) -> tuple[str, dict[str, str], dict[str, str]]:
+    """The name, and the kinds of the arguments and of the outputs."""
+    name, _, rest = signature.partition("(")
+    args, outputs = (_kinds(text.strip()) for text in rest.split(") ->"))
+    return name, args, outputs
+
+
 class GeneratedOp(Op):
     """`signature` is `name(kind arg, ...) -> kind output, ...`. Functions are given by name."""
 
@@ -110,8 +117,7 @@ class GeneratedOp(Op):
     operator_method = staticmethod(operator_method)  # for its package, which is a floor below
 
     def __init__(self, module: str, signature: str, **fields: Any) -> None:
-        name, _, rest = signature.partition("(")
-        args, outputs = (_kinds(text.strip()) for text in rest.split(") ->"))
+        name, args, outputs = parse_signature(signature)
         package = package_of(module)
         for key in ("kernel", "infer_meta", "spmd_rule"):
             if isinstance(fields.get(key), str):

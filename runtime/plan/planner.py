@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from math import prod
 from typing import Any
@@ -36,7 +36,7 @@ def plan_by_rule(
     else:
         try:
             rows = rows_of(plan, rule)
-            by_member += _by_member(plan, rule, operands) if rule.each else ()
+            by_member += choose_by_member(plan, rule, operands) if rule.each else ()
         except Misfit as misfit:
             reason = str(misfit)
     joint = choose([row for row in rows if row.reduction != MERGE], operands, rule)
@@ -51,7 +51,9 @@ def plan_by_rule(
     return best
 
 
-def _by_member(plan: Plan, rule: Rule, operands: Sequence[Operand]) -> Iterator[Choice]:
+def choose_by_member(
+    plan: Inference, rule: Rule, operands: Sequence[Operand], choose: Callable[..., Choice] = choose
+) -> Iterator[Choice]:
     """Each member takes the rows that suit it, if all then agree about the tensors they share."""
     groups = groups_of(rule, operands)
     shared = set(groups[0]).intersection(*groups) if len(groups) > 1 else set()

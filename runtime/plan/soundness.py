@@ -39,14 +39,18 @@ def is_sound(rows: Sequence[Row], operands: Sequence[Operand], rule: Rule | None
         return True
     for cell in product(*(range(n) if axis in axes else (0,) for axis, n in enumerate(sizes))):
         blocks = [lay.block(o.spec.shape, cell) for o, lay in zip(operands, layouts, strict=True)]
-        if not all(_is_in_step(rows[axis], blocks) for axis in axes):
-            return False
-        if rule.fits is not None:
-            if not rule.fits(blocks):
-                return False
-        elif not all(_is_proportional(rows[axis], blocks) for axis in axes):
+        if not blocks_agree([rows[axis] for axis in axes], blocks, rule):
             return False
     return True
+
+
+def blocks_agree(rows: Sequence[Row], blocks: Sequence[Any], rule: Rule) -> bool:
+    """Whether the kernel can serve one rank's blocks, which these rows have cut."""
+    if not all(_is_in_step(row, blocks) for row in rows):
+        return False
+    if rule.fits is not None:
+        return rule.fits(blocks)
+    return all(_is_proportional(row, blocks) for row in rows)
 
 
 def _is_uniform(row: Row, rows: Sequence[Row], operands: Sequence[Operand]) -> bool:

@@ -6,6 +6,7 @@ import re
 import shlex
 import subprocess
 import sys
+from importlib.util import find_spec
 from pathlib import Path
 
 PAGE = Path(__file__).parents[2] / "docs/tutorial.md"
@@ -31,8 +32,10 @@ def run(command, expected, folder):
 
 
 def test_the_tutorial_works_as_shown(tmp_path):
-    commands = []
-    for language, block in re.findall(r"^```(\w*)\n(.*?)^```", PAGE.read_text(), re.M | re.S):
+    commands, text = [], PAGE.read_text()
+    if find_spec("torch") is None:
+        text = text[: text.index("## Use it in PyTorch")]
+    for language, block in re.findall(r"^```(\w*)\n(.*?)^```", text, re.M | re.S):
         if language == "console":
             for step in re.split(r"^\$ ", block, flags=re.M)[1:]:
                 command, _, expected = step.partition("\n")

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING
 import click
 
 from . import common
+from . import target as targets
 
 if TYPE_CHECKING:
     from gradsmith.codegen.incremental import Memory
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
 
 _LISTED = 10
 _NEEDED = ("gradsmith", "ml_dtypes", "numpy", "scipy")  # by generated code, when it runs
+_TORCHS_OWN = ("aten", "higher_order", "prim", "prims", "torch")
 
 
 def _fault_of_name(out: Path, bind: tuple[str, ...]) -> str | None:
@@ -69,6 +71,7 @@ def _recalled(
     help="Also write a Markdown table of the ops.",
 )
 @common.bind_option
+@targets.options
 @click.option("--check", is_flag=True, help="Write nothing, and fail if DIR is out of date.")
 @click.option("--no-format", is_flag=True, help="Skip black, which takes most of the time.")
 @common.allow_missing_option
@@ -78,6 +81,8 @@ def generate(
     out: Path,
     table: Path | None,
     bind: tuple[str, ...],
+    target: str,
+    bind_torch: tuple[str, ...],
     check: bool,
     no_format: bool,
     allow_missing: bool,
@@ -86,17 +91,27 @@ def generate(
     """Write the Python package for the registry that FILES form."""
     from gradsmith.codegen.rendering import COMPILED
 
-    if fault := _fault_of_name(out, bind):
+    targets.check_usage(target, bind_torch)
+    name = os.path.basename(os.path.abspath(out))
+    fault = _fault_of_name(out, (*bind, *bind_torch))
+    if target == "torch" and (name in _TORCHS_OWN or not name.isascii()):
+        fault = f"PyTorch cannot register ops as torch.ops.{name}"
+    if fault:
         raise click.BadParameter(f"{fault}; use a name such as my_ops", param_hint="--out")
     with closing(COMPILED):
         COMPILED.start()  # on another core, while this one loads
-        is_plain = not (check or no_format or allow_missing or borrow_rules)
+        is_plain = target != "torch" and not (check or no_format or allow_missing or borrow_rules)
         memory, registry = _recalled(files, bind, out) if is_plain else (None, None)
         if registry is None:
             registry, diagnostics = common.load(files, bind, allow_missing, borrow_rules)
             registry = common.or_exit(registry, diagnostics)
             memory = None if diagnostics else memory
         COMPILED.result()
+    sources = memory.sources(registry) if memory else None
+    if target == "torch":
+        from gradsmith.codegen.pytorch import package_files
+
+        sources = package_files(targets.torch_or_exit(registry, name, bind_torch, allow_missing))
 
     from gradsmith.codegen.names import counted
     from gradsmith.codegen.output import OutputError, write_package, write_table
@@ -109,7 +124,7 @@ def generate(
                 check=check,
                 format=not no_format,
                 progress=advance,
-                sources=memory.sources(registry) if memory else None,
+                sources=sources,
                 texts=memory.texts if memory else None,
             )
         if memory:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 import click
 
 from . import common
+from . import target as targets
 
 if TYPE_CHECKING:
     from gradsmith.codegen.model import Registry
@@ -37,6 +38,7 @@ def registry_or_builtins(
 @common.bind_option
 @common.allow_missing_option
 @common.borrow_rules_option
+@targets.options
 @click.option("--op", "ops", multiple=True, metavar="NAME", help="Verify only this op.")
 @click.option(
     "--jobs",
@@ -51,8 +53,11 @@ def verify(
     jobs: int | None,
     allow_missing: bool,
     borrow_rules: bool,
+    target: str,
+    bind_torch: tuple[str, ...],
 ) -> None:
     """Test each op of FILES on its samples. Without files, test the built-in ops."""
+    targets.check_usage(target, bind_torch)
     registry = registry_or_builtins(files, bind, allow_missing, borrow_rules)
 
     from gradsmith.codegen.output import OutputError
@@ -64,9 +69,13 @@ def verify(
         raise click.UsageError(str(error)) from None
     if not names:
         raise click.ClickException("the registry has no ops to verify")
+    run = targets.torch_verifier(registry, bind_torch, allow_missing) if target == "torch" else None
     try:
         with common.progress("Verifying") as advance, redirect_stdout(sys.stderr):
-            report = verify_registry(registry, not files, names, jobs, advance, allow_missing)
+            if run is not None:
+                report = run(not files, names, advance)
+            else:
+                report = verify_registry(registry, not files, names, jobs, advance, allow_missing)
     except (OutputError, RuntimeError) as error:
         raise click.ClickException(str(error)) from None
     for found in (*report.notes, *report.errors):

@@ -209,3 +209,49 @@ def module_hooks(module: torch.nn.Module) -> Iterator[tuple[str, Any, bool]]:
     for kind in ("forward_pre_hook", "forward_hook"):
         for key, hook in _field(module, f"_{kind}s").items():
             yield f"register_{kind}", hook, key in _field(module, f"_{kind}s_with_kwargs")
+
+
+def base_of(tensor: torch.Tensor) -> torch.Tensor:
+    """The tensor that it is a view of, or itself."""
+    base = tensor._base
+    return tensor if base is None else base
+
+
+def supports_tensorlist(function: type) -> Any:
+    """Let an `autograd.Function` take and return lists, as a custom op does."""
+    return find("torch._library.autograd:supports_tensorlist")(function)
+
+
+def register_sharding(op: Any) -> Callable[[Callable[..., Any]], Any]:
+    """As DTensor's `register_sharding`, for a function that picks the placements on the whole mesh.
+
+    PyTorch's own would combine rows across mesh axes without asking, cannot return a list, and
+    caches its answer, with the outputs' shapes, whatever the op's floats, bools and lists are.
+    """
+    schemas = "torch.distributed.tensor._op_schema"
+    choice, strategy = find(f"{schemas}:OpSpec"), find(f"{schemas}:OpStrategy")
+    spec = find("torch.distributed.tensor._dtensor_spec:DTensorSpec")
+    propagator = "torch.distributed.tensor:DTensor._op_dispatcher.sharding_propagator"
+    keyed_by_all = find(f"{schemas}:RuntimeSchemaInfo")(0, needs_pytree=True)
+
+    def spec_of(value: Any) -> Any:
+        if hasattr(value, "children"):
+            return [spec_of(child) for child in value.children]
+        return value.strategies[0].output_spec if isinstance(value, strategy) else value
+
+    def register(function: Callable[..., Any]) -> Any:
+        def strategy_of(call: Any) -> Any:
+            mesh = call.get_mesh_from_args()
+            outputs, inputs = function(*map(spec_of, call.args_schema))
+
+            def specs(value: Any) -> Any:
+                if value and isinstance(value[0], torch.distributed.tensor.Placement):
+                    return spec(mesh, tuple(value))
+                return value and tuple(map(specs, value))
+
+            return strategy([choice(specs(outputs), specs(inputs))])
+
+        find(propagator).register_op_strategy(op, strategy_of, keyed_by_all)
+        return function
+
+    return register
