@@ -67,6 +67,15 @@ def test_a_failing_rank_is_reported_and_nothing_is_left_behind(job, message):
     assert not dist.is_initialized() and sys.excepthook is hook
 
 
+def test_attention_on_an_empty_shard_raises_instead_of_crashing():
+    attention = torch.ops.aten._scaled_dot_product_flash_attention_for_cpu
+    x = torch.ones(1, 1, 1, 2)
+    with Ranks((2,)) as ranks:
+        assert torch.equal(ranks.run(lambda mesh: attention(x, x, x))[1][0], x)
+        with pytest.raises(RankError, match=r"rank 1: .*may crash"):
+            ranks.run(lambda mesh: attention(x[:, :, mesh.get_rank() :], x, x))
+
+
 def test_a_missing_private_name_is_explained():
     with pytest.raises(ImportError, match=r"torch\._gone, which PyTorch .* lacks.*pip install"):
         _private.find("torch:_gone")

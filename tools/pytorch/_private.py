@@ -90,9 +90,29 @@ def threaded_groups(start: Callable[[Any, Any], Any]) -> Iterator[None]:
             find(path)
             stack.enter_context(patch(path.replace(":", "."), value))
         stack.enter_context(patch("sys.excepthook", sys.excepthook))  # each new group wraps it
+        if not nested:
+            stack.enter_context(_checked_attention())
         stack.callback(forget_meshes)
         isolate(True)
         stack.callback(isolate, nested)
+        yield
+
+
+@contextmanager
+def _checked_attention() -> Iterator[None]:
+    """DTensor hands the CPU's attention kernel shards on which it crashes. Raise instead."""
+    op = find("torch:ops.aten._scaled_dot_product_flash_attention_for_cpu.default")
+    here = find("torch._C:DispatchKey.BackendSelect")  # just above the kernel, and unused
+
+    def checked(keys: Any, q: Any, k: Any, v: Any, *args: Any, **kwargs: Any) -> Any:
+        filled = q.numel() and k.numel()
+        if not filled or len(q) != len(k) or q.shape[1] % k.shape[1] or k.shape[:3] != v.shape[:3]:
+            shapes = [list(tensor.shape) for tensor in (q, k, v)]
+            raise RuntimeError(f"the attention kernel may crash the process on shapes {shapes}")
+        return op.redispatch(keys.remove(here), q, k, v, *args, **kwargs)
+
+    with find("torch.library:_scoped_library")("aten", "IMPL") as library:
+        library.impl(op, checked, here.name, with_keyset=True)
         yield
 
 
