@@ -167,8 +167,9 @@ class Optimizer:
         """Bring each `.grad` into that layout. Only `shard_optimizer` leaves any in another."""
         for leaf, param in ((leaf_of(p), p) for p in self._parameter_list if self._sharding):
             if self._sharding and leaf is not None and leaf.grad is not None:
+                reduced = as_backward(in_layout, leaf.grad, self._sharding.home_of(param), "step")
                 about_to_change(leaf)
-                leaf.grad = as_backward(in_layout, leaf.grad, self._sharding.home_of(param), "step")
+                leaf.grad = reduced
 
     def _state(self, param: Tensor) -> State:
         """The parameter's state, made now or fitted to its layout and dtype if need be."""

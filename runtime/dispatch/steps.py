@@ -37,7 +37,9 @@ def _on_mesh(plan: CallPlan, tensor: Any, spec: Any) -> Any:
 
 def local_shape(plan: ShardPlan, shape: Dims) -> Any:
     """In place of a global shape: that of each shard which this process computes."""
-    return shape if plan.runs_formula else PerShard(map(plan.local_shape, plan.shards))
+    if plan.runs_formula or current_state().dry:
+        return shape
+    return PerShard(map(plan.local_shape, plan.shards))
 
 
 def reshard_inputs(plan: CallPlan, *inputs: Any) -> Sequence[Any]:

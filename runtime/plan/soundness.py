@@ -12,6 +12,8 @@ from ..layout.rule import Rule
 from .operands import Operand
 from .rows import MERGE, Row
 
+_LONG_AXIS = 7
+
 
 def mesh_under(operands: Sequence[Operand]) -> ProcessMesh:
     layout = operands[0].spec.layout
@@ -34,10 +36,11 @@ def is_sound(rows: Sequence[Row], operands: Sequence[Operand], rule: Rule | None
     axes = [a for a, row in enumerate(rows) if any(isinstance(p, Shard) for p in row.placements)]
     if rule is None or not axes:
         return True
-    layouts, sizes = layouts_of(rows, operands), mesh_under(operands)._sizes
+    layouts = layouts_of(rows, operands)
     if rule.fits is None and all(_is_uniform(rows[a], rows, operands) for a in axes):
         return True
-    for cell in product(*(range(n) if axis in axes else (0,) for axis, n in enumerate(sizes))):
+    positions = (_telling(a, rows, operands) if a in axes else (0,) for a in range(len(rows)))
+    for cell in product(*positions):
         blocks = [lay.block(o.spec.shape, cell) for o, lay in zip(operands, layouts, strict=True)]
         if not blocks_agree([rows[axis] for axis in axes], blocks, rule):
             return False
@@ -51,6 +54,18 @@ def blocks_agree(rows: Sequence[Row], blocks: Sequence[Any], rule: Rule) -> bool
     if rule.fits is not None:
         return rule.fits(blocks)
     return all(_is_proportional(row, blocks) for row in rows)
+
+
+def _telling(axis: int, rows: Sequence[Row], operands: Sequence[Operand]) -> Sequence[int]:
+    """The positions on an axis to test. Where it alone cuts like dims evenly, as with a batch, the
+    blocks differ by a fixed step, and a few tell for a long axis."""
+    row, count = rows[axis], mesh_under(operands)._sizes[axis]
+    if count > _LONG_AXIS and _is_uniform(row, rows, operands):
+        index, cut = next((i, p) for i, p in enumerate(row.placements) if isinstance(p, Shard))
+        is_alone = sum(other.placements[index].is_shard(cut.dim) for other in rows) == 1
+        if is_alone and operands[index].spec.shape[cut.dim] % count == 0:
+            return 0, 1, count - 1
+    return range(count)
 
 
 def _is_uniform(row: Row, rows: Sequence[Row], operands: Sequence[Operand]) -> bool:

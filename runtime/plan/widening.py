@@ -19,6 +19,7 @@ from ..core.modes import Mode
 from ..core.op import Op
 from ..core.state import changed_state, current_state
 from ..core.tensor import Tensor, wrap, wrap_array
+from ..layout.overflow import in_backward
 from ..layout.spec import NoData, members
 from ..primitives.precision import retype
 from ..primitives.reshard import in_layout
@@ -76,12 +77,15 @@ class _Probe(Mode):
 
 def probe(formula: Callable[[], Any]) -> tuple[bool, Any]:
     """Whether the formula would round twice, and its results without data."""
-    mode = _Probe()
+    # In a backward pass, nodes would remember the probe's gathers, and a dry run would miss them.
+    mode, token = _Probe(), in_backward.set(False)
     with changed_state(mode=mode, dry=True), observing(lambda _: None, alone=True), seeds.stream(0):
         try:
             result = formula()
         except Exception:  # a shape depends on data, or it is a mistake that the real run reports
             return False, None
+        finally:
+            in_backward.reset(token)
     return mode.rounds_twice, result
 
 

@@ -6,23 +6,24 @@ computes only on the shards that it holds. Since all agree on that order, no sen
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
-from gradsmith.runtime import Tensor
+from gradsmith.runtime import Tensor, dtypes
 from gradsmith.runtime.autograd.engine import grad
 from gradsmith.runtime.autograd.sums import Total
 from gradsmith.runtime.core.access import node_of
 from gradsmith.runtime.core.arguments import show
 from gradsmith.runtime.core.node import Leaf
-from gradsmith.runtime.core.state import is_grad_enabled, no_grad
+from gradsmith.runtime.core.state import current_state, is_grad_enabled, no_grad
 from gradsmith.runtime.layout.mesh import ProcessMesh
 from gradsmith.runtime.layout.overflow import as_backward
+from gradsmith.runtime.primitives.precision import retype
 
 from ._cut import Cut
 from ._graph import checked_program
-from ._ir import Operation, Value
+from ._ir import Operation, Value, leaves
 from ._program import Program
 from ._replay import Compiler, Draws, Frame, Step, run
 from ._schedule import Schedule, checked_name
@@ -103,9 +104,19 @@ class Pipeline:
                 final[id] = totals[id] if id in self._outputs else totals.pop(id)
             run(self._last, final)
         inputs = [tensor for batch in batches for tensor in batch]
-        return program._finish(
-            lambda v: totals[v.id] if v.id in totals else final[v.id], inputs, hooked
-        )
+        uses = Counter(value.id for value in program._gradients.values())
+
+        def found(value: Value) -> Tensor:
+            """A gradient is let go once `.grad` has its copy, or a rank would hold all twice."""
+            tensor = totals[value.id] if value.id in totals else final[value.id]
+            uses[value.id] -= 1
+            if not uses[value.id] and value.id not in returned:
+                totals.pop(value.id, None)
+                final[value.id] = None
+            return tensor
+
+        returned = {value.id for value in leaves(program.outputs)}
+        return program._finish(found, inputs, hooked)
 
     def _result(self, id: int, sums: _Sums) -> Tensor:
         total = sums.values.pop(id)
@@ -207,6 +218,8 @@ def _run(piece: _Piece, frame: Frame, sums: _Sums, final: Frame) -> None:
 def _add(totals: dict[Any, Total], key: Any, part: Any) -> None:
     if key in totals:
         totals[key].add(part)
+    elif current_state().dry and part.dtype == dtypes.float32:
+        totals[key] = Total(retype(part, part.dtype))  # so that it does not count as a register
     else:
         totals[key] = Total(part)
 

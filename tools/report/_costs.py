@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gradsmith.runtime.base.meta import Array
+from gradsmith.runtime.comm.events import Event
 from gradsmith.runtime.layout.mesh import ProcessMesh
 
 from ._ledger import ACTIVATION, ROLES, start_of
@@ -61,6 +62,24 @@ class RankCosts:
     @property
     def peak_bytes(self) -> int:
         return sum(self.memory.values())
+
+
+def shares_of(
+    calls: Iterable[tuple[Work, str, int]], sent: Iterable[tuple[Event, str, int]]
+) -> tuple[Share, dict[str, Share], dict[str, Share]]:
+    """The total, and those by op and by line. Each call and event has its line and its count."""
+    total = Share()
+    by_op: dict[str, Share] = defaultdict(Share)
+    by_line: dict[str, Share] = defaultdict(Share)
+    for work, source, count in calls:
+        for share in (total, by_op[work.name], by_line[source]):
+            share.calls += count
+            share.flops += count * work.flops
+    for event, source, count in sent:
+        for share in (total, by_op[event.op], by_line[source]):
+            share.collectives[event.axis, event.kind] += count
+            share.sent[event.axis, event.kind] += count * event.bytes
+    return total, dict(by_op), dict(by_line)
 
 
 def _rank_groups(meter: Meter) -> dict[Meshes, list[int]]:
@@ -128,26 +147,16 @@ class Totals:
         )
 
     def _shares(self, meshes: Meshes) -> tuple[Share, dict[str, Share], dict[str, Share]]:
-        total = Share()
-        by_op: dict[str, Share] = defaultdict(Share)
-        by_line: dict[str, Share] = defaultdict(Share)
-        for work, mesh, source, count in self._calls:
-            if mesh in meshes:
-                for share in (total, by_op[work.name], by_line[source]):
-                    share.calls += count
-                    share.flops += count * work.flops
-        for (event, mesh, source), count in self._sent.items():
-            if mesh in meshes:
-                for share in (total, by_op[event.op], by_line[source]):
-                    share.collectives[event.axis, event.kind] += count
-                    share.sent[event.axis, event.kind] += count * event.bytes
-        return total, dict(by_op), dict(by_line)
+        return shares_of(
+            ((work, line, n) for work, mesh, line, n in self._calls if mesh in meshes),
+            ((event, line, n) for (event, mesh, line), n in self._sent.items() if mesh in meshes),
+        )
 
     def _findings(
         self, groups: Iterable[Meshes], about: Callable[[Work, str], str | None]
     ) -> list[Finding]:
         sent: dict[tuple[str, str, str], dict[ProcessMesh | None, Counter[int]]] = {}
-        for event, call, mesh in self._meter.sent:
+        for event, call, mesh, _ in self._meter.sent:
             work, _, source = self._meter.calls[call]
             name = event.op if work.name == "reshard" else work.name
             if what := about(work, name):

@@ -9,7 +9,7 @@ from weakref import ref
 import numpy as np
 
 from gradsmith.runtime.layout.mesh import ProcessMesh
-from gradsmith.runtime.layout.spec import NoData
+from gradsmith.runtime.layout.spec import NoData, Spec
 
 ROLES = ("parameters", "gradients", "optimizer state", "activations")
 PARAMETER, GRADIENT, STATE, ACTIVATION = range(4)
@@ -28,10 +28,14 @@ def owner_of(data: Any) -> Any:
 class Storage(ref[Any]):
     """It is alive during the calls from `born` up to, but without, `died`."""
 
-    __slots__ = ("key", "mesh", "size", "born", "died", "role", "is_found", "is_update", "terms")
+    __slots__ = (
+        *("key", "mesh", "spec", "size", "born", "died"),
+        *("role", "is_found", "is_update", "terms"),
+    )
 
     key: int
     mesh: ProcessMesh | None  # None is every rank
+    spec: Spec
     size: int
     born: int
     died: int | None
@@ -46,12 +50,13 @@ class Ledger:
 
     def __init__(self, calls: Sized) -> None:
         self.storages: list[Storage] = []
+        self.ended: list[Storage] = []  # in the order of their deaths
         self.alive: dict[int, Storage] = {}  # by the id of the owner
         self._calls, self._on_death = calls, self.end
 
-    def add(self, owner: object, mesh: ProcessMesh | None, size: int) -> Storage:
+    def add(self, owner: object, mesh: ProcessMesh | None, spec: Spec, size: int) -> Storage:
         storage = Storage(owner, self._on_death)
-        storage.key, storage.mesh, storage.size = id(owner), mesh, size
+        storage.key, storage.mesh, storage.spec, storage.size = id(owner), mesh, spec, size
         storage.born, storage.died, storage.role = len(self._calls), None, ACTIVATION
         storage.is_found = storage.is_update = False
         storage.terms = ()
@@ -63,9 +68,10 @@ class Ledger:
         if self.alive.get(storage.key) is storage:
             del self.alive[storage.key]
             storage.died = len(self._calls)
+            self.ended.append(storage)
 
     def restart(self) -> None:
-        self.storages = list(self.alive.values())
+        self.storages, self.ended = list(self.alive.values()), []
         for storage in self.storages:
             storage.born = 0
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import gc
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,7 +17,6 @@ from gradsmith.runtime.core.access import (
     data_of,
     is_tensor,
     leaf_of,
-    node_of,
     stamp_of,
     type_of,
 )
@@ -43,8 +42,8 @@ from ._ledger import (
     owner_of,
 )
 from ._undo import Undo, containers
-from ._widened import Widened
-from ._work import Work, learn_outcome, reads_of, work_of
+from ._widened import Operands, Widened
+from ._work import Work, is_parameter, learn_outcome, reads_of, work_of
 
 _WRITE, _REBIND, _RESHARD = (PRIMITIVES[name] for name in ("write", "rebind", "reshard"))
 
@@ -55,12 +54,14 @@ class Sent(NamedTuple):
     event: Event
     call: int
     mesh: ProcessMesh | None  # whose ranks send
+    cargo: Storage | None  # what a reshard moves
 
 
 class Meter(Mode):
     def __init__(self) -> None:
         self.calls: list[Call] = []
         self.distinct: dict[object, Call] = {}  # equal calls are one object
+        self.operands: list[Operands] = []  # of each call
         self.sent: list[Sent] = []
         self.events: list[Event] = []
         self.ledger, self.undo = Ledger(self.calls), Undo()
@@ -88,6 +89,7 @@ class Meter(Mode):
             mark_view(out, prepare_view(args[work.viewed]))
         is_widened = self._widened.follow(op, args, (out,))
         self._note(work, inputs, (out,), first_event, not self._node_source, is_widened)
+        self.operands.append(self._widened.in_memory(work, args, is_widened))
         return out
 
     def on_op(self, op: Op, args: tuple[Any, ...], proceed: Callable[..., Any]) -> Any:
@@ -109,6 +111,7 @@ class Meter(Mode):
         may_update = not (state.records or self._node_source)
         is_widened = self._widened.follow(op, args, outputs)
         source = self._note(work, inputs, outputs, first_event, may_update, is_widened)
+        self.operands.append(self._widened.in_memory(work, args, is_widened))
         if state.records:
             note_source(op, result, source, since)
         return result
@@ -127,6 +130,9 @@ class Meter(Mode):
         if node.grad is not before:
             self._drop(before)
             self._changed.append(node)
+            grad = node.grad
+            if grad is not None and self._widened.store(grad) and (kept := self._storage(grad)):
+                kept.size = type_of(grad).local_bytes
         return result
 
     def on_record(self, node: Node, outputs: Sequence[Tensor]) -> None:
@@ -150,18 +156,18 @@ class Meter(Mode):
             self._optimizers[id(owner)] = owner
 
     def restart(self) -> None:
-        for notes in (self.calls, self.distinct, self.sent, self.events):
+        for notes in (self.calls, self.operands, self.distinct, self.sent, self.events):
             notes.clear()
         self.ledger.restart()
 
-    def settle_roles(self) -> None:
-        """Some roles show only in who holds a storage, so look at the holders."""
+    def settle_roles(self, holders: Iterable[object] | None = None) -> None:
+        """Some roles show only in who holds a storage, so look at these holders, or at all."""
         self._mark_gradients()
         alive = self.ledger.alive
-        for holder in gc.get_objects():
+        for holder in gc.get_objects() if holders is None else holders:
             if is_tensor(holder):
                 storage = alive.get(id(owner_of(data_of(holder))))
-                if storage is not None and _is_parameter(holder):
+                if storage is not None and is_parameter(holder):
                     storage.role, storage.is_update = PARAMETER, False
         for optimizer in self._optimizers.values():
             for found in containers(vars(optimizer), set()):
@@ -198,7 +204,7 @@ class Meter(Mode):
                 key.append(type_of(value))
                 if is_read and not is_lent:
                     storage = alive.get(id(data_of(value)))
-                    if storage is None or (storage.role != PARAMETER and _is_parameter(value)):
+                    if storage is None or (storage.role != PARAMETER and is_parameter(value)):
                         storage = self._storage(value)
                     if storage is not None:
                         inputs.append(storage)
@@ -215,15 +221,15 @@ class Meter(Mode):
         if storage is None:
             spec, is_array = type_of(tensor), type(owner) is np.ndarray
             # Neither a Python number nor what a node kept of a shape takes a device's memory.
-            is_number = is_array and not spec.shape and not _is_parameter(tensor)
+            is_number = is_array and not spec.shape and not is_parameter(tensor)
             if is_number or alias_of(tensor) is BORROWED:
                 return None
             size = owner.nbytes if is_array and spec.layout is None else spec.local_bytes
-            storage = self.ledger.add(owner, tensor.process_mesh, size)
+            storage = self.ledger.add(owner, tensor.process_mesh, spec, size)
             storage.is_found = True
             if is_array:
                 storage.born = 0
-        if storage.role != PARAMETER and _is_parameter(tensor):
+        if storage.role != PARAMETER and is_parameter(tensor):
             storage.role, storage.is_update = PARAMETER, False
             if (leaf := leaf_of(tensor)) is not None:
                 self._changed.append(leaf)
@@ -251,14 +257,14 @@ class Meter(Mode):
             if id(owner) not in ledger.alive and type(owner) is NoData:
                 size = 0 if type_of(out) in work.overwritten else type_of(out).local_bytes
                 size //= 2 if is_widened and out.dtype == dtypes.float32 else 1
-                storage = ledger.add(owner, mesh, size)
+                storage = ledger.add(owner, mesh, type_of(out), size)
                 storage.is_update = is_update
                 if work.only_adds:
                     storage.terms = tuple(inputs)
         if work.implicit and outputs and (node := outputs[0].grad_fn) is not None:
             self._add_saved(getattr(node, "saved", None) or (), mesh)
         if len(self.events) > first_event:
-            self._add_events(work, first_event)
+            self._add_events(work, first_event, inputs)
         source = (in_backward.get() and self._node_source) or user_source()  # a replay has its own
         call = work, mesh, source
         self.calls.append(self.distinct.setdefault((work, id(mesh), source), call))
@@ -270,17 +276,18 @@ class Meter(Mode):
             if type(item) is list:
                 self._add_saved(item, mesh)
             elif type(item) is tuple and id(owner := owner_of(item[0])) not in self.ledger.alive:
-                storage = self.ledger.add(owner, mesh, item[1].local_bytes)
+                storage = self.ledger.add(owner, mesh, item[1], item[1].local_bytes)
                 storage.born += 1  # until then it is the call's scratch memory
 
-    def _add_events(self, work: Work, first: int) -> None:
+    def _add_events(self, work: Work, first: int, inputs: list[Storage]) -> None:
         """An input from another mesh is reduced there and sent; all else happens on the op's."""
         senders = list(work.senders)
+        cargo = inputs[0] if inputs and work.name == _RESHARD.name else None
         for event in self.events[first:]:
             mesh = senders[0] if senders else work.mesh
             if work.mesh is not None and mesh and event.axis not in (None, *mesh._names):
                 mesh = work.mesh
-            self.sent.append(Sent(event, len(self.calls), mesh))
+            self.sent.append(Sent(event, len(self.calls), mesh, cargo))
             if event.axis is None:
                 senders = senders[1:]
 
@@ -328,6 +335,8 @@ def _measure(op: Op, args: tuple[Any, ...], outputs: Sequence[Tensor]) -> Work:
     )
     work.flops = sum(part.flops for part in parts)
     work.scratch = max(max(levels, default=0) - sum(type_of(out).local_bytes for out in outputs), 0)
+    work.is_product = any(part.is_product for part in parts)
+    work.weight_moves = frozenset().union(*(part.weight_moves for part in parts))
     moving = [part for part in parts if part.implicit]
     work.implicit = "; ".join(f"{part.name}: {part.implicit}" for part in moving)
     lacking = (part for part in moving if part.why_replicated)
@@ -341,11 +350,6 @@ def _fresh(tensor: Tensor) -> Tensor:
 
 def _tensors(result: Any) -> list[Tensor]:
     return [out for out in members(result or ()) if out is not None]
-
-
-def _is_parameter(tensor: Tensor) -> bool:
-    """A leaf that wants a gradient, or a layer's parameter that is frozen."""
-    return type(node_of(tensor)) is Leaf or type(tensor) is not Tensor
 
 
 def _nothing() -> None:

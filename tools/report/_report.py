@@ -14,11 +14,13 @@ from gradsmith.runtime.comm import seeds
 from gradsmith.runtime.comm.events import Event, observing
 from gradsmith.runtime.core.state import changed_state
 
+from ._cluster import Cluster
 from ._costs import Channel, Finding, RankCosts, Share, Totals
 from ._ledger import ROLES
 from ._meter import Meter
+from ._on_cluster import on_cluster
 from ._tables import tables_of
-from ._timing import MODEL, Estimate, Hardware, estimate
+from ._timing import Estimate, Hardware, estimate
 
 if TYPE_CHECKING:
     from rich.console import RenderableType
@@ -30,7 +32,7 @@ FORMAT = 1
 class Report:
     """The costs of a `dry_run` block. Each figure is that of the rank for which it is largest."""
 
-    def __init__(self, hardware: Hardware | None = None) -> None:
+    def __init__(self, hardware: Hardware | Cluster | None = None) -> None:
         self.hardware = None if hardware is None else _checked(hardware)
         self._meter = Meter()
         self._final: Totals | None = None
@@ -88,9 +90,18 @@ class Report:
         """The changes of layout that no call of `reshard` asked for, the costliest first."""
         return self._totals.implicit_reshards
 
-    def estimate(self, hardware: Hardware | None = None) -> Estimate:
-        """The step time that a simple model gives for that hardware, or for the report's own."""
-        hardware = _checked(self.hardware if hardware is None else hardware)
+    def estimate(
+        self, hardware: Hardware | Cluster | None = None, overlap: bool = True
+    ) -> Estimate:
+        """The modelled step time on that hardware, or on the report's own.
+
+        On a Cluster, with `overlap`, parameters and gradients travel while the GPUs compute.
+        """
+        return self._time(_checked(self.hardware if hardware is None else hardware), overlap)
+
+    def _time(self, hardware: Hardware | Cluster, overlap: bool) -> Estimate:
+        if isinstance(hardware, Cluster):
+            return on_cluster(self._meter, self._totals.groups, hardware, overlap)
         return estimate(self._meter, self._totals.groups, hardware)
 
     def _estimate(self) -> Estimate | None:
@@ -113,7 +124,7 @@ class Report:
             "format": FORMAT,
             "peak_bytes": max(costs.peak_bytes for costs in totals.ranks),
             "flops": max(costs.total.flops for costs in totals.ranks),
-            "estimate": time and time._asdict() | {"note": MODEL},
+            "estimate": time and time._asdict() | {"note": time.note},
             "ranks": [_rank_json(costs) for costs in totals.ranks],
             "replicated": [finding._asdict() for finding in totals.replicated],
             "implicit_reshards": [finding._asdict() for finding in totals.implicit_reshards],
@@ -131,10 +142,11 @@ class Report:
         write_text(path, page(title, self._totals, self._estimate()))
 
 
-def _checked(hardware: Any) -> Hardware:
-    if not isinstance(hardware, Hardware):
+def _checked(hardware: Any) -> Hardware | Cluster:
+    if not isinstance(hardware, Hardware | Cluster):
         raise TypeError(
-            f"an estimate needs gradsmith.report.Hardware(flops, bandwidth), not {hardware!r}"
+            "an estimate needs gradsmith.report.Hardware(flops, bandwidth) or "
+            f"gradsmith.planner.Cluster(gpu, gpus), not {hardware!r}"
         )
     return hardware
 
@@ -161,7 +173,13 @@ def _rank_json(costs: RankCosts) -> dict[str, Any]:
 
 
 @contextmanager
-def dry_run(hardware: Hardware | None = None) -> Iterator[Report]:
+def metered(meter: Meter) -> Iterator[None]:
+    with changed_state(dry=True), seeds.stream(0), observing(meter.events.append), meter:
+        yield
+
+
+@contextmanager
+def dry_run(hardware: Hardware | Cluster | None = None) -> Iterator[Report]:
     """Run the block without data, and report what it would cost.
 
     No kernel runs and reading a value raises. Older tensors, their gradients, optimizers and the
@@ -170,7 +188,7 @@ def dry_run(hardware: Hardware | None = None) -> Iterator[Report]:
     report = Report(hardware)
     meter = report._meter
     try:
-        with changed_state(dry=True), seeds.stream(0), observing(meter.events.append), meter:
+        with metered(meter):
             yield report
     finally:
         try:

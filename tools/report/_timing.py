@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from numbers import Real
@@ -59,14 +59,24 @@ class Estimate(NamedTuple):
     communication: float
     waiting: float
 
+    @property
+    def note(self) -> str:
+        return MODEL
+
     def __str__(self) -> str:
         return (
             f"{self.seconds:.3g} s a step: {self.compute:.3g} computing, "
-            f"{self.communication:.3g} communicating, {self.waiting:.3g} waiting. {MODEL}"
+            f"{self.communication:.3g} communicating, {self.waiting:.3g} waiting. {self.note}"
         )
 
 
-def _duration(event: Event, mesh: ProcessMesh | None, hardware: Hardware) -> float:
+class ClusterEstimate(Estimate):
+    @property
+    def note(self) -> str:
+        return "This is a model, fitted to published training runs, and not a measurement."
+
+
+def duration(event: Event, mesh: ProcessMesh | None, hardware: Hardware) -> float:
     hops = 1
     if event.kind != "send_recv" and event.axis is not None and mesh is not None:
         hops = (mesh.get_dim_size(event.axis) - 1) * (2 if event.kind == "all_reduce" else 1)
@@ -75,7 +85,15 @@ def _duration(event: Event, mesh: ProcessMesh | None, hardware: Hardware) -> flo
 
 
 def estimate(meter: Meter, groups: Collection[Meshes], hardware: Hardware) -> Estimate:
-    """Replay the calls with a clock for each group of ranks.
+    duration_of = cache(lambda event, mesh: duration(event, mesh, hardware))
+    calls = [work.flops / hardware.flops for work, _, _ in meter.calls]
+    return replay(meter, groups, calls, [duration_of(s.event, s.mesh) for s in meter.sent])
+
+
+def replay(
+    meter: Meter, groups: Collection[Meshes], calls: Sequence[float], moves: Sequence[float]
+) -> Estimate:
+    """Run a clock for each group of ranks, given the seconds of each call and of each move.
 
     A collective waits for all its ranks. A move between meshes delays only its receivers, which
     gives a pipeline its bubbles.
@@ -84,21 +102,19 @@ def estimate(meter: Meter, groups: Collection[Meshes], hardware: Hardware) -> Es
     for index, meshes in enumerate(groups):
         for mesh in meshes:
             members[mesh].append(index)
-    duration_of = cache(lambda event, mesh: _duration(event, mesh, hardware))
-    sent_by_call: dict[int, list[Sent]] = defaultdict(list)
-    for sent in meter.sent:
-        sent_by_call[sent.call].append(sent)
+    sent_by_call: dict[int, list[tuple[Sent, float]]] = defaultdict(list)
+    for sent, seconds in zip(meter.sent, moves, strict=True):
+        sent_by_call[sent.call].append((sent, seconds))
     clock, compute, communication = ([0.0] * len(groups) for _ in range(3))
-    for index, (work, mesh, _) in enumerate(meter.calls):
+    for index, (_, mesh, _) in enumerate(meter.calls):
         own = members[mesh]
-        for sent in sent_by_call.get(index, ()):
-            duration = duration_of(sent.event, sent.mesh)
+        for sent, seconds in sent_by_call.get(index, ()):
             start = max(clock[group] for group in members[sent.mesh] or own)
             for group in own if sent.event.axis is None else members[sent.mesh]:
-                clock[group] = max(clock[group], start) + duration
-                communication[group] += duration
-        for group in own if work.flops else ():
-            clock[group] += work.flops / hardware.flops
-            compute[group] += work.flops / hardware.flops
+                clock[group] = max(clock[group], start) + seconds
+                communication[group] += seconds
+        for group in own if calls[index] else ():
+            clock[group] += calls[index]
+            compute[group] += calls[index]
     busiest = max(zip(compute, communication, strict=True), key=sum)
     return Estimate(max(clock), *busiest, max(round(max(clock) - sum(busiest), 12), 0.0))

@@ -10,12 +10,13 @@ from typing import Any
 from gradsmith.debug._calls import named
 from gradsmith.runtime import Tensor
 from gradsmith.runtime.comm.events import Event
-from gradsmith.runtime.core.access import alias_of, data_of, type_of
+from gradsmith.runtime.core.access import alias_of, data_of, node_of, type_of
+from gradsmith.runtime.core.node import Leaf
 from gradsmith.runtime.core.op import Op
 from gradsmith.runtime.dispatch.steps import convert_all_inputs_to_dist_tensor
 from gradsmith.runtime.layout.mesh import ProcessMesh
-from gradsmith.runtime.layout.moves import route
-from gradsmith.runtime.layout.placements import Layout, Partial, Shared
+from gradsmith.runtime.layout.moves import Move, route
+from gradsmith.runtime.layout.placements import Layout, Partial, Shared, Stored
 from gradsmith.runtime.layout.spec import NoData, Spec, members
 from gradsmith.runtime.plan.call import plan_call
 from gradsmith.runtime.plan.meta_plan import CallPlan
@@ -42,6 +43,11 @@ class Work:
     viewed: int | None = None  # the argument that `result` is a view of
     formula: Callable[..., Any] | None = None  # if that runs instead of a kernel
     only_adds: bool = False  # its result is a sum of its inputs, perhaps scaled or moved
+    reads: tuple[Spec, ...] = ()  # what a device's kernel would load, and store
+    writes: tuple[Spec, ...] = ()
+    is_product: bool = False  # it does many operations for each element
+    is_tiled: bool = False  # a product whose entry states its FLOPs, as it fuses other work in
+    weight_moves: frozenset[tuple[str, int]] = frozenset()  # axis and bytes of parameters' moves
 
 
 @cache
@@ -60,7 +66,7 @@ def work_of(op: Op, args: Sequence[Any], outputs: Sequence[Spec]) -> Work:
     if op is PRIMITIVES["reshard"]:
         _add_reshard(work, type_of(args[0]), *args[1:])
     elif op is PRIMITIVES["retype"]:
-        work.only_adds = True
+        work.only_adds, work.reads, work.writes = True, (type_of(args[0]),), tuple(outputs)
     elif op.kernel is None:
         work.formula = op.formula if op.has_formula else None
     else:
@@ -68,7 +74,7 @@ def work_of(op: Op, args: Sequence[Any], outputs: Sequence[Spec]) -> Work:
         work.only_adds = len(shapes) == 1 and any({*group} == {*op.inputs} for group in op.linear)
         written = (tensor for name, tensor in inputs if name.partition("[")[0] in op.writes)
         work.overwritten = tuple(map(type_of, written))
-        _add_kernel(work, op, args)
+        _add_kernel(work, op, args, outputs)
     return work
 
 
@@ -101,22 +107,59 @@ def _add_reshard(work: Work, spec: Spec, goal: Layout | None, cause: str) -> Non
     if cause not in _ASKED_FOR:
         work.implicit = f"{spec} to {goal or 'dense'}"
     if goal and spec.layout and spec.layout.mesh == goal.mesh:
-        work.scratch = _held(route(spec, goal).moves[:-1])
+        moves = route(spec, goal).moves
+        work.scratch = _held(moves[:-1])
+        if _is_stored(spec) or _is_stored(spec.placed(goal)):
+            work.weight_moves = _weight_moves(moves)
 
 
 def _held(moves: Sequence[Any]) -> int:
     return max((move.target.local_bytes for move in moves if not move.only_slices), default=0)
 
 
-def _add_kernel(work: Work, op: Op, args: Sequence[Any]) -> None:
+def _add_kernel(work: Work, op: Op, args: Sequence[Any], outputs: Sequence[Spec]) -> None:
     call, attributes = plan_call(op, *args), args[len(op.inputs) :]
     plan = call.meta
+    _add_operands(work, call, outputs)
     if plan.is_dynamic or call.runs_formula:
         work.formula = call.formula and partial(_by_formula, call)
         return
     if isinstance(call, ShardPlan):
         _add_moves(work, call, args)
     work.flops = count_flops(call, attributes)
+    work.is_product = work.flops > sum(map(_size, work.reads + work.writes))
+    work.is_tiled = work.is_product and op.flops is not None
+
+
+def _add_operands(work: Work, call: CallPlan, outputs: Sequence[Spec]) -> None:
+    op = call.op
+    read = (value for value, reads in zip(call.inputs, op.reads, strict=True) if reads)
+    inputs = [spec for spec in members(read) if spec]
+    is_identity = op.linear and not op.attributes and inputs == list(outputs)  # a sum over no dims
+    if op.view or is_identity or not outputs:
+        return
+    if any(spec.dtype.kind in "iu" and spec.shape for spec in inputs):
+        # A look-up reads as much of its table as it returns.
+        largest = max(outputs, key=_size)
+        inputs = [min(spec, largest, key=_size) for spec in inputs]
+    work.reads, work.writes = tuple(inputs), tuple(outputs)
+
+
+def _size(spec: Spec) -> int:
+    return spec.local_bytes
+
+
+def is_parameter(tensor: Tensor) -> bool:
+    """A leaf that wants a gradient, or a layer's parameter that is frozen."""
+    return type(node_of(tensor)) is Leaf or type(tensor) is not Tensor
+
+
+def _is_stored(spec: Spec) -> bool:
+    return spec.layout is not None and Stored in map(type, spec.layout.placements)
+
+
+def _weight_moves(moves: Sequence[Move]) -> frozenset[tuple[str, int]]:
+    return frozenset((move.before.mesh._names[move.axis], move.bytes) for move in moves)
 
 
 def _by_formula(call: CallPlan, *args: Any) -> Any:
@@ -138,6 +181,8 @@ def _add_moves(work: Work, layouts: ShardPlan, args: Sequence[Any]) -> None:
             continue
         moves = route(have, need.layout).moves
         copies[id(tensor), need] = _held(moves)
+        if _is_stored(have) or is_parameter(tensor):
+            work.weight_moves |= _weight_moves(moves)
         if tensor.is_dist() and type_of(tensor) is not have:
             changes.append(f"{name} {type_of(tensor)} from another mesh")
             work.scratch += have.local_bytes

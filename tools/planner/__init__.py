@@ -1,0 +1,9 @@
+"""Which layout trains a transformer fastest on a cluster, and whether it fits."""
+
+from gradsmith.report._cluster import GPUS, Cluster, Gpu
+
+from ._estimate import Estimate, estimate
+from ._layout import Layout
+from ._transformer import Transformer
+
+__all__ = ["GPUS", "Cluster", "Estimate", "Gpu", "Layout", "Transformer", "estimate"]
