@@ -731,13 +731,21 @@
   kernel: {func: cross_entropy_with_softmax_grad}
   formula: |
     used = label != 0 if soft_label else label_mask(label, softmax, ignore_index, axis)
-    pull = loss_grad * label if soft_label else zero_unless(loss_grad, used)
+    pull = (
+        loss_grad * label if soft_label
+        else None if use_softmax
+        else zero_unless(loss_grad, used)
+    )
     total = (
         None if not use_softmax
         else sum(pull, [axis], None, True) if soft_label
         else zero_unless(loss_grad, label != ignore_index)
     )
-    from_loss = softmax * total - pull if use_softmax else -pull / where(used, softmax, 1)
+    from_loss = (
+        -pull / where(used, softmax, 1) if not use_softmax
+        else softmax * total - pull if soft_label
+        else (softmax - cast(used, softmax.dtype)) * total
+    )
     from_softmax = (
         softmax * (softmax_grad - sum(softmax_grad * softmax, [axis], None, True))
         if use_softmax and softmax_grad is not None

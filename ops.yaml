@@ -2702,17 +2702,21 @@
     spmd_rule: CrossEntropyWithSoftmaxInferSpmd
   kernel: {func: cross_entropy_with_softmax}
   formula: |
-    wide = cast(input, accumulator(input.dtype))
-    shifted = wide - max(wide, [axis], True) if use_softmax else None
-    logs = shifted - log(sum(exp(shifted), [axis], None, True)) if use_softmax else log(wide)
-    terms = (
-        zero_unless(logs, label != 0) * label
+    # Logits are a model's largest tensor, so few values of their size get a name or a copy.
+    is_wide = input.dtype == accumulator(input.dtype)
+    wide = input if is_wide else cast(input, accumulator(input.dtype))
+    top = max(wide, [axis], True) if use_softmax else None
+    spread = log(sum(exp(wide - top), [axis], None, True)) if use_softmax else None
+    logs = wide - top - spread if use_softmax else log(wide)
+    total = (
+        sum(zero_unless(logs, label != 0) * label, [axis], None, True)
         if soft_label
-        else zero_unless(logs, label_mask(label, input, ignore_index, axis))
+        else sum(zero_unless(logs, label_mask(label, input, ignore_index, axis)), [axis], None, True)
     )
-    softmax = cast(exp(logs) if use_softmax else wide, input.dtype)
+    shares = exp(logs) if use_softmax else wide
+    softmax = shares if is_wide and use_softmax else cast(shares, input.dtype)
     # Unlike a negation, the subtraction completes the sum, so every rank holds the loss.
-    loss = cast(0 - sum(terms, [axis], None, True), input.dtype)
+    loss = cast(0 - total, input.dtype)
   inplace: (input -> softmax)
   backward: cross_entropy_with_softmax_grad
   reference: cross_entropy_with_softmax_reference

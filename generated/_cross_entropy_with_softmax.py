@@ -33,20 +33,24 @@ def _cross_entropy_with_softmax_formula(
     ignore_index: Any,
     axis: Any,
 ) -> Any:
-    wide = ops.cast(input, accumulator(input.dtype))
-    shifted = wide - ops.max(wide, [axis], True) if use_softmax else None
-    logs = (
-        shifted - ops.log(ops.sum(ops.exp(shifted), [axis], None, True))
-        if use_softmax
-        else ops.log(wide)
-    )
-    terms = (
-        ops.zero_unless(logs, label != 0) * label
+    is_wide = input.dtype == accumulator(input.dtype)
+    wide = input if is_wide else ops.cast(input, accumulator(input.dtype))
+    top = ops.max(wide, [axis], True) if use_softmax else None
+    spread = ops.log(ops.sum(ops.exp(wide - top), [axis], None, True)) if use_softmax else None
+    logs = wide - top - spread if use_softmax else ops.log(wide)
+    total = (
+        ops.sum(ops.zero_unless(logs, label != 0) * label, [axis], None, True)
         if soft_label
-        else ops.zero_unless(logs, ops.label_mask(label, input, ignore_index, axis))
+        else ops.sum(
+            ops.zero_unless(logs, ops.label_mask(label, input, ignore_index, axis)),
+            [axis],
+            None,
+            True,
+        )
     )
-    softmax = ops.cast(ops.exp(logs) if use_softmax else wide, input.dtype)
-    loss = ops.cast(0 - ops.sum(terms, [axis], None, True), input.dtype)
+    shares = ops.exp(logs) if use_softmax else wide
+    softmax = shares if is_wide and use_softmax else ops.cast(shares, input.dtype)
+    loss = ops.cast(0 - total, input.dtype)
     return softmax, loss
 
 
@@ -136,7 +140,11 @@ class CrossEntropyWithSoftmaxGrad(rt.GradNode, op=OP):
         soft_label, use_softmax, ignore_index, axis = self.attributes
         if self.needs_formula(ops):
             used = label != 0 if soft_label else ops.label_mask(label, softmax, ignore_index, axis)
-            pull = loss_grad * label if soft_label else ops.zero_unless(loss_grad, used)
+            pull = (
+                loss_grad * label
+                if soft_label
+                else None if use_softmax else ops.zero_unless(loss_grad, used)
+            )
             total = (
                 None
                 if not use_softmax
@@ -147,7 +155,13 @@ class CrossEntropyWithSoftmaxGrad(rt.GradNode, op=OP):
                 )
             )
             from_loss = (
-                softmax * total - pull if use_softmax else -pull / ops.where(used, softmax, 1)
+                -pull / ops.where(used, softmax, 1)
+                if not use_softmax
+                else (
+                    softmax * total - pull
+                    if soft_label
+                    else (softmax - ops.cast(used, softmax.dtype)) * total
+                )
             )
             from_softmax = (
                 softmax * (softmax_grad - ops.sum(softmax_grad * softmax, [axis], None, True))

@@ -147,7 +147,7 @@ def estimate(
     microbatches = global_batch // (layout.dp * layout.micro_batch)
     step = Step(model.layers, layout, microbatches, bool(model.tied))
     seconds = step.timing(pieces.times(layout, machine), machine.exposed).seconds
-    tensors = step.peak(pieces.memory(layout)).peak or ()
-    peak = machine.reserved(sum(tensors))
+    tensors = max(step.peaks(pieces.memory(layout)), key=machine.reserved)
+    peak = machine.reserved(tensors)
     memory = dict(zip(ROLES, tensors, strict=True)) | {"allowance": peak - sum(tensors)}
     return Estimate(model, cluster, layout, seq, global_batch, float(seconds), peak, memory)

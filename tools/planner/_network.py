@@ -1,4 +1,4 @@
-"""A `Transformer` as layers of real ops, named as Hugging Face names a Llama's, and its sharding."""
+"""A `Transformer` as layers of real ops, with Hugging Face's names, and its sharding."""
 
 from __future__ import annotations
 
@@ -133,7 +133,7 @@ class Network(nn.Layer):
         return x if self.positions is None else F.dropout(x + self.positions, self.dropout)
 
     def logits(self, x: Tensor) -> Tensor:
-        return self.lm_head(self.norm(x))
+        return self.lm_head(self.norm(x)).astype("float32")
 
 
 def config_of(layout: Layout) -> dict[str, dict[str, Any]]:

@@ -1,7 +1,7 @@
 """A sample's figures as arrays, and from those the memory and the time of each piece.
 
-Each size is kept as three terms: one that is fixed, one that grows with the microbatch, and one that
-ZeRO spreads over the data-parallel ranks. So a search can scale one sample to many layouts.
+Each size is kept as three terms: one that is fixed, one that grows with the microbatch, and one
+that ZeRO spreads over the data-parallel ranks. So a search can scale one sample to many layouts.
 """
 
 from __future__ import annotations
@@ -161,7 +161,7 @@ class Pieces:
 
     @cached_property
     def _levels(self) -> dict[Piece, Array]:
-        """For each piece: by role and term, the bytes added by each of its calls, and at its end."""
+        """For each piece, the bytes that it has added at each call and at its end."""
         sample, meter = self.sample, self.sample.meter
         older = {id(storage) for storages in sample.held.values() for storage in storages}
         births, scratch = np.zeros((2, len(meter.calls) + 1, len(ROLES), len(_TERMS)))

@@ -185,7 +185,7 @@ def _microbatch(
 
 
 def _stretches(meter: _Cutter) -> tuple[dict[Piece, tuple[int, int]], ...]:
-    """The calls and the deaths of every piece. One that did not run is like the nearest that did."""
+    """The calls and the deaths of every piece. One that did not run is like one that did."""
     found: tuple[dict[Piece, tuple[int, int]], ...] = {}, {}
     for (piece, *start), (_, *end) in zip(meter.starts, meter.starts[1:], strict=False):
         for stretches, first, last in zip(found, start, end, strict=True):

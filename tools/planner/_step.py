@@ -12,7 +12,7 @@ from typing import NamedTuple
 from gradsmith.report._ledger import ACTIVATION, ROLES
 
 from ._layout import Layout
-from ._memory import Stretch, in_order
+from ._memory import Levels, Stretch, in_order
 from ._pieces import Memory, Times
 from ._sample import (
     BACKWARD,
@@ -97,7 +97,7 @@ class Step:
             [a * w + b * x + c * y + d * z for w, x, y, z in table]
             for table in (times.busy, times.traffic)
         )
-        # Gradients are reduced during the last backward pass, and weights gathered in the next step.
+        # Gradients are reduced in the last backward pass, and weights gathered in the next forward.
         beside = *busy[:REDUCE], busy[BACKWARD], busy[FORWARD]
         added = list(map(exposed, traffic, beside))
         total = sum(self.repeats(phase) * added[phase] for phase in PHASES)
@@ -108,15 +108,15 @@ class Step:
         ahead = self.depth - 1 - number
         if self.chunks > 1:
             return ahead * (forward + backward) / self.chunks
-        # It runs forward passes while the first gradient is on its way, and backward ones for the last.
+        # Forward passes fill the wait for the first gradient, and backward ones that for the last.
         warm_up = min(ahead, self.microbatches - 1)
         first, last = (max(later - warm_up * own, 0) for own in (forward, backward))
         return first + last if self.microbatches > ahead + 1 else max(first, last)
 
-    def peak(self, memory: Memory) -> Stretch:
-        """Of the fullest stage. Among like ones, the first has the most microbatches in flight."""
-        peaks = (in_order(self.course(stages, stages.numbers[0], memory)) for stages in self.stages)
-        return max(peaks, key=lambda stretch: sum(stretch.peak or ()))
+    def peaks(self, memory: Memory) -> list[Levels]:
+        """Of the first among like stages, which has the most microbatches in flight."""
+        steps = (in_order(self.course(stages, stages.numbers[0], memory)) for stages in self.stages)
+        return [step.peak or step.change for step in steps]
 
     def course(self, stages: Stages, number: int, memory: Memory) -> Iterator[Stretch]:
         """A stage's step, without the microbatches that only repeat earlier ones."""

@@ -48,7 +48,8 @@ class Fit(NamedTuple):
     latency: float = 35e-6  # of a collective, for each doubling of its ranks
     network: float = 0.75  # the share of the bandwidth between nodes that is reached
     overlap: float = 0.46  # the share of its time that overlapped traffic still costs
-    reserve: float = 0.05  # the allocator's, as a share of the tensors
+    reserve: float = 0.1  # the allocator's, as a share of parameters, gradients and state
+    spare: float = 0.75  # of activations: the reserve, and the copies that real layers keep
     context: float = 1.0 * 2**30  # bytes for CUDA and for communication buffers
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from math import log2, prod
 from typing import Any, NamedTuple
 
@@ -111,6 +112,8 @@ class Machine:
         """The seconds that traffic adds, if that much computing may run beside it."""
         return traffic - self.overlaps * (1 - self.fit.overlap) * min(traffic, computing)
 
-    def reserved(self, tensors: float) -> int:
-        """The bytes that a process holds when its tensors take that many."""
-        return round(tensors * (1 + self.fit.reserve) + self.fit.context)
+    def reserved(self, tensors: Sequence[int]) -> int:
+        """The bytes that a process holds when its tensors take these, by role."""
+        fit, activations = self.fit, tensors[ACTIVATION]
+        allowance = (sum(tensors) - activations) * fit.reserve + activations * fit.spare
+        return sum(tensors) + round(allowance + fit.context)
