@@ -4,6 +4,17 @@ from gradsmith.report._cluster import GPUS, Cluster, Gpu
 
 from ._estimate import Estimate, estimate
 from ._layout import Layout
+from ._search import Found, search
 from ._transformer import Transformer
 
-__all__ = ["GPUS", "Cluster", "Estimate", "Gpu", "Layout", "Transformer", "estimate"]
+__all__ = [
+    "GPUS",
+    "Cluster",
+    "Estimate",
+    "Found",
+    "Gpu",
+    "Layout",
+    "Transformer",
+    "estimate",
+    "search",
+]

@@ -22,7 +22,7 @@ from ._step import Step
 from ._transformer import Transformer
 
 _CAUSES = ("products", "other kernels", "launching", "tensor parallel", "context parallel")
-_MOST_TOKENS = 2**32  # of a microbatch on one rank
+_MOST_TOKENS = 2**36  # of a batch
 
 
 @dataclass(frozen=True)
@@ -111,7 +111,13 @@ def checked_job(model: Any, cluster: Any, seq: Any, global_batch: Any) -> tuple[
     for name, value, kind in (("model", model, Transformer), ("cluster", cluster, Cluster)):
         if not isinstance(value, kind):
             raise TypeError(f"{name} must be a planner.{kind.__name__}, not {value!r}")
-    return checked_count("seq", seq), checked_count("global_batch", global_batch)
+    seq, global_batch = checked_count("seq", seq), checked_count("global_batch", global_batch)
+    if seq * global_batch > _MOST_TOKENS:
+        raise ValueError(
+            f"a batch can have at most {_MOST_TOKENS:,} tokens, not {global_batch:,} sequences "
+            f"of {seq:,}; the batch counts sequences"
+        )
+    return seq, global_batch
 
 
 def why_impossible(model: Transformer, layout: Layout, seq: int, global_batch: int) -> str | None:
@@ -124,8 +130,6 @@ def why_impossible(model: Transformer, layout: Layout, seq: int, global_batch: i
         return f"with virtual stages, the {count} microbatches must be a multiple of pp={layout.pp}"
     if seq < layout.cp:
         return f"cp={layout.cp} ranks cannot share sequences of {seq} tokens"
-    if seq * layout.micro_batch > _MOST_TOKENS:
-        return f"seq * micro_batch can be at most {_MOST_TOKENS:,} tokens"
     return None
 
 

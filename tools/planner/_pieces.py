@@ -109,7 +109,7 @@ class Pieces:
             if of_weights:
                 traffic += seconds
             elif group.ranks > 1:
-                causes[:, _CAUSE_OF_AXIS[axis]] += seconds + counts * machine.latency(kind, group)
+                causes[:, _CAUSE_OF_AXIS[axis]] += seconds + counts * machine.latency(kind)
                 launches += counts
         device = causes.sum(1)
         busy = machine.paced(device, launches)

@@ -31,6 +31,7 @@ class Transformer:
     head_dim: int | None = None
     biases: str | None = None  # the projections that have one
     qk_norm: bool = False  # whether each head's queries and keys are normalized
+    window: int | None = None  # of sliding attention, which is priced as if it saw every key
 
     def __post_init__(self) -> None:
         check_counts(self, "layers", "hidden", "heads", "kv_heads", "ffn", "vocab")
@@ -49,7 +50,7 @@ class Transformer:
         for name, value in (usual | {"head_dim": self.hidden // self.heads}).items():
             if vars(self)[name] is None:
                 vars(self)[name] = value
-        check_counts(self, "head_dim")
+        check_counts(self, "head_dim", *(() if self.window is None else ("window",)))
         check_flags(self, "tied", "qk_norm")
         check_choice(self, "biases", BIASES)
         if not is_gpt and vars(self)["head_dim"] % 2:
@@ -60,8 +61,7 @@ class Transformer:
     @classmethod
     def from_config(cls, path: str | os.PathLike[str]) -> Transformer:
         """Read Hugging Face's `config.json`, or the one in a folder."""
-        fields = read_config(path)
         try:
-            return cls(**fields)
+            return cls(**read_config(path))
         except ValueError as error:
             raise ValueError(f"{path}: {error}") from None

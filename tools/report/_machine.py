@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from math import log2, prod
+from math import prod
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,13 +14,6 @@ from gradsmith.runtime.layout.spec import Spec
 from ._cluster import FIT, Cluster, Fit
 from ._ledger import ACTIVATION
 from ._meter import Meter, Sent
-
-_SHARPNESS = 4
-
-
-def slower_of(first: Any, second: Any) -> Any:
-    """The time of two things done at once. Near a tie, each sometimes holds up the other."""
-    return (first**_SHARPNESS + second**_SHARPNESS) ** (1 / _SHARPNESS)
 
 
 class Loads(NamedTuple):
@@ -84,11 +77,12 @@ class Machine:
         rate = np.where(loads.is_single, gpu.float32_flops or 0, gpu.flops) * gpu.sustained
         computing = loads.flops / np.where(loads.is_tiled, rate * fit.attention, rate)
         moving = loads.touched * np.where(loads.is_product, fit.reloads, 1) / gpu.memory_bandwidth
-        return slower_of(computing, moving)
+        return np.maximum(computing, moving)
 
     def paced(self, seconds: Any, launches: Any) -> Any:
-        """The device can go no faster than the host starts its kernels."""
-        return slower_of(seconds, launches * self.fit.launch)
+        """The slower of the device and of the host that starts its kernels. Near a tie, each
+        sometimes holds up the other."""
+        return (seconds**4 + (launches * self.fit.launch) ** 4) ** (1 / 4)
 
     def bandwidth(self, kind: str, group: Group) -> float:
         ranks, nodes = group
@@ -99,10 +93,9 @@ class Machine:
         gain = {"all_to_all": (ranks - 1) / (ranks - local), "send_recv": 1}.get(kind, local)
         return min(self.gpu.link_bandwidth, self._network * gain)
 
-    def latency(self, kind: str, group: Group) -> float:
+    def latency(self, kind: str) -> float:
         """Of a collective that a kernel waits for. The others travel in large buckets."""
-        steps = 1 if kind == "send_recv" else log2(group.ranks) * (1 + (kind == "all_reduce"))
-        return steps * self.fit.latency
+        return self.fit.latency * (2 if kind == "all_reduce" else 1)
 
     def send(self, size: float, leaves_node: bool) -> float:
         """From one stage to another."""

@@ -57,7 +57,7 @@ def _moves(meter: Meter, machine: Machine, of_weights: Array) -> Array:
     @cache
     def rates(kind: str, axis: str, mesh: ProcessMesh) -> tuple[float, float]:
         group = group_of(mesh.mesh, mesh._axis(axis), machine.node_size)
-        return machine.latency(kind, group), machine.bandwidth(kind, group)
+        return machine.latency(kind), machine.bandwidth(kind, group)
 
     @cache
     def leaves_node(*meshes: ProcessMesh | None) -> bool:
