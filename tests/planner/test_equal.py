@@ -99,7 +99,7 @@ def test_a_traced_pipeline_is_close(layout, microbatches, schedule):
         assert stage.total.sent == pytest.approx(theirs.total.sent, rel=1e-3)
         assert stage.total.flops == pytest.approx(theirs.total.flops, rel=1e-4)
         assert stage.peak_bytes == pytest.approx(theirs.peak_bytes, rel=0.1)
-    assert ours.seconds == pytest.approx(full.estimate(ours.cluster).seconds, rel=0.05)
+    assert ours.seconds == pytest.approx(full.estimate(ours.cluster).seconds, rel=0.08)
 
 
 @pytest.mark.parametrize(

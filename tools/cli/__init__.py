@@ -5,6 +5,7 @@ import click
 from .check import check
 from .explain import explain
 from .generate import generate
+from .plan import plan
 from .schema import schema
 from .verify import verify
 
@@ -12,7 +13,7 @@ __all__ = ["main"]
 
 
 @click.group(
-    commands=[generate, check, verify, explain, schema],
+    commands=[generate, check, verify, explain, plan, schema],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(package_name="gradsmith", prog_name="gradsmith")

@@ -5,6 +5,7 @@ from gradsmith.report._cluster import GPUS, Cluster, Gpu
 from ._estimate import Estimate, estimate
 from ._layout import Layout
 from ._search import Found, search
+from ._settings import settings
 from ._transformer import Transformer
 
 __all__ = [
@@ -17,4 +18,5 @@ __all__ = [
     "Transformer",
     "estimate",
     "search",
+    "settings",
 ]

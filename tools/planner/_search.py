@@ -119,8 +119,8 @@ class _Search:
         for seconds, other, step in sorted(timed, key=lambda row: row[0]):
             peak = plain if other == layout else max(map(machine.reserved, step.peaks(memory)))
             if peak <= self.room * _DOUBT:
-                break
-        return _Sketch(other, seconds, peak)
+                return _Sketch(other, seconds, peak)
+        return None
 
     def schedules(self, layout: Layout) -> list[Layout]:
         """The layout with each number of virtual stages."""

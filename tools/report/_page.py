@@ -7,7 +7,7 @@ from importlib.resources import files
 from itertools import accumulate
 from typing import Any
 
-from jinja2 import Environment, StrictUndefined, Template
+from jinja2 import Environment, FunctionLoader, StrictUndefined, Template
 
 from gradsmith.debug._tables import printable
 
@@ -23,15 +23,19 @@ _LAYERS = (0, 2, 1, 3)  # the roles from the bottom up, the steadiest first
 
 
 @cache
-def template(name: str) -> Template:
-    environment = Environment(
+def _environment() -> Environment:
+    return Environment(
+        loader=FunctionLoader(lambda name: (files("gradsmith.report") / name).read_text("utf-8")),
         autoescape=True,
         undefined=StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
         finalize=lambda value: printable(value) if isinstance(value, str) else value,
     )
-    return environment.from_string(files("gradsmith.report").joinpath(name).read_text("utf-8"))
+
+
+def template(name: str) -> Template:
+    return _environment().get_template(name)
 
 
 def _chart(costs: RankCosts) -> dict[str, Any]:
