@@ -25,7 +25,7 @@ from .target import Target, has_inplace_form
 _FIELDS = (
     *("kernel", "kernel_params", "infer_meta", "infer_meta_params", "spmd_rule", "rule_keys"),
     *("linear", "local_shape", "data_type", "promote", "floating", "skip_transform"),
-    *("support_trans_dtype", "no_need_buffer", "mirrors", "intermediate"),
+    *("support_trans_dtype", "no_need_buffer", "mirrors", "optional", "intermediate"),
 )
 
 

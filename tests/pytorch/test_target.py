@@ -184,6 +184,28 @@ def test_two_mesh_axes(placements, shapes):
 
 
 @thorough
+def test_the_compiler_stays_out_of_a_kernel_that_uncompiled_code_calls():
+    op, graphs = zoo().cubed, []
+    eager = torch.compiler.disable(lambda x: op(x), recursive=False)
+
+    def backend(graph, _):
+        graphs.append(graph)
+        return graph
+
+    assert torch.compile(lambda x: eager(x) + 1, backend=backend)(torch.tensor([2.0])) == 9
+    assert len(graphs) == 1
+
+
+def test_a_bound_kernels_result_never_shares_an_inputs_memory(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("viewing.py").write_text("def cubed(x): return x.detach()")
+    ops, x = imported(target_of([ZOO], BIND, ["viewing"])), torch.ones(3)
+    for _ in range(2):
+        ops.cubed(x).zero_()
+    assert x.tolist() == [1, 1, 1]
+
+
+@thorough
 def test_compiling_under_dtensor():
     ops, args = modern(), drawn([(4, 6), (6, 4), (4,)], True)
     want = ops.biased_linear(*args).sin().sum()

@@ -231,6 +231,24 @@ def module_hooks(module: torch.nn.Module) -> Iterator[tuple[str, Any, bool]]:
             yield f"register_{kind}", hook, key in _field(module, f"_{kind}s_with_kwargs")
 
 
+any_output_is_alias = find("torch._C:_any_output_is_alias_to_input_or_output")
+
+
+def call_directly(op: Any) -> Any:
+    """Let the dispatcher call a custom op's function without its two wrappers.
+
+    One looks for outputs that alias inputs, which ours never do. The other keeps the compiler out,
+    as a mark on the code does for nothing. What that saves pays for the checks of a generated op.
+    """
+    function, frames = _field(op, "_init_fn"), "torch._C._dynamo.eval_frame"
+    skip = find(f"{frames}:_FrameAction.SKIP")
+    strategy = find(f"{frames}:_FrameExecStrategy")(skip, skip)
+    find(f"{frames}:set_code_exec_strategy")(function.__code__, strategy)
+    for device in ("CPU", "CUDA"):
+        _field(op, "_lib").impl(_field(op, "_name"), function, device)
+    return op
+
+
 def base_of(tensor: torch.Tensor) -> torch.Tensor:
     """The tensor that it is a view of, or itself."""
     base = tensor._base

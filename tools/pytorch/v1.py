@@ -6,7 +6,7 @@ from gradsmith.runtime.core.op import Given
 from gradsmith.runtime.layout.rule import Rule
 from gradsmith.runtime.plan.inference import gradient_metas
 
-from ._private import register_sharding
+from ._private import call_directly, register_sharding
 from ._support.autograd import (
     gradients,
     holomorphic,

@@ -5,6 +5,7 @@ from __future__ import annotations
 import warnings
 from collections.abc import Callable, Sequence
 from functools import wraps
+from itertools import zip_longest
 from typing import Any
 
 import torch
@@ -63,6 +64,8 @@ def wanted(ctx: Any, count: int) -> list[bool]:
 def gradients(ctx: Any, *grads: Any) -> tuple[Any, ...]:
     """One for each argument that the op was called with, and for each member of a list."""
     flags = ctx.needs_input_grad
+    if list not in map(type, flags):
+        return tuple([grad if flag else None for flag, grad in zip_longest(flags, grads)])
     return tuple(map(_delivered, flags, (*grads, *[None] * len(flags))))
 
 

@@ -3,21 +3,26 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import partial
+from itertools import repeat
+from operator import attrgetter
 from typing import Any
 
 import torch
+from numpy import may_share_memory, ndarray
 from torch import Tensor
 
 from gradsmith.runtime import UNKNOWN
 from gradsmith.runtime.base.errors import quiet
+from gradsmith.runtime.core.op import Op
 from gradsmith.runtime.layout.spec import Spec, each, members, regroup
 from gradsmith.runtime.plan.kernel_call import KernelCall, keywords_of
 
-from .._private import base_of
-from .composites import unshared
+from .._private import any_output_is_alias
 from .values import as_dtype, from_array, map_tensors, tensors_in, to_array
 
 _Function = Callable[..., Any]
+_promise = attrgetter("shape", "dtype")
 
 
 def runner_of(
@@ -84,26 +89,45 @@ def _on_arrays(call: KernelCall, attributes: _Function | None) -> _Function:
 
 
 def _lean(call: KernelCall, general: _Function) -> _Function:
-    """For plain tensors in and out. `general` explains a failure."""
-    count, for_kernel, numpy = len(call.op.inputs), call.op.for_kernel, Tensor.numpy
-    if call.is_simple:
-        kernel = call.for_shard(call.whole)
+    """For plain tensors in and out, with no call to spare. `general` explains a failure."""
+    op, kernel, numpy, from_numpy = call.op, call.function, Tensor.numpy, torch.from_numpy
+    count, end, pick = len(op.inputs), len(op.args), _picker(op)
+    kernel = partial(kernel, shard=call.whole) if call.takes_shard else kernel
+    promised, is_single = [(tuple(spec.shape), spec.dtype) for spec in call.specs], call.is_simple
 
-        def results(values: Sequence[Any]) -> Any:
-            return from_array(quiet().run(kernel, *values))
+    shape, dtype = promised[0]
 
-    else:
-
-        def results(values: Sequence[Any]) -> Any:
-            return tuple(map(from_array, call(values, call.whole, {})))
-
-    def run(args: Sequence[Any]) -> Any:
+    def run(args: tuple[Any, ...]) -> Any:
         try:
-            return results(for_kernel((*map(numpy, args[:count]), *args[count:])))
+            values = (*map(numpy, args[:count]), *args[count:end])
+            out = quiet().run(kernel, *(pick(values) if pick else values))
+            if is_single and type(out) is ndarray and out.base is None and out.dtype is dtype:
+                for value in values:
+                    if value is out:
+                        break
+                else:
+                    if out.shape == shape and out.flags.carray:
+                        return from_numpy(out)
+            return conformed([out], values)[0] if is_single else conformed(out, values)
         except Exception:
             return general(args)
 
+    def conformed(results: Sequence[Any], values: Sequence[Any]) -> tuple[Tensor, ...]:
+        taken, outputs = list(values[:count]), []
+        for out, (shape, dtype) in zip(results, promised, strict=True):
+            if type(out) is not ndarray or out.dtype is not dtype or out.shape != shape:
+                out = call.conform(out, shape, dtype, taken, op.for_kernel(values))
+            is_own = out.flags.carray and not any(map(may_share_memory, taken, repeat(out)))
+            outputs.append(from_numpy(out if is_own else out.copy()))
+            taken.append(out)
+        return tuple(outputs)
+
     return run
+
+
+def _picker(op: Op) -> _Function | None:
+    """From the op's arguments to its kernel's, where those differ."""
+    return None if op.kernel_params == tuple(op.args) else op.for_kernel
 
 
 def _on_tensors(call: KernelCall, kernel: _Function | None) -> _Function:
@@ -130,7 +154,12 @@ def _on_tensors(call: KernelCall, kernel: _Function | None) -> _Function:
         if len(results) != len(call.specs):
             message = f"the torch kernel returned {len(results)} tensors, not {len(call.specs)}"
             raise call.plan.fault(RuntimeError(message), {})
-        return unshared([*map(conformed, results, call.specs)], args)
+        outputs, taken = [*map(conformed, results, call.specs)], list(tensors_in(args))
+        for at, out in enumerate(outputs):
+            if out is not None:
+                outputs[at] = out.clone() if any_output_is_alias(tuple(taken), {}, out) else out
+                taken.append(out)
+        return outputs
 
     def conformed(result: Any, spec: Spec | None) -> Tensor | None:
         if spec is None:
@@ -142,7 +171,7 @@ def _on_tensors(call: KernelCall, kernel: _Function | None) -> _Function:
             or len(shape) != len(spec.shape)
             or any(b not in (a, UNKNOWN) for a, b in pairs)
         ):
-            found = type(result).__name__ if shape is None else f"shape {list(shape)}"
+            found: Any = type(result).__name__ if shape is None else f"shape {list(shape)}"
             message = f"the torch kernel returned {found} where infer_meta gives {list(spec.shape)}"
             raise call.plan.fault(RuntimeError(message), {})
         return result.to(as_dtype(spec.dtype)).contiguous()
@@ -151,26 +180,27 @@ def _on_tensors(call: KernelCall, kernel: _Function | None) -> _Function:
 
 
 def _lean_torch(call: KernelCall, kernel: _Function, general: _Function) -> _Function:
-    """For a bound kernel, until it gives a result that needs converting or copying."""
-    if keywords_of(kernel) & {"shard", "draw"} or call.op.no_need_buffer:
+    """For a bound kernel, until a result needs converting or copying."""
+    op, contiguous = call.op, Tensor.contiguous
+    if keywords_of(kernel) & {"shard", "draw"} or op.no_need_buffer:
         return general
-    count, for_kernel, is_single = len(call.op.inputs), call.op.for_kernel, call.is_simple
-    promised = [(spec.shape, as_dtype(spec.dtype)) for spec in call.specs]
-    is_lean = True
+    count, end, pick = len(op.inputs), len(op.args), _picker(op)
+    promises = [(torch.Size(spec.shape), as_dtype(spec.dtype)) for spec in call.specs]
+    is_single, is_lean = call.is_simple, True
+    promised: Any = promises[0] if is_single else promises
 
-    def run(args: Sequence[Any]) -> Any:
+    def run(args: tuple[Any, ...]) -> Any:
         nonlocal is_lean
         if not is_lean:
             return general(args)
-        inputs = [x.contiguous() for x in args[:count]]
-        result = kernel(*for_kernel((*inputs, *args[count:])))
-        results = (result,) if is_single else result
-        held = {id(x) for x in inputs}
-        is_lean = type(results) is tuple and len(results) == len(promised)
-        for x, promise in zip(results if is_lean else (), promised, strict=False):
-            is_own = isinstance(x, Tensor) and base_of(x) is x and id(x) not in held
-            is_lean = is_lean and is_own and (x.shape, x.dtype) == promise and x.is_contiguous()
-            held.add(id(x))
+        values = (*map(contiguous, args[:count]), *args[count:end])
+        result = kernel(*(pick(values) if pick else values))
+        if is_single:
+            found = type(result) is Tensor and result.is_contiguous() and _promise(result)
+        else:
+            is_plain = type(result) is tuple and all(type(x) is Tensor for x in result)
+            found = is_plain and [x.is_contiguous() and _promise(x) for x in result]
+        is_lean = found == promised and not any_output_is_alias(values, {}, result)
         return result if is_lean else general(args)
 
     return run

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
+from operator import attrgetter
 from typing import Any
 
 import torch
@@ -27,6 +28,7 @@ from .values import as_dtype, numpy_dtype, tensors_in
 
 _Function = Callable[..., Any]
 _PLANS_PER_OP = 256
+_metadata = attrgetter("shape", "dtype", "is_cpu")
 # From what the dispatcher passes to what kernels, `infer_meta` functions and rules expect.
 _ATTRIBUTES: dict[str, _Function] = {
     **dict.fromkeys(("bools", "ints", "floats", "strs", "scalars"), tuple),
@@ -113,6 +115,7 @@ class Op(Signature):
         self.torch_kernel = bind(torch_kernel) if torch_kernel else None
         self.is_flat = flat
         self._keyed = [list(args).index(name) for name in op.keyed]
+        self._metadata = _any_metadata if op.optional or op.takes_lists else _metadata
         self._runners: dict[Any, _Function] = {}
         self._choices = Cache(lambda key: Call(*key, offsets=offsets).choice(), _PLANS_PER_OP)
 
@@ -121,14 +124,14 @@ class Op(Signature):
 
     def run(self, *args: Any) -> Any:
         """The kernel's results. What depends on shapes and dtypes alone is worked out once."""
-        key = [None if x is None else _metadata(x) for x in args[: self._count]]
+        key = (*map(self._metadata, args[: self._count]),)
         for at in self._keyed:
-            key.append(_hashable(args[at]))
-        runner = self._runners.get(frozen := tuple(key))
+            key += _hashable(args[at])
+        runner = self._runners.get(key)
         if runner is None:
             if len(self._runners) >= _PLANS_PER_OP:
                 self._runners.clear()
-            runner = self._runners[frozen] = self._runner(args)
+            runner = self._runners[key] = self._runner(args)
         return runner(args)
 
     def _runner(self, args: Sequence[Any]) -> _Function:
@@ -181,7 +184,8 @@ class Op(Signature):
 
     def mirror(self, args: Sequence[Any], *sources: str) -> str:
         """For a gradient kernel without a rule: the dual of the rows that this call ran in."""
-        if not any(isinstance(x, DTensor) for x in members(args[: self._count])):
+        inputs = args[: self._count]
+        if DTensor not in map(type, members(inputs) if self.record.takes_lists else inputs):
             return ""
         return mirror_text(*self._choice(args), sources)
 
@@ -190,10 +194,10 @@ def _dtype(tensor: Any) -> torch.dtype:
     return getattr(tensor, "tensor_meta", tensor).dtype  # DTensor's specs have it one level down
 
 
-def _metadata(value: Any) -> Any:
+def _any_metadata(value: Any) -> Any:
     if type(value) is list:
-        return tuple([(x.shape, x.dtype, x.is_cpu) for x in value])
-    return value.shape, value.dtype, value.is_cpu
+        return tuple(map(_metadata, value))
+    return None if value is None else _metadata(value)
 
 
 def _hashable(attribute: Any) -> Any:
