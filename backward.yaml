@@ -661,6 +661,10 @@
     part = reshape(strided_slice(out_grad, axes, starts, ends, steps), written)
     values_grad = reduce_as(part, values)
 
+- backward_op: set_value_grad
+  forward: set_value
+  formula: x_grad = set_value(out_grad, starts, ends, steps, axes, decrease_axes, none_axes, [], [0])
+
 # ---- Matrix products -----------------------------------------------------------------------------
 
 - backward_op: matmul_grad
@@ -859,6 +863,14 @@
 
 - backward_op: fill_grad
   forward: fill
+  formula: x_grad = zeros_like(out_grad)
+
+- backward_op: uniform_inplace_grad
+  forward: uniform_inplace
+  formula: x_grad = zeros_like(out_grad)
+
+- backward_op: gaussian_inplace_grad
+  forward: gaussian_inplace
   formula: x_grad = zeros_like(out_grad)
 
 - backward_op: dropout_grad
@@ -1347,6 +1359,13 @@
         data_format, pooling_type, global_pooling, adaptive, padding_algorithm,
     )
 
+- backward_op: max_pool2d_with_index_grad
+  forward: max_pool2d_with_index
+  formula: |
+    places = flatten(mask, 2, 3)
+    spread = take_along_axis_grad(flatten(x, 2, 3), places, flatten(out_grad, 2, 3), 2)
+    x_grad = reshape(spread, x.shape)
+
 - backward_op: unfold_grad
   forward: unfold
   formula: x_grad = fold(out_grad, x.shape[2:], kernel_sizes, strides, paddings, dilations)
@@ -1354,6 +1373,29 @@
 - backward_op: fold_grad
   forward: fold
   formula: x_grad = unfold(out_grad, kernel_sizes, strides, paddings, dilations)
+
+# ---- Interpolation -------------------------------------------------------------------------------
+
+- backward_op: interpolate_grad
+  forward: interpolate
+  args: (Tensor x, Tensor out_size, Tensor[] size_tensor, Tensor scale_tensor, Tensor output_grad,
+    str data_format, int out_d, int out_h, int out_w, float[] scale, str interp_method,
+    bool align_corners, int align_mode)
+  output: Tensor(x_grad)
+  optional: out_size, size_tensor, scale_tensor
+  no_need_buffer: x
+  no_gradient: out_size, size_tensor, scale_tensor
+  data_transform: {skip_transform: "out_size, size_tensor, scale_tensor"}
+  kernel: {func: interpolate_grad}
+  backward: interpolate_double_grad
+
+- backward_op: interpolate_double_grad
+  forward: interpolate_grad
+  formula: |
+    output_grad_grad = interpolate(
+        x_grad_grad, out_size, size_tensor, scale_tensor, data_format, out_d, out_h, out_w, scale,
+        interp_method, align_corners, align_mode
+    )
 
 # ---- Padding and rearranging ---------------------------------------------------------------------
 
@@ -1383,6 +1425,12 @@
     after = axis % x.ndim + 1 if x.ndim else 0
     x_grad = sum(reshape(out_grad, [*x.shape[:after], repeats, *x.shape[after:]]), [after])
 
+- backward_op: repeat_interleave_with_tensor_index_grad
+  forward: repeat_interleave_with_tensor_index
+  formula: |
+    places = cumsum(ones(repeats.shape, "int64"), 0) - 1
+    x_grad = gather_grad(x, repeat_interleave_with_tensor_index(places, repeats, 0), out_grad, axis)
+
 - backward_op: pixel_shuffle_grad
   forward: pixel_shuffle
   formula: x_grad = pixel_unshuffle(out_grad, upscale_factor, data_format)
@@ -1390,6 +1438,12 @@
 - backward_op: pixel_unshuffle_grad
   forward: pixel_unshuffle
   formula: x_grad = pixel_shuffle(out_grad, downscale_factor, data_format)
+
+- backward_op: channel_shuffle_grad
+  forward: channel_shuffle
+  formula: |
+    channels = out_grad.shape[1 if data_format == "NCHW" else 3]
+    x_grad = channel_shuffle(out_grad, channels // groups or 1, data_format)
 
 - backward_op: meshgrid_grad
   forward: meshgrid

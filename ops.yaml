@@ -247,6 +247,20 @@
     - {x: [5, 7]}
     - {x: {shape: [3], dtype: complex128}}
 
+- op: share_data
+  description: A tensor with the storage of x, and without its history.
+  args: (Tensor x)
+  output: Tensor(out)
+  no_gradient: x
+  infer_meta:
+    func: UnchangedInferMeta
+    spmd_rule: {dims: "... -> ...", linear: [x]}
+  kernel: {func: whole_view}
+  view: (x -> out)
+  reference: assign_reference
+  samples:
+    - {x: [5, 7]}
+
 - op: cast
   description: A copy of x in another dtype.
   args: (Tensor x, DataType dtype)
@@ -2133,6 +2147,18 @@
     - {x: [3, 5, 2], axis: [1, 2], keep_dim: false, reduce_all: false}
     - {x: [5, 7], axis: [0], keep_dim: true, reduce_all: true}
 
+- op: norm
+  description: x over norm, which is sqrt(sum(x * x) + epsilon) along an axis. gs.norm is another.
+  args: (Tensor x, int axis, float epsilon, bool is_test)
+  output: Tensor(out), Tensor(norm)
+  floating: x
+  formula: |
+    norm = sqrt(sum(square(x), [axis], None, True) + epsilon)
+    out = x / norm
+  reference: norm_reference
+  samples:
+    - {x: [5, 7], axis: -1, epsilon: 0.001, is_test: false}
+
 - op: squared_l2_norm
   description: The sum of the squares of all elements, with the shape [1].
   args: (Tensor x)
@@ -2550,6 +2576,29 @@
       axes: [1]
       decrease_axes: [1]
       none_axes: [2]
+
+- op: set_value
+  description: x with numbers, laid out in that shape, broadcast into a slice of it.
+  args: (Tensor x, IntArray starts, IntArray ends, IntArray steps, int64_t[] axes,
+    int64_t[] decrease_axes, int64_t[] none_axes, int64_t[] shape, Scalar[] values)
+  output: Tensor(out)
+  infer_meta: {func: SetValueInferMeta, param: [x], spmd_rule: set_value_rule}
+  kernel: {func: set_value}
+  inplace: (x -> out)
+  backward: set_value_grad
+  reference: set_value_reference
+  samples:
+    - &numbers
+      x: [5, 3]
+      starts: [4]
+      ends: [0]
+      steps: [-2]
+      axes: [0]
+      decrease_axes: []
+      none_axes: []
+      shape: [1]
+      values: [1.5]
+    - {<<: *numbers, shape: [3], values: [1, 2, 3]}
 
 # ---- Matrix products -----------------------------------------------------------------------------
 
@@ -3602,9 +3651,6 @@
   python: |
     def zeros(shape, dtype=None):
         return zeros(shape, or_float(dtype))
-    def empty(shape, dtype=None):
-        """A tensor whose values are unspecified."""
-        return zeros(shape, or_float(dtype))
   invoke: full(shape, 0, dtype, place)
   reference: zeros_reference
   samples:
@@ -3648,10 +3694,6 @@
   description: Zeros with the shape and layout of x.
   args: (Tensor x, DataType dtype = DataType::UNDEFINED, Place place = {})
   output: Tensor(out)
-  python: |
-    def empty_like(x, dtype=None):
-        """A tensor like x whose values are unspecified."""
-        return zeros_like(x, dtype)
   no_need_buffer: x
   invoke: full_like(x, 0, dtype, place)
   reference: zeros_like_reference
@@ -3669,6 +3711,28 @@
   samples:
     - {x: [5, 7]}
     - {x: [3], dtype: int32}
+
+- op: empty
+  description: A tensor whose values are unspecified.
+  args: (IntArray shape, DataType dtype = DataType::FLOAT32, Place place = CPUPlace())
+  output: Tensor(out)
+  python: |
+    def empty(shape, dtype=None):
+        return empty(shape, or_float(dtype))
+  invoke: full(shape, 0, dtype, place)
+  reference: zeros_reference
+  samples:
+    - {shape: [3, 2], dtype: int32}
+
+- op: empty_like
+  description: A tensor with the shape and layout of x, whose values are unspecified.
+  args: (Tensor x, DataType dtype = DataType::UNDEFINED, Place place = {})
+  output: Tensor(out)
+  no_need_buffer: x
+  invoke: full_like(x, 0, dtype, place)
+  reference: zeros_like_reference
+  samples:
+    - {x: [5, 7]}
 
 - op: fill
   description: x with every element replaced by one value.
@@ -3753,9 +3817,6 @@
     def rand(shape, dtype=None):
         """Uniform random numbers in [0, 1)."""
         return uniform(shape, or_float(dtype), 0.0, 1.0, 0)
-    def randperm(n: int, dtype="int64"):
-        """The integers below n in a random order."""
-        return cast(argsort(uniform([n], "float64", 0.0, 1.0, 0))[1], dtype)
   infer_meta:
     func: UniformRandomInferMeta
     param: [shape, dtype]
@@ -3777,6 +3838,68 @@
   kernel: {func: gaussian, param: [shape, mean, std, seed, dtype]}
   samples:
     - {shape: [5, 7], mean: 1, std: 2, seed: 0, dtype: float32}
+
+- op: truncated_gaussian_random
+  description: Values drawn from the part of a normal distribution that lies between a and b.
+  args: (int[] shape, float mean, float std, int seed, float a, float b,
+    DataType dtype = DataType::FLOAT32, Place place = {})
+  output: Tensor(out)
+  infer_meta:
+    func: TruncatedGaussianRandomInferMeta
+    param: [shape, mean, std, seed, a, b, dtype]
+  kernel: {func: truncated_gaussian_random, param: [shape, mean, std, seed, a, b, dtype]}
+  samples:
+    - {shape: [5, 7], mean: 1, std: 2, seed: 0, a: -1, b: 2}
+
+- op: uniform_inplace
+  description: uniform values like x. diag_num of them, with gaps of diag_step, are diag_val.
+  args: (Tensor x, float min = -1.0, float max = 1.0, int seed = 0, int diag_num = 0,
+    int diag_step = 0, float diag_val = 1.0)
+  output: Tensor(out)
+  no_need_buffer: x
+  infer_meta:
+    func: UniformRandomInplaceInferMeta
+    spmd_rule: {dims: "... -> ..."}
+  kernel: {func: uniform_inplace}
+  inplace: (x -> out)
+  backward: uniform_inplace_grad
+  samples:
+    - {x: [5, 7], diag_num: 3, diag_step: 7}
+
+- op: gaussian_inplace
+  description: gaussian values with the shape, dtype and layout of x.
+  args: (Tensor x, float mean = 0.0, float std = 1.0, int seed = 0)
+  output: Tensor(out)
+  no_need_buffer: x
+  infer_meta:
+    func: GaussianInplaceInferMeta
+    spmd_rule: {dims: "... -> ..."}
+  kernel: {func: gaussian_like}
+  inplace: (x -> out)
+  backward: gaussian_inplace_grad
+  samples:
+    - {x: [5, 7], mean: 1, std: 2}
+
+- op: randperm
+  description: The integers below n in a random order.
+  args: (int n, DataType dtype, Place place = {})
+  output: Tensor(out)
+  python: randperm(n, dtype="int64")
+  formula: out = cast(argsort(uniform([n], "float64", 0.0, 1.0, 0))[1], dtype)
+  samples:
+    - {n: 7, dtype: int32}
+
+- op: multinomial
+  description: Indices into the last dim of x, drawn with probabilities proportional to its values.
+  args: (Tensor x, Scalar(int) num_samples = 1, bool replacement = false)
+  output: Tensor(out)
+  infer_meta:
+    func: MultinomialInferMeta
+    spmd_rule: {dims: "..._ -> ..._"}
+  kernel: {func: multinomial}
+  samples:
+    - {x: {shape: [5, 7], low: 0.1, high: 2}, num_samples: 3}
+    - {x: {shape: [5, 2], low: 0.1, high: 2}, num_samples: 4, replacement: true}
 
 - op: randint
   description: Integers drawn evenly from [low, high).
@@ -4173,6 +4296,82 @@
       out_int32: true
       right: true
 
+# ---- Labels, lengths and counts ------------------------------------------------------------------
+
+- op: unique
+  description: The distinct elements, or slices along axis, sorted; where they are, and how many.
+  args: (Tensor x, bool return_index, bool return_inverse, bool return_counts, int[] axis,
+    DataType dtype = DataType::INT64)
+  output: Tensor(out), Tensor(indices), Tensor(inverse), Tensor(counts)
+  python: |
+    def unique(
+        x, return_index=False, return_inverse=False, return_counts=False, axis=None, dtype="int64",
+        sorted: bool = True
+    ) -> Any:
+        """The distinct values, in order whatever `sorted` says, and what else is asked for."""
+        found = unique(x, return_index, return_inverse, return_counts, axis, dtype)
+        wanted = [each for each in found if each is not None]
+        return wanted[0] if len(wanted) == 1 else (*wanted,)
+  optional: indices, inverse, counts
+  no_gradient: x
+  infer_meta: {func: UniqueInferMeta}
+  kernel: {func: unique}
+  reference: unique_reference
+  samples:
+    - &unique
+      x: {shape: [5, 2], dtype: int32, low: 0, high: 2}
+      return_index: true
+      return_inverse: true
+      return_counts: true
+      axis: [0]
+    - {<<: *unique, x: {values: [[3, 1], [1, 0.5]]}, return_index: false, axis: [], dtype: int32}
+
+- op: sequence_mask
+  description: For each length, that many ones and then zeros. A negative max_len fits the longest.
+  args: (Tensor x, Scalar(int) max_len, DataType out_dtype)
+  output: Tensor(y)
+  python:
+    nn.functional: |
+      def sequence_mask(x, maxlen: int | Tensor | None = None, dtype: DTypeLike = "int64"):
+          return sequence_mask(x, -1 if maxlen is None else maxlen, dtype)
+  no_gradient: x
+  infer_meta:
+    func: SequenceMaskScalarInferMeta
+    spmd_rule: {dims: "... -> ..._"}
+  kernel: {func: sequence_mask_scalar}
+  reference: sequence_mask_reference
+  samples:
+    - {x: {shape: [5, 3], dtype: int64, low: 0, high: 6}, max_len: 4, out_dtype: int32}
+    - {x: {values: [1, 3], dtype: int64}, max_len: -1, out_dtype: bool}
+
+- op: shard_index
+  description: Each index within its part of range(index_num), or ignore_value outside of shard_id.
+  args: (Tensor input, int index_num, int nshards, int shard_id, int ignore_value = -1)
+  output: Tensor(out)
+  infer_meta:
+    func: ShardIndexInferMeta
+    spmd_rule: {dims: "... -> ..."}
+  kernel: {func: shard_index}
+  reference: shard_index_reference
+  samples:
+    - {input: {shape: [9, 1], dtype: int64, low: 0, high: 7}, index_num: 7, nshards: 3, shard_id: 1}
+
+- op: accuracy
+  description: The share and the number of rows of indices that hold their label, and of all rows.
+  args: (Tensor x, Tensor indices, Tensor label)
+  output: Tensor(accuracy), Tensor(correct), Tensor(total)
+  no_need_buffer: x
+  formula: |
+    hits = any(indices == reshape(label, [x.shape[0], 1]), [1])
+    correct = cast(sum(hits), "int32")
+    accuracy = cast(correct, "float32") / (x.shape[0] or 1)
+    total = full_like(correct, x.shape[0])
+  reference: accuracy_reference
+  samples:
+    - x: [8, 2]
+      indices: {shape: [8, 2], dtype: int64, low: 0, high: 3}
+      label: {shape: [8, 1], dtype: int64, low: 0, high: 3}
+
 # ---- Scans ---------------------------------------------------------------------------------------
 # An exclusive one leaves each element out of its own result.
 
@@ -4418,6 +4617,18 @@
     - {x: [[3, 5, 2], [1, 2, 3]], equation: "...ij,...jk->...ik"}
     - {x: [[5, 3], [3, 2], [2]], equation: "ij,jk,k"}
     - {x: [[3, 3, 5], [3, 2]], equation: "iij,ik->k"}
+
+- op: raw_einsum
+  description: einsum with Paddle's further outputs, which are copies and shapes of the operands.
+  args: (Tensor[] x, str equation)
+  output: Tensor(out), Tensor[](inner_cache), Tensor[](xshape)
+  formula: |
+    out = einsum(x, equation)
+    inner_cache = [assign(operand) for operand in x]
+    xshape = [empty_like(operand) for operand in x]
+  reference: raw_einsum_reference
+  samples:
+    - {x: [[5, 3], [3, 2]], equation: "ij,jk"}
 
 - op: kron
   description: The Kronecker product, in which each element of x scales a copy of y.
@@ -4692,6 +4903,29 @@
     - {x: [2, 1, 2, 3], filter: [1, 2, 2, 1]}
     - {x: [2, 3, 2, 2], filter: [3, 1, 1, 1]}
 
+- op: depthwise_conv2d
+  description: conv2d, under the name that Paddle uses when each channel is a group.
+  args: (Tensor input, Tensor filter, int[] strides = {1, 1}, int[] paddings = {0, 0},
+    str padding_algorithm = "EXPLICIT", int groups = 1, int[] dilations = {1, 1},
+    str data_format = "NCHW")
+  output: Tensor(out)
+  invoke: conv2d(input, filter, strides, paddings, padding_algorithm, dilations, groups, data_format)
+  reference: depthwise_conv2d_reference
+  samples:
+    - {input: [2, 3, 4, 3], filter: [6, 1, 2, 2], groups: 3, dilations: [2, 1]}
+
+- op: depthwise_conv2d_transpose
+  description: conv2d_transpose, under the name that Paddle uses when each channel is a group.
+  args: (Tensor x, Tensor filter, int[] strides = {1, 1}, int[] paddings = {0, 0},
+    int[] output_padding = {}, IntArray output_size = {}, str padding_algorithm = "EXPLICIT",
+    int groups = 1, int[] dilations = {1, 1}, str data_format = "NCHW")
+  output: Tensor(out)
+  invoke: conv2d_transpose(x, filter, strides, paddings, output_padding, output_size,
+    padding_algorithm, groups, dilations, data_format)
+  reference: conv2d_transpose_reference
+  samples:
+    - {x: [2, 3, 2, 2], filter: [3, 1, 2, 2], strides: [2, 1], groups: 3}
+
 - op: conv2d_weight
   description: The gradient of conv2d's filter from that of its result; filter gives only a shape.
   args: (Tensor input, Tensor filter, Tensor response, int[] strides = {1, 1},
@@ -4745,6 +4979,22 @@
     - {<<: *pool, strides: [3, 3]}
     - {<<: *pool, x: [2, 1, 40, 3], global_pooling: true}
 
+- op: max_pool2d_with_index
+  description: The maximum of each window, and its first position as row * width + column.
+  args: (Tensor x, int[] kernel_size, int[] strides = {1, 1}, int[] paddings = {0, 0},
+    bool global_pooling = false, bool adaptive = false, bool ceil_mode = false)
+  output: Tensor(out), Tensor(mask)
+  infer_meta:
+    func: MaxPoolWithIndexInferMeta
+    spmd_rule: {dims: "nc__ -> nc__, nc__"}
+  kernel: {func: max_pool2d_with_index}
+  backward: max_pool2d_with_index_grad
+  reference: max_pool2d_with_index_reference
+  samples:
+    - {x: [3, 2, 5, 4], kernel_size: [3, 2], strides: [2, 2], paddings: [1, 0], ceil_mode: true}
+    - {x: [2, 3, 5, 3], kernel_size: [2, 2], adaptive: true}
+    - {x: [2, 1, 2, 3], kernel_size: [1, 1], global_pooling: true}
+
 - op: unfold
   description: The patches of images as columns; four paddings are top, left, bottom and right.
   args: (Tensor x, int[] kernel_sizes, int[] strides, int[] paddings, int[] dilations)
@@ -4780,6 +5030,101 @@
       strides: [2, 1]
       paddings: [1, 0, 0, 1]
       dilations: [1, 2]
+
+# ---- Interpolation -------------------------------------------------------------------------------
+# The first that is given sets the size: size_tensor, out_size, scale_tensor, scale, out_d to out_w.
+
+- op: interpolate
+  description: Signals, images or volumes resized by interp_method, along all their spatial dims.
+  args: &resize (Tensor x, Tensor out_size, Tensor[] size_tensor, Tensor scale_tensor,
+    str data_format = "NCHW", int out_d = 0, int out_h = 0, int out_w = 0, float[] scale = {},
+    str interp_method = "bilinear", bool align_corners = true, int align_mode = 1)
+  output: Tensor(output)
+  python:
+    nn.functional: |
+      def interpolate(
+          x, size: Any = None, scale_factor: Any = None, mode: str = "nearest", align_corners=False,
+          align_mode=0, data_format: str | None = None, recompute_scale_factor: bool | None = None
+      ):
+          """x resized to a size, or by a factor, along its spatial dims."""
+          to = resizing(x.shape, size, scale_factor, data_format, recompute_scale_factor)
+          method = resizing_method(mode, align_corners)
+          return interpolate(
+              x, None, None, None, to[0], to[1], to[2], to[3], to[4], method, align_corners, align_mode
+          )
+      def upsample(
+          x, size: Any = None, scale_factor: Any = None, mode: str = "nearest", align_corners=False,
+          align_mode=0, data_format: str | None = None
+      ):
+          to = resizing(x.shape, size, scale_factor, data_format, False)
+          method = resizing_method(mode, align_corners)
+          return interpolate(
+              x, None, None, None, to[0], to[1], to[2], to[3], to[4], method, align_corners, align_mode
+          )
+  optional: &sizes out_size, size_tensor, scale_tensor
+  no_gradient: *sizes
+  data_transform: {skip_transform: *sizes}
+  infer_meta:
+    func: InterpolateInferMeta
+    spmd_rule: {func: interpolate_rule, linear: [x]}
+  kernel: {func: interpolate}
+  backward: interpolate_grad
+  reference: interpolate_reference
+  samples:
+    - &bilinear {x: [3, 2, 3, 4], out_h: 4, out_w: 2}
+    - &linear {x: [2, 3, 4], scale: [1.75], interp_method: linear, align_corners: false}
+    - &nearest {x: [2, 3, 2, 2], scale: [1.5, 2], interp_method: nearest, data_format: NHWC}
+    - &bicubic {x: [1, 2, 3, 2], out_h: 4, out_w: 3, interp_method: bicubic, align_corners: false}
+    - &trilinear {x: [1, 2, 2, 3, 2], out_d: 3, out_h: 2, out_w: 1, interp_method: trilinear}
+    - {x: [2, 2, 5], out_w: 3, interp_method: area}
+    - {x: [2, 2, 3], out_size: {values: [5], dtype: int32}, align_corners: false, align_mode: 0}
+    - {x: [2, 2, 3], size_tensor: [{values: [2], dtype: int32}]}
+
+- op: nearest_interp
+  description: interpolate, under the name that Paddle uses when interp_method is "nearest".
+  args: *resize
+  output: Tensor(output)
+  optional: *sizes
+  invoke: &interpolate interpolate(x, out_size, size_tensor, scale_tensor, data_format, out_d,
+    out_h, out_w, scale, interp_method, align_corners, align_mode)
+  reference: interpolate_reference
+  samples: [*nearest]
+
+- op: linear_interp
+  description: interpolate, under the name that Paddle uses when interp_method is "linear".
+  args: *resize
+  output: Tensor(output)
+  optional: *sizes
+  invoke: *interpolate
+  reference: interpolate_reference
+  samples: [*linear]
+
+- op: bilinear_interp
+  description: interpolate, under the name that Paddle uses when interp_method is "bilinear".
+  args: *resize
+  output: Tensor(output)
+  optional: *sizes
+  invoke: *interpolate
+  reference: interpolate_reference
+  samples: [*bilinear]
+
+- op: bicubic_interp
+  description: interpolate, under the name that Paddle uses when interp_method is "bicubic".
+  args: *resize
+  output: Tensor(output)
+  optional: *sizes
+  invoke: *interpolate
+  reference: interpolate_reference
+  samples: [*bicubic]
+
+- op: trilinear_interp
+  description: interpolate, under the name that Paddle uses when interp_method is "trilinear".
+  args: *resize
+  output: Tensor(output)
+  optional: *sizes
+  invoke: *interpolate
+  reference: interpolate_reference
+  samples: [*trilinear]
 
 # ---- Padding and rearranging ---------------------------------------------------------------------
 # A negative padding crops.
@@ -4844,6 +5189,18 @@
     - {x: [5, 4], repeats: 3, axis: -1}
     - {x: [1, 7], repeats: 2, axis: 0}
 
+- op: repeat_interleave_with_tensor_index
+  description: x with each position along axis repeated as often as repeats says.
+  args: (Tensor x, Tensor repeats, int axis)
+  output: Tensor(out)
+  no_gradient: repeats
+  infer_meta: {func: RepeatInterleaveWithTensorIndexInferMeta}
+  kernel: {func: repeat_interleave_with_tensor_index}
+  backward: repeat_interleave_with_tensor_index_grad
+  reference: repeat_interleave_with_tensor_index_reference
+  samples:
+    - {x: [5, 3], repeats: {values: [2, 0, 1], dtype: int32}, axis: -1}
+
 - op: pixel_shuffle
   description: Images in which groups of channels have become square cells of pixels.
   args: (Tensor x, int upscale_factor = 1, str data_format = "NCHW")
@@ -4881,6 +5238,21 @@
   samples:
     - {x: [3, 2, 4, 2], downscale_factor: 2}
     - {x: [2, 6, 4, 1], downscale_factor: 2, data_format: NHWC}
+
+- op: channel_shuffle
+  description: Images whose channels are taken from each of the groups in turn.
+  args: (Tensor x, int groups, str data_format = "NCHW")
+  output: Tensor(out)
+  python: {nn.functional: channel_shuffle}
+  infer_meta:
+    func: ChannelShuffleInferMeta
+    spmd_rule: {func: channel_shuffle_rule, linear: [x]}
+  kernel: {func: channel_shuffle}
+  backward: channel_shuffle_grad
+  reference: channel_shuffle_reference
+  samples:
+    - {x: [3, 6, 2, 2], groups: 2}
+    - {x: [2, 3, 1, 6], groups: 3, data_format: NHWC}
 
 - op: meshgrid
   description: For each vector, a grid in which it runs along its own dim.
@@ -4995,6 +5367,22 @@
     - {<<: *batch, is_test: true}
     - {<<: *batch, is_test: true, trainable_statistics: true}
     - {<<: *batch, use_global_stats: true, trainable_statistics: true}
+
+- op: sync_batch_norm_
+  description: batch_norm that writes the running statistics. Both cover all of a sharded batch.
+  args: (Tensor x, Tensor mean, Tensor variance, Tensor scale, Tensor bias, bool is_test,
+    float momentum, float epsilon, str data_format, bool use_global_stats,
+    bool trainable_statistics)
+  output: Tensor(out), Tensor(mean_out), Tensor(variance_out), Tensor(saved_mean),
+    Tensor(saved_variance), Tensor(reserve_space)
+  optional: reserve_space
+  invoke: batch_norm(x, mean, variance, scale, bias, is_test, momentum, epsilon, data_format,
+    use_global_stats, trainable_statistics)
+  inplace: (mean -> mean_out), (variance -> variance_out)
+  reference: batch_norm_reference
+  samples:
+    - *batch
+    - {<<: *batch, is_test: true}
 
 # ---- Losses --------------------------------------------------------------------------------------
 
@@ -5128,7 +5516,387 @@
     - {label: [5, 7], prior_dist: [1, 7], epsilon: 0.1}
     - {label: [3, 1], prior_dist: null, epsilon: 0.1}
 
-# Optimizer steps
+# ---- Optimizer steps with Paddle's signatures ----------------------------------------------------
+# With multi_precision the step is taken on master_param, and param becomes a copy of that.
+
+- op: sgd_
+  description: One step of gradient descent.
+  args: (Tensor param, Tensor learning_rate, Tensor grad, Tensor master_param,
+    bool multi_precision = false)
+  output: Tensor(param_out), Tensor(master_param_out)
+  optional: master_param, master_param_out
+  infer_meta: {func: SgdInferMeta, spmd_rule: SgdInferSpmd}
+  kernel: {func: sgd}
+  inplace: (param -> param_out), (master_param -> master_param_out)
+  reference: sgd_reference
+  samples:
+    - &step {param: [5, 3], grad: [5, 3], learning_rate: {values: [0.25]}}
+    - {param: [5], grad: [5], learning_rate: [], master_param: [5], multi_precision: true}
+    - {<<: *step, master_param: [5, 3]}
+
+- op: momentum_
+  description: One step along a decaying sum of the gradients.
+  args: (Tensor param, Tensor grad, Tensor velocity, Tensor learning_rate, Tensor master_param,
+    float mu, bool use_nesterov = false, str regularization_method = "",
+    float regularization_coeff = 0.0, bool multi_precision = false, float rescale_grad = 1.0)
+  output: Tensor(param_out), Tensor(velocity_out), Tensor(master_param_out)
+  optional: master_param, master_param_out
+  infer_meta: {func: MomentumInferMeta, spmd_rule: momentum_rule}
+  kernel: {func: momentum}
+  inplace: (param -> param_out), (velocity -> velocity_out), (master_param -> master_param_out)
+  reference: momentum_reference
+  samples:
+    - &momentum {<<: *step, velocity: [5, 3], mu: 0.9}
+    - <<: [*momentum, &master {master_param: [5, 3], multi_precision: true}]
+      use_nesterov: true
+      regularization_method: l2_decay
+      regularization_coeff: 0.1
+
+- op: merged_momentum_
+  description: momentum_ for several parameters, with one learning rate or one for each.
+  args: (Tensor[] param, Tensor[] grad, Tensor[] velocity, Tensor[] learning_rate,
+    Tensor[] master_param, float mu, bool use_nesterov = false, str[] regularization_method = {},
+    float[] regularization_coeff = {}, bool multi_precision = false, float rescale_grad = 1.0)
+  output: Tensor[](param_out), Tensor[](velocity_out), Tensor[](master_param_out)
+  optional: master_param, master_param_out
+  infer_meta: {func: MergedMomentumInferMeta, spmd_rule: merged_momentum_rule}
+  kernel: {func: merged_momentum}
+  inplace: (param -> param_out), (velocity -> velocity_out), (master_param -> master_param_out)
+  reference: merged_momentum_reference
+  samples:
+    - &merged {param: &two [[5, 3], [4]], grad: *two, velocity: *two, learning_rate: [[1]], mu: 0.9}
+    - <<: *merged
+      learning_rate: [[1], []]
+      master_param: *two
+      multi_precision: true
+      regularization_method: ["", l2_decay]
+      regularization_coeff: [0.5, 0.1]
+
+- op: asgd_
+  description: One step along d, the sum of the last n gradients, in which grad replaces y.
+  args: (Tensor param, Tensor grad, Tensor learning_rate, Tensor d, Tensor y, Tensor n,
+    Tensor master_param, bool multi_precision = false)
+  output: Tensor(param_out), Tensor(d_out), Tensor(y_out), Tensor(master_param_out)
+  optional: master_param, master_param_out
+  infer_meta: {func: ASGDInferMeta, spmd_rule: asgd_rule}
+  kernel: {func: asgd}
+  inplace: (param -> param_out), (d -> d_out), (y -> y_out), (master_param -> master_param_out)
+  reference: asgd_reference
+  samples:
+    - &asgd {<<: *step, d: [5, 3], y: [5, 3], n: {values: [3], dtype: int64}}
+    - {<<: [*asgd, *master]}
+
+- op: rprop_
+  description: One step against the gradient's sign, at rates that grow while that sign stays.
+  args: (Tensor param, Tensor grad, Tensor prev, Tensor learning_rate, Tensor master_param,
+    Tensor learning_rate_range, Tensor etas, bool multi_precision = false)
+  output: Tensor(param_out), Tensor(prev_out), Tensor(learning_rate_out), Tensor(master_param_out)
+  optional: master_param, master_param_out
+  infer_meta: {func: RpropInferMeta, spmd_rule: rprop_rule}
+  kernel: {func: rprop}
+  inplace: (param -> param_out), (prev -> prev_out), (learning_rate -> learning_rate_out),
+    (master_param -> master_param_out)
+  reference: rprop_reference
+  samples:
+    - &rprop
+      <<: *step
+      prev: [5, 3]
+      learning_rate: &positive {shape: [5, 3], low: 0.1, high: 2}
+      learning_rate_range: {values: [0.25, 1.5]}
+      etas: {values: [[0.5, 1.25]]}
+    - {<<: [*rprop, *master]}
+
+- op: adam_
+  description: One step of Adam. The betas' powers advance too, unless use_global_beta_pow.
+  args: (Tensor param, Tensor grad, Tensor learning_rate, Tensor moment1, Tensor moment2,
+    Tensor beta1_pow, Tensor beta2_pow, Tensor master_param, Tensor skip_update, Scalar beta1 = 0.9,
+    Scalar beta2 = 0.999, Scalar epsilon = 1e-8, bool lazy_mode = false,
+    int64_t min_row_size_to_use_multithread = 1000, bool multi_precision = false,
+    bool use_global_beta_pow = false)
+  output: Tensor(param_out), Tensor(moment1_out), Tensor(moment2_out), Tensor(beta1_pow_out),
+    Tensor(beta2_pow_out), Tensor(master_param_out)
+  optional: master_param, skip_update, master_param_out
+  infer_meta: {func: AdamInferMeta, spmd_rule: AdamInferSpmdDynamic}
+  kernel: {func: adam}
+  inplace: (param -> param_out), (moment1 -> moment1_out), (moment2 -> moment2_out),
+    (beta1_pow -> beta1_pow_out), (beta2_pow -> beta2_pow_out), (master_param -> master_param_out)
+  reference: adam_reference
+  samples:
+    - &adam
+      <<: *step
+      moment1: [5, 3]
+      moment2: *positive
+      beta1_pow: &power {values: [0.75]}
+      beta2_pow: *power
+    - {<<: [*adam, *master], use_global_beta_pow: true}
+    - &skipped {<<: *adam, skip_update: {values: [true], dtype: bool}}
+
+- op: adamw_
+  description: adam_ at learning_rate * lr_ratio, which with_decay also shrinks param by coeff.
+  args: (Tensor param, Tensor grad, Tensor learning_rate, Tensor moment1, Tensor moment2,
+    Tensor beta1_pow, Tensor beta2_pow, Tensor master_param, Tensor skip_update, Scalar beta1 = 0.9,
+    Scalar beta2 = 0.999, Scalar epsilon = 1e-8, float lr_ratio = 1.0, float coeff = 0.01,
+    bool with_decay = false, bool lazy_mode = false, int64_t min_row_size_to_use_multithread = 1000,
+    bool multi_precision = false, bool use_global_beta_pow = false)
+  output: Tensor(param_out), Tensor(moment1_out), Tensor(moment2_out), Tensor(beta1_pow_out),
+    Tensor(beta2_pow_out), Tensor(master_param_out)
+  optional: master_param, skip_update, master_param_out
+  infer_meta: {func: AdamwInferMeta, spmd_rule: AdamwInferSpmdDynamic}
+  kernel: {func: adamw}
+  inplace: (param -> param_out), (moment1 -> moment1_out), (moment2 -> moment2_out),
+    (beta1_pow -> beta1_pow_out), (beta2_pow -> beta2_pow_out), (master_param -> master_param_out)
+  reference: adamw_reference
+  samples:
+    - {<<: [*adam, *master], with_decay: true, lr_ratio: 0.5}
+    - *skipped
+
+- op: merged_adam_
+  description: adam_ for several parameters.
+  args: (Tensor[] param, Tensor[] grad, Tensor[] learning_rate, Tensor[] moment1, Tensor[] moment2,
+    Tensor[] beta1_pow, Tensor[] beta2_pow, Tensor[] master_param, Scalar beta1 = 0.9,
+    Scalar beta2 = 0.999, Scalar epsilon = 1e-8, bool multi_precision = false,
+    bool use_global_beta_pow = false)
+  output: Tensor[](param_out), Tensor[](moment1_out), Tensor[](moment2_out),
+    Tensor[](beta1_pow_out), Tensor[](beta2_pow_out), Tensor[](master_param_out)
+  optional: master_param, master_param_out
+  infer_meta: {func: MergedAdamInferMeta, spmd_rule: merged_adam_rule}
+  kernel: {func: merged_adam}
+  inplace: (param -> param_out), (moment1 -> moment1_out), (moment2 -> moment2_out),
+    (beta1_pow -> beta1_pow_out), (beta2_pow -> beta2_pow_out), (master_param -> master_param_out)
+  reference: merged_adam_reference
+  samples:
+    - param: *two
+      grad: *two
+      learning_rate: [[1], [1]]
+      moment1: *two
+      moment2: &positives [*positive, {shape: [4], low: 0.1, high: 2}]
+      beta1_pow: &powers [*power, {values: [0.5]}]
+      beta2_pow: *powers
+      master_param: *two
+
+- op: fused_adam_
+  description: adam_, or adamw_ if use_adamw, for several parameters at one learning rate.
+  args: (Tensor[] params, Tensor[] grads, Tensor learning_rate, Tensor[] moments1,
+    Tensor[] moments2, Tensor[] beta1_pows, Tensor[] beta2_pows, Tensor[] master_params,
+    Tensor skip_update, Scalar beta1, Scalar beta2, Scalar epsilon, int chunk_size,
+    float weight_decay, bool use_adamw, bool multi_precision, bool use_global_beta_pow)
+  output: Tensor[](params_out), Tensor[](moments1_out), Tensor[](moments2_out),
+    Tensor[](beta1_pows_out), Tensor[](beta2_pows_out), Tensor[](master_params_out)
+  optional: master_params, skip_update, master_params_out
+  infer_meta: {func: FusedAdamInferMeta, spmd_rule: fused_adam_rule}
+  kernel: {func: fused_adam}
+  inplace: (params -> params_out), (moments1 -> moments1_out), (moments2 -> moments2_out),
+    (beta1_pows -> beta1_pows_out), (beta2_pows -> beta2_pows_out),
+    (master_params -> master_params_out)
+  reference: fused_adam_reference
+  samples:
+    - &fused_adam
+      params: *two
+      grads: *two
+      learning_rate: [1]
+      moments1: *two
+      moments2: *positives
+      beta1_pows: *powers
+      beta2_pows: *powers
+      beta1: 0.9
+      beta2: 0.99
+      epsilon: 0.001
+      chunk_size: 32
+      weight_decay: 0.1
+      use_adamw: true
+      multi_precision: false
+      use_global_beta_pow: false
+    - {<<: *fused_adam, master_params: *two, multi_precision: true}
+
+- op: lamb_
+  description: Adam's step with decay, scaled to param's norm if it decays or always_adapt.
+  args: (Tensor param, Tensor grad, Tensor learning_rate, Tensor moment1, Tensor moment2,
+    Tensor beta1_pow, Tensor beta2_pow, Tensor master_param, Tensor skip_update, float weight_decay,
+    float beta1 = 0.9, float beta2 = 0.999, float epsilon = 1e-6, bool always_adapt = false,
+    bool multi_precision = false)
+  output: Tensor(param_out), Tensor(moment1_out), Tensor(moment2_out), Tensor(beta1_pow_out),
+    Tensor(beta2_pow_out), Tensor(master_param_outs)
+  optional: master_param, skip_update, master_param_outs
+  no_gradient: param, grad, learning_rate, moment1, moment2, beta1_pow, beta2_pow, master_param
+  formula: |
+    shapes = [param.shape, grad.shape, moment1.shape, moment2.shape]
+    slope = reshape(grad, common_shape("param, grad and the moments", shapes))
+    precise = multi_precision and master_param is not None
+    value = master_param if precise else param
+    m = moment1 * beta1 + slope * (1 - beta1)
+    v = moment2 * beta2 + square(slope) * (1 - beta2)
+    bias1 = cast(1 - reshape(beta1_pow, []), m.dtype)
+    bias2 = cast(1 - reshape(beta2_pow, []), v.dtype)
+    step = m / bias1 / (sqrt(v / bias2) + epsilon) + value * weight_decay
+    adapts = weight_decay > 0 or always_adapt
+    norms = [frobenius_norm(t, [], False, True) for t in [value, step]] if adapts else []
+    trust = where((norms[0] > 0) & (norms[1] > 0), norms[0] / norms[1], 1.0) if adapts else 1.0
+    new = value - step * (cast(reshape(learning_rate, []), step.dtype) * trust)
+    olds = [param, moment1, moment2, beta1_pow, beta2_pow, value]
+    news = [new, m, v, beta1_pow * beta1, beta2_pow * beta2, new]
+    skips = None if skip_update is None else cast(reshape(skip_update, []), "bool")
+    kept = news if skips is None else [where(skips, a, b) for a, b in zip(olds, news)]
+    param_out = kept[0]
+    moment1_out = kept[1]
+    moment2_out = kept[2]
+    beta1_pow_out = kept[3]
+    beta2_pow_out = kept[4]
+    master_param_outs = kept[5] if precise else master_param
+  inplace: (param -> param_out), (moment1 -> moment1_out), (moment2 -> moment2_out),
+    (beta1_pow -> beta1_pow_out), (beta2_pow -> beta2_pow_out), (master_param -> master_param_outs)
+  reference: lamb_reference
+  samples:
+    - {<<: *adam, weight_decay: 0.1}
+    - {<<: [*adam, *master], weight_decay: 0, always_adapt: true}
+    - {<<: *skipped, weight_decay: 0}
+
+- op: adamax_
+  description: Adam's step with a decaying maximum for the second moment. beta1_pow stays.
+  args: (Tensor param, Tensor grad, Tensor learning_rate, Tensor moment, Tensor inf_norm,
+    Tensor beta1_pow, Tensor master_param, float beta1 = 0.9, float beta2 = 0.999,
+    float epsilon = 1e-8, bool multi_precision = false)
+  output: Tensor(param_out), Tensor(moment_out), Tensor(inf_norm_out), Tensor(master_param_out)
+  optional: master_param, master_param_out
+  infer_meta: {func: AdamaxInferMeta, spmd_rule: adamax_rule}
+  kernel: {func: adamax}
+  inplace: (param -> param_out), (moment -> moment_out), (inf_norm -> inf_norm_out),
+    (master_param -> master_param_out)
+  reference: adamax_reference
+  samples:
+    - &adamax {<<: *step, moment: [5, 3], inf_norm: *positive, beta1_pow: *power}
+    - {<<: [*adamax, *master]}
+
+- op: nadam_
+  description: Adam's step with Nesterov's momentum. The three counters start at 1.
+  args: (Tensor param, Tensor grad, Tensor learning_rate, Tensor momentum_decay_pow,
+    Tensor beta2_pow, Tensor mu_product, Tensor moment1, Tensor moment2, Tensor master_param,
+    float beta1 = 0.9, float beta2 = 0.999, float epsilon = 1e-8, float momentum_decay = 0.004,
+    bool multi_precision = false)
+  output: Tensor(param_out), Tensor(momentum_decay_pow_out), Tensor(beta2_pow_out),
+    Tensor(mu_product_out), Tensor(moment1_out), Tensor(moment2_out), Tensor(master_param_out)
+  optional: master_param, master_param_out
+  infer_meta: {func: NAdamInferMeta, spmd_rule: nadam_rule}
+  kernel: {func: nadam}
+  inplace: (param -> param_out), (momentum_decay_pow -> momentum_decay_pow_out),
+    (beta2_pow -> beta2_pow_out), (mu_product -> mu_product_out), (moment1 -> moment1_out),
+    (moment2 -> moment2_out), (master_param -> master_param_out)
+  reference: nadam_reference
+  samples:
+    - &nadam
+      <<: *step
+      momentum_decay_pow: *power
+      beta2_pow: *power
+      mu_product: *power
+      moment1: [5, 3]
+      moment2: *positive
+    - <<: [*nadam, *master]
+      momentum_decay_pow: &fractions {shape: [5, 3], low: 0.2, high: 0.9}
+      beta2_pow: *fractions
+      mu_product: *fractions
+
+- op: radam_
+  description: Adam's step with a rectified variance. The three counters start at 1.
+  args: (Tensor param, Tensor grad, Tensor learning_rate, Tensor beta1_pow, Tensor beta2_pow,
+    Tensor rho, Tensor moment1, Tensor moment2, Tensor master_param, float beta1 = 0.9,
+    float beta2 = 0.999, float epsilon = 1e-8, bool multi_precision = false)
+  output: Tensor(param_out), Tensor(beta1_pow_out), Tensor(beta2_pow_out), Tensor(rho_out),
+    Tensor(moment1_out), Tensor(moment2_out), Tensor(master_param_out)
+  optional: master_param, master_param_out
+  infer_meta: {func: RAdamInferMeta, spmd_rule: nadam_rule}
+  kernel: {func: radam}
+  inplace: (param -> param_out), (beta1_pow -> beta1_pow_out), (beta2_pow -> beta2_pow_out),
+    (rho -> rho_out), (moment1 -> moment1_out), (moment2 -> moment2_out),
+    (master_param -> master_param_out)
+  reference: radam_reference
+  samples:
+    - {<<: *adam, rho: {values: [3]}}
+    - {<<: [*adam, *master], rho: {values: [3]}, beta2: 0.75}
+
+- op: adagrad_
+  description: One step, divided by the root of all gradients' summed squares.
+  args: (Tensor param, Tensor grad, Tensor moment, Tensor learning_rate, Tensor master_param,
+    float epsilon = 1e-6, bool multi_precision = false)
+  output: Tensor(param_out), Tensor(moment_out), Tensor(master_param_out)
+  optional: master_param, master_param_out
+  infer_meta: {func: AdagradInferMeta, spmd_rule: adagrad_rule}
+  kernel: {func: adagrad}
+  inplace: (param -> param_out), (moment -> moment_out), (master_param -> master_param_out)
+  reference: adagrad_reference
+  samples:
+    - &adagrad {<<: *step, moment: *positive}
+    - {<<: [*adagrad, *master]}
+
+- op: decayed_adagrad
+  description: The results of adagrad_ where the squares decay. Nothing is written.
+  args: (Tensor param, Tensor grad, Tensor moment, Tensor learning_rate, float decay = 0.95,
+    float epsilon = 1e-6)
+  output: Tensor(param_out), Tensor(moment_out)
+  no_gradient: param, grad, moment, learning_rate
+  infer_meta: {func: DecayedAdagradInferMeta, spmd_rule: decayed_adagrad_rule}
+  kernel: {func: decayed_adagrad}
+  reference: decayed_adagrad_reference
+  samples:
+    - *adagrad
+
+- op: rmsprop_
+  description: One step, divided by the gradients' root mean square, or if centered their spread.
+  args: (Tensor param, Tensor mean_square, Tensor grad, Tensor moment, Tensor learning_rate,
+    Tensor mean_grad, Tensor master_param, float epsilon = 1e-10, float decay = 0.9,
+    float momentum = 0.0, bool centered = false, bool multi_precision = false)
+  output: Tensor(param_out), Tensor(moment_out), Tensor(mean_square_out), Tensor(mean_grad_out),
+    Tensor(master_param_outs)
+  optional: mean_grad, master_param, mean_grad_out, master_param_outs
+  infer_meta: {func: RmspropInferMeta, spmd_rule: rmsprop_rule}
+  kernel: {func: rmsprop}
+  inplace: (param -> param_out), (moment -> moment_out), (mean_square -> mean_square_out),
+    (mean_grad -> mean_grad_out), (master_param -> master_param_outs)
+  reference: rmsprop_reference
+  samples:
+    - &rmsprop {<<: *step, mean_square: *positive, moment: [5, 3], momentum: 0.5}
+    - {<<: [*rmsprop, *master], mean_grad: {shape: [5, 3], low: -0.1, high: 0.1}, centered: true}
+
+- op: adadelta_
+  description: One step, scaled by the root mean squares of past steps over those of gradients.
+  args: (Tensor param, Tensor grad, Tensor avg_squared_grad, Tensor avg_squared_update,
+    Tensor learning_rate, Tensor master_param, float rho = 0.95, float epsilon = 1e-6,
+    bool multi_precision = false)
+  output: Tensor(param_out), Tensor(moment_out), Tensor(inf_norm_out), Tensor(master_param_out)
+  optional: master_param, master_param_out
+  infer_meta: {func: AdadeltaInferMeta, spmd_rule: adadelta_rule}
+  kernel: {func: adadelta}
+  inplace: (param -> param_out), (avg_squared_grad -> moment_out),
+    (avg_squared_update -> inf_norm_out), (master_param -> master_param_out)
+  reference: adadelta_reference
+  samples:
+    - &adadelta {<<: *step, avg_squared_grad: *positive, avg_squared_update: *positive}
+    - {<<: [*adadelta, *master]}
+
+- op: ftrl
+  description: The results of one step of "follow the regularized leader". Nothing is written.
+  args: (Tensor param, Tensor squared_accumulator, Tensor linear_accumulator, Tensor grad,
+    Tensor learning_rate, float l1 = 0.0, float l2 = 0.0, float lr_power = -0.5)
+  output: Tensor(param_out), Tensor(squared_accum_out), Tensor(linear_accum_out)
+  no_gradient: param, squared_accumulator, linear_accumulator, grad, learning_rate
+  infer_meta: {func: FtrlInferMeta, spmd_rule: ftrl_rule}
+  kernel: {func: ftrl}
+  reference: ftrl_reference
+  samples:
+    - {<<: *step, squared_accumulator: *positive, linear_accumulator: [5, 3], l1: 0.5, l2: 0.25}
+
+- op: clip_by_norm
+  description: x, scaled down where needed so that its 2-norm is at most max_norm.
+  args: (Tensor x, float max_norm)
+  output: Tensor(out)
+  floating: x
+  formula: |
+    limit = above_zero("max_norm", max_norm)
+    out = x * (limit / maximum(frobenius_norm(x, [], False, True), limit))
+  reference: clip_by_norm_reference
+  samples:
+    - {x: [5, 7], max_norm: 1.5}
+    - {x: [3], max_norm: 100}
+
+# ---- Optimizer steps of SGD, Momentum and Adam, which work in cache-sized blocks -----------------
 
 - op: check_finite_and_unscale_
   description: Each x divided by scale, and whether any of the results is infinite or NaN.

@@ -50,7 +50,7 @@ _METHODS = {
     "zero_": "_methods.zero_",
 }
 # The top-level functions that are written by hand and serve as methods too.
-_FUNCTIONS = """clip clip_ cumsum_ masked_fill masked_fill_ moveaxis multinomial norm put_along_axis
+_FUNCTIONS = """clip clip_ cumsum_ masked_fill masked_fill_ moveaxis norm put_along_axis
     rank repeat_interleave split std swapaxes t var"""
 _METHODS |= {name: name for name in _FUNCTIONS.split()}
 _PROPERTIES = {

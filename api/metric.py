@@ -8,5 +8,4 @@ __all__ = ["accuracy"]
 
 def accuracy(input: Tensor, label: Tensor, k: int = 1, *, name: str | None = None) -> Tensor:
     """The share of rows of `input` whose label is among the `k` highest scores."""
-    _, best = gs.topk(input.detach(), k)
-    return (best == label.reshape([len(input), 1])).any(-1).astype("float32").mean()
+    return gs.ops.accuracy(*gs.topk(input.detach(), k), label)[0]

@@ -9,87 +9,101 @@ _package = _Package(
     __name__,
     format=2,
     ops="""
-        abs abs_ acos acos_ acosh acosh_ adam_update_ add add_ add_n addmm addmm_ affine all
-        allclose amax amin any arange argmax argmin argsort asin asin_ asinh asinh_ assign
-        assign_ assign_pos atan atan_ atan2 atanh atanh_ attention_weights batch_norm bce_loss
-        bce_loss_ bernoulli bincount bitwise_and bitwise_and_ bitwise_not bitwise_not_
-        bitwise_or bitwise_or_ bitwise_xor bitwise_xor_ blocked_attention bmm broadcast_tensors
-        c_embedding cast cast_ ceil ceil_ celu check_finite_and_unscale_ cholesky clip clip_
-        concat conj conv2d conv2d_transpose conv2d_weight copysign copysign_ cos cos_ cosh cosh_
-        cross cross_entropy_with_softmax cross_entropy_with_softmax_ cummax cummin cumprod
-        cumprod_ cumsum cumsum_ det diag diag_embed diagonal dist divide divide_ dot dropout
-        dropout_seed einsum elementwise_pow elu elu_ embedding equal equal_ equal_all erf erf_
-        exp exp_ expand expand_as expm1 expm1_ eye fill fill_ flash_attn flash_attn_general
-        flash_attn_qkvpacked flash_attn_sequences flash_attn_unpadded
+        abs abs_ accuracy acos acos_ acosh acosh_ adadelta_ adagrad_ adam_ adam_update_ adamax_
+        adamw_ add add_ add_n addmm addmm_ affine all allclose amax amin any arange argmax
+        argmin argsort asgd_ asin asin_ asinh asinh_ assign assign_ assign_pos atan atan_ atan2
+        atanh atanh_ attention_weights batch_norm bce_loss bce_loss_ bernoulli bicubic_interp
+        bilinear_interp bincount bitwise_and bitwise_and_ bitwise_not bitwise_not_ bitwise_or
+        bitwise_or_ bitwise_xor bitwise_xor_ blocked_attention bmm broadcast_tensors c_embedding
+        cast cast_ ceil ceil_ celu channel_shuffle check_finite_and_unscale_ cholesky clip clip_
+        clip_by_norm concat conj conv2d conv2d_transpose conv2d_weight copysign copysign_ cos
+        cos_ cosh cosh_ cross cross_entropy_with_softmax cross_entropy_with_softmax_ cummax
+        cummin cumprod cumprod_ cumsum cumsum_ decayed_adagrad depthwise_conv2d
+        depthwise_conv2d_transpose det diag diag_embed diagonal dist divide divide_ dot dropout
+        dropout_seed einsum elementwise_pow elu elu_ embedding empty empty_like equal equal_
+        equal_all erf erf_ exp exp_ expand expand_as expm1 expm1_ eye fill fill_ flash_attn
+        flash_attn_general flash_attn_qkvpacked flash_attn_sequences flash_attn_unpadded
         flash_attn_varlen_qkvpacked flashmask_attention flashmask_rows flatten flatten_ flip
-        floor floor_ floor_divide floor_divide_ fmax fmin fold frobenius_norm full full_like
-        fused_bias_act fused_bias_dropout_residual_layer_norm fused_bias_residual_layernorm
-        fused_dropout_add fused_gemm_epilogue fused_linear_param_grad_add fused_rms_norm
-        fused_rotary_position_embedding fused_softmax_mask fused_softmax_mask_upper_triangle
-        gather gather_nd gaussian gelu greater_equal greater_equal_ greater_than greater_than_
-        group_norm hardshrink hardsigmoid hardswish hardtanh hardtanh_ huber_loss imag index_add
-        index_add_ index_put index_put_ index_sample index_select instance_norm inverse isclose
-        isfinite isinf isnan kldiv_loss kron kthvalue label_mask label_smooth layer_norm
-        leaky_relu leaky_relu_ lerp lerp_ less_equal less_equal_ less_than less_than_
-        limit_by_capacity linear_scan linspace log log_ log10 log10_ log1p log1p_ log2 log2_
-        log_softmax logcumsumexp logical_and logical_and_ logical_not logical_not_ logical_or
-        logical_or_ logical_xor logical_xor_ logit logit_ logsigmoid logsumexp masked_select
-        matmul matrix_power max maximum mean mean_all memory_efficient_attention meshgrid min
-        minimum mish momentum_update_ multi_dot multiply multiply_ mv neg neg_ nll_loss nonzero
-        not_equal not_equal_ number_count numel one_hot ones ones_like p_norm pad pad3d
-        pixel_shuffle pixel_unshuffle pool2d positions pow pow_ prelu prod
-        prune_gate_by_capacity put_along_axis put_along_axis_ quantize randint random_routing
-        random_routing_ real reciprocal reciprocal_ reduce_as relu relu_ relu6 remainder
-        remainder_ repeat_interleave reshape reshape_ rms_norm roll rotary_embedding round
-        round_ rsqrt rsqrt_ scale scale_ scatter scatter_ scatter_nd_add searchsorted selu
-        sequence_rows set_value_with_tensor set_value_with_tensor_ sgd_update_ shape sigmoid
-        sigmoid_ sigmoid_cross_entropy_with_logits sigmoid_cross_entropy_with_logits_ sign silu
-        sin sin_ sinh sinh_ slice softmax softmax_ softplus softshrink softsign solve split
-        split_with_num sqrt sqrt_ square squared_l2_norm squeeze squeeze_ stack stanh
-        strided_slice subtract subtract_ sum sum_outer swiglu swish take_along_axis tan tan_
-        tanh tanh_ tanh_shrink thresholded_relu thresholded_relu_ tile topk trace transpose
-        transpose_ triangular_solve tril tril_ triu triu_ trunc trunc_ unbind unfold uniform
-        unsqueeze unsqueeze_ unstack update_loss_scaling_ where where_ zero_unless zeros
-        zeros_like
+        floor floor_ floor_divide floor_divide_ fmax fmin fold frobenius_norm ftrl full
+        full_like fused_adam_ fused_bias_act fused_bias_dropout_residual_layer_norm
+        fused_bias_residual_layernorm fused_dropout_add fused_gemm_epilogue
+        fused_linear_param_grad_add fused_rms_norm fused_rotary_position_embedding
+        fused_softmax_mask fused_softmax_mask_upper_triangle gather gather_nd gaussian
+        gaussian_inplace gaussian_inplace_ gelu greater_equal greater_equal_ greater_than
+        greater_than_ group_norm hardshrink hardsigmoid hardswish hardtanh hardtanh_ huber_loss
+        imag index_add index_add_ index_put index_put_ index_sample index_select instance_norm
+        interpolate inverse isclose isfinite isinf isnan kldiv_loss kron kthvalue label_mask
+        label_smooth lamb_ layer_norm leaky_relu leaky_relu_ lerp lerp_ less_equal less_equal_
+        less_than less_than_ limit_by_capacity linear_interp linear_scan linspace log log_ log10
+        log10_ log1p log1p_ log2 log2_ log_softmax logcumsumexp logical_and logical_and_
+        logical_not logical_not_ logical_or logical_or_ logical_xor logical_xor_ logit logit_
+        logsigmoid logsumexp masked_select matmul matrix_power max max_pool2d_with_index maximum
+        mean mean_all memory_efficient_attention merged_adam_ merged_momentum_ meshgrid min
+        minimum mish momentum_ momentum_update_ multi_dot multinomial multiply multiply_ mv
+        nadam_ nearest_interp neg neg_ nll_loss nonzero norm not_equal not_equal_ number_count
+        numel one_hot ones ones_like p_norm pad pad3d pixel_shuffle pixel_unshuffle pool2d
+        positions pow pow_ prelu prod prune_gate_by_capacity put_along_axis put_along_axis_
+        quantize radam_ randint random_routing random_routing_ randperm raw_einsum real
+        reciprocal reciprocal_ reduce_as relu relu_ relu6 remainder remainder_ repeat_interleave
+        repeat_interleave_with_tensor_index reshape reshape_ rms_norm rmsprop_ roll
+        rotary_embedding round round_ rprop_ rsqrt rsqrt_ scale scale_ scatter scatter_
+        scatter_nd_add searchsorted selu sequence_mask sequence_rows set_value set_value_
+        set_value_with_tensor set_value_with_tensor_ sgd_ sgd_update_ shape shard_index
+        share_data sigmoid sigmoid_ sigmoid_cross_entropy_with_logits
+        sigmoid_cross_entropy_with_logits_ sign silu sin sin_ sinh sinh_ slice softmax softmax_
+        softplus softshrink softsign solve split split_with_num sqrt sqrt_ square
+        squared_l2_norm squeeze squeeze_ stack stanh strided_slice subtract subtract_ sum
+        sum_outer swiglu swish sync_batch_norm_ take_along_axis tan tan_ tanh tanh_ tanh_shrink
+        thresholded_relu thresholded_relu_ tile topk trace transpose transpose_ triangular_solve
+        tril tril_ trilinear_interp triu triu_ trunc trunc_ truncated_gaussian_random unbind
+        unfold uniform uniform_inplace uniform_inplace_ unique unsqueeze unsqueeze_ unstack
+        update_loss_scaling_ where where_ zero_unless zeros zeros_like
         """,
     entries="""
-        abs acos acosh adam_update_ add add_n addmm affine all allclose amax amin any arange
-        argmax argmin argsort asin asinh assign assign_pos atan atan2 atanh attention_weights
-        batch_norm bce_loss bernoulli bincount bitwise_and bitwise_not bitwise_or bitwise_xor
+        abs accuracy acos acosh adadelta_ adagrad_ adam_ adam_update_ adamax_ adamw_ add add_n
+        addmm affine all allclose amax amin any arange argmax argmin argsort asgd_ asin asinh
+        assign assign_pos atan atan2 atanh attention_weights batch_norm bce_loss bernoulli
+        bicubic_interp bilinear_interp bincount bitwise_and bitwise_not bitwise_or bitwise_xor
         blocked_attention blocked_attention_grad bmm broadcast_tensors c_embedding cast ceil
-        celu check_finite_and_unscale_ cholesky clip concat conj conv2d conv2d_transpose
-        conv2d_weight copysign cos cosh cross cross_entropy_with_softmax
-        cross_entropy_with_softmax_grad cummax cummin cumprod cumsum det det_grad diag
-        diag_embed diagonal diagonal_grad dist divide dot dropout dropout_seed einsum
-        elementwise_pow elu embedding embedding_grad equal equal_all erf exp expand expand_as
-        expm1 eye fill flash_attn flash_attn_general flash_attn_qkvpacked flash_attn_sequences
+        celu channel_shuffle check_finite_and_unscale_ cholesky clip clip_by_norm concat conj
+        conv2d conv2d_transpose conv2d_weight copysign cos cosh cross cross_entropy_with_softmax
+        cross_entropy_with_softmax_grad cummax cummin cumprod cumsum decayed_adagrad
+        depthwise_conv2d depthwise_conv2d_transpose det det_grad diag diag_embed diagonal
+        diagonal_grad dist divide dot dropout dropout_seed einsum elementwise_pow elu embedding
+        embedding_grad empty empty_like equal equal_all erf exp expand expand_as expm1 eye fill
+        flash_attn flash_attn_general flash_attn_qkvpacked flash_attn_sequences
         flash_attn_unpadded flash_attn_varlen_qkvpacked flashmask_attention flashmask_rows
-        flatten flip floor floor_divide fmax fmin fold frobenius_norm full full_like
-        fused_bias_act fused_bias_dropout_residual_layer_norm fused_bias_residual_layernorm
-        fused_dropout_add fused_gemm_epilogue fused_linear_param_grad_add fused_rms_norm
-        fused_rotary_position_embedding fused_softmax_mask fused_softmax_mask_upper_triangle
-        gather gather_grad gather_nd gather_nd_grad gaussian gelu gelu_grad greater_equal
-        greater_than group_norm hardshrink hardsigmoid hardswish hardtanh huber_loss imag
-        index_add index_put index_put_grad index_sample index_select instance_norm inverse
-        isclose isfinite isinf isnan kldiv_loss kron kthvalue label_mask label_smooth layer_norm
-        layer_norm_grad leaky_relu lerp less_equal less_than limit_by_capacity linear_scan
-        linspace log log10 log1p log2 log_softmax logcumsumexp logical_and logical_not
-        logical_or logical_xor logit logsigmoid logsumexp masked_select masked_select_grad
-        matmul matrix_power max maximum mean mean_all memory_efficient_attention meshgrid min
-        minimum mish momentum_update_ multi_dot multiply mv neg nll_loss nll_loss_grad nonzero
-        not_equal number_count numel one_hot ones ones_like p_norm pad pad3d pad3d_grad
-        pixel_shuffle pixel_unshuffle pool2d pool2d_double_grad pool2d_grad positions pow prelu
-        prod prune_gate_by_capacity put_along_axis quantize randint random_routing real
-        reciprocal reduce_as relu relu6 remainder repeat_interleave reshape reshape_grad
-        rms_norm rms_norm_grad roll rotary_embedding round rsqrt scale scatter scatter_grad
-        scatter_nd_add searchsorted selu sequence_rows set_value_with_tensor sgd_update_ shape
-        sigmoid sigmoid_cross_entropy_with_logits sigmoid_double_grad sigmoid_grad sign silu sin
-        sinh slice softmax softmax_grad softplus softshrink softsign solve split split_with_num
-        sqrt square squared_l2_norm squeeze stack stanh strided_slice strided_slice_grad
-        subtract sum sum_outer swiglu swish take_along_axis take_along_axis_grad tan tanh
+        flatten flip floor floor_divide fmax fmin fold frobenius_norm ftrl full full_like
+        fused_adam_ fused_bias_act fused_bias_dropout_residual_layer_norm
+        fused_bias_residual_layernorm fused_dropout_add fused_gemm_epilogue
+        fused_linear_param_grad_add fused_rms_norm fused_rotary_position_embedding
+        fused_softmax_mask fused_softmax_mask_upper_triangle gather gather_grad gather_nd
+        gather_nd_grad gaussian gaussian_inplace gelu gelu_grad greater_equal greater_than
+        group_norm hardshrink hardsigmoid hardswish hardtanh huber_loss imag index_add index_put
+        index_put_grad index_sample index_select instance_norm interpolate interpolate_grad
+        inverse isclose isfinite isinf isnan kldiv_loss kron kthvalue label_mask label_smooth
+        lamb_ layer_norm layer_norm_grad leaky_relu lerp less_equal less_than limit_by_capacity
+        linear_interp linear_scan linspace log log10 log1p log2 log_softmax logcumsumexp
+        logical_and logical_not logical_or logical_xor logit logsigmoid logsumexp masked_select
+        masked_select_grad matmul matrix_power max max_pool2d_with_index maximum mean mean_all
+        memory_efficient_attention merged_adam_ merged_momentum_ meshgrid min minimum mish
+        momentum_ momentum_update_ multi_dot multinomial multiply mv nadam_ nearest_interp neg
+        nll_loss nll_loss_grad nonzero norm not_equal number_count numel one_hot ones ones_like
+        p_norm pad pad3d pad3d_grad pixel_shuffle pixel_unshuffle pool2d pool2d_double_grad
+        pool2d_grad positions pow prelu prod prune_gate_by_capacity put_along_axis quantize
+        radam_ randint random_routing randperm raw_einsum real reciprocal reduce_as relu relu6
+        remainder repeat_interleave repeat_interleave_with_tensor_index reshape reshape_grad
+        rms_norm rms_norm_grad rmsprop_ roll rotary_embedding round rprop_ rsqrt scale scatter
+        scatter_grad scatter_nd_add searchsorted selu sequence_mask sequence_rows set_value
+        set_value_with_tensor sgd_ sgd_update_ shape shard_index share_data sigmoid
+        sigmoid_cross_entropy_with_logits sigmoid_double_grad sigmoid_grad sign silu sin sinh
+        slice softmax softmax_grad softplus softshrink softsign solve split split_with_num sqrt
+        square squared_l2_norm squeeze stack stanh strided_slice strided_slice_grad subtract sum
+        sum_outer swiglu swish sync_batch_norm_ take_along_axis take_along_axis_grad tan tanh
         tanh_shrink thresholded_relu tile topk trace trace_grad transpose triangular_solve tril
-        triu trunc unbind unfold uniform unsqueeze unstack update_loss_scaling_ where
-        zero_unless zeros zeros_like
+        trilinear_interp triu trunc truncated_gaussian_random unbind unfold uniform
+        uniform_inplace unique unsqueeze unstack update_loss_scaling_ where zero_unless zeros
+        zeros_like
         """,
     homes={
         "gradsmith.oplib.activation": """
@@ -99,6 +113,20 @@ _package = _Package(
             prelu_reference thresholded_relu_reference elu_reference celu_reference selu_reference
             softshrink_reference hardshrink_reference hardtanh_reference hardsigmoid_reference
             hardswish_reference
+            """,
+        "gradsmith.oplib.adagrad": """
+            adagrad decayed_adagrad rmsprop adadelta ftrl adagrad_infer_meta
+            decayed_adagrad_infer_meta rmsprop_infer_meta adadelta_infer_meta ftrl_infer_meta
+            adagrad_rule decayed_adagrad_rule rmsprop_rule adadelta_rule ftrl_rule adagrad_reference
+            decayed_adagrad_reference rmsprop_reference adadelta_reference ftrl_reference
+            """,
+        "gradsmith.oplib.adam": """
+            adamw adam merged_adam fused_adam adamax nadam radam adam_infer_meta adamw_infer_meta
+            merged_adam_infer_meta fused_adam_infer_meta adamax_infer_meta nadam_infer_meta
+            radam_infer_meta adam_infer_spmd_dynamic adamw_infer_spmd_dynamic merged_adam_rule
+            fused_adam_rule adamax_rule nadam_rule adamw_reference adam_reference
+            merged_adam_reference fused_adam_reference lamb_reference adamax_reference
+            nadam_reference radam_reference
             """,
         "gradsmith.oplib.arithmetic": """
             add subtract multiply divide floor_divide remainder maximum minimum fmax fmin copysign
@@ -152,12 +180,18 @@ _package = _Package(
         "gradsmith.oplib.conv": """
             conv2d conv2d_transpose conv2d_weight conv_infer_meta conv2d_transpose_infer_meta
             conv2d_weight_infer_meta conv2d_infer_spmd conv2d_transpose_rule conv2d_weight_rule
-            image_size explicit_paddings spilled_steps conv2d_reference conv2d_transpose_reference
-            conv2d_weight_reference
+            image_size explicit_paddings spilled_steps conv2d_reference depthwise_conv2d_reference
+            conv2d_transpose_reference conv2d_weight_reference
             """,
         "gradsmith.oplib.convert": """
-            assign cast conj real imag cast_infer_meta assign_reference cast_reference
+            assign cast conj real imag whole_view cast_infer_meta assign_reference cast_reference
             conj_reference real_reference imag_reference
+            """,
+        "gradsmith.oplib.counting": """
+            unique sequence_mask_scalar shard_index repeat_interleave_with_tensor_index
+            unique_infer_meta sequence_mask_scalar_infer_meta shard_index_infer_meta
+            repeat_interleave_with_tensor_index_infer_meta unique_reference sequence_mask_reference
+            shard_index_reference repeat_interleave_with_tensor_index_reference accuracy_reference
             """,
         "gradsmith.oplib.creation": """
             full full_like fill eye arange_tensor linspace create_infer_meta create_like_infer_meta
@@ -171,6 +205,13 @@ _package = _Package(
             cross_entropy_with_softmax_infer_spmd label_mask_reference
             cross_entropy_with_softmax_reference
             """,
+        "gradsmith.oplib.descent": """
+            sgd momentum merged_momentum asgd rprop sgd_infer_meta momentum_infer_meta
+            merged_momentum_infer_meta asgd_infer_meta rprop_infer_meta sgd_infer_spmd momentum_rule
+            merged_momentum_rule asgd_rule rprop_rule common_shape above_zero sgd_reference
+            momentum_reference merged_momentum_reference asgd_reference rprop_reference
+            clip_by_norm_reference
+            """,
         "gradsmith.oplib.diagonal": """
             diagonal diagonal_grad diag_embed diag trace trace_grad tril triu diagonal_infer_meta
             diag_embed_infer_meta diag_infer_meta trace_infer_meta tril_infer_meta triu_infer_meta
@@ -179,6 +220,7 @@ _package = _Package(
             """,
         "gradsmith.oplib.einsum": """
             einsum einsum_infer_meta einsum_rule einsum_adjoints einsum_reference
+            raw_einsum_reference
             """,
         "gradsmith.oplib.elementary": """
             sqrt exp expm1 log log2 log10 log1p sin cos tan asin acos atan atan2 sinh cosh tanh
@@ -223,6 +265,10 @@ _package = _Package(
             index_select_reference gather_nd_reference take_along_axis_reference
             index_sample_reference masked_select_reference nonzero_reference bincount_reference
             """,
+        "gradsmith.oplib.interpolation": """
+            interpolate interpolate_grad interpolate_infer_meta interpolate_rule resizing
+            resizing_method interpolate_reference
+            """,
         "gradsmith.oplib.join": """
             add_n concat stack split split_with_num unbind unstack add_n_infer_meta
             concat_infer_meta stack_infer_meta split_infer_meta split_with_num_infer_meta
@@ -258,8 +304,8 @@ _package = _Package(
             logsumexp frobenius_norm p_norm squared_l2_norm dist logsumexp_infer_meta
             frobenius_norm_infer_meta p_norm_infer_meta squared_l2_norm_infer_meta dist_infer_meta
             logsumexp_infer_spmd p_norm_infer_spmd squared_l2_norm_infer_spmd dist_rule
-            logsumexp_reference frobenius_norm_reference p_norm_reference squared_l2_norm_reference
-            dist_reference
+            logsumexp_reference frobenius_norm_reference p_norm_reference norm_reference
+            squared_l2_norm_reference dist_reference
             """,
         "gradsmith.oplib.packed_attention": """
             sequence_rows sequence_rows_infer_meta default_scale last_diagonal packed_queries
@@ -273,14 +319,16 @@ _package = _Package(
             pad3d_rule pad_reference pad3d_reference
             """,
         "gradsmith.oplib.patches": """
-            unfold fold pixel_shuffle pixel_unshuffle unfold_infer_meta fold_infer_meta
-            pixel_shuffle_infer_meta pixel_unshuffle_infer_meta unfold_rule fold_rule
-            pixel_shuffle_rule pixel_unshuffle_rule unfold_reference fold_reference
-            pixel_shuffle_reference pixel_unshuffle_reference
+            unfold fold pixel_shuffle pixel_unshuffle channel_shuffle unfold_infer_meta
+            fold_infer_meta pixel_shuffle_infer_meta pixel_unshuffle_infer_meta
+            channel_shuffle_infer_meta unfold_rule fold_rule pixel_shuffle_rule pixel_unshuffle_rule
+            channel_shuffle_rule unfold_reference fold_reference pixel_shuffle_reference
+            pixel_unshuffle_reference channel_shuffle_reference
             """,
         "gradsmith.oplib.pool": """
-            pool2d pool2d_grad pool2d_tangent pool2d_infer_meta pool2d_rule pool2d_grad_rule
-            pool2d_reference
+            pool2d pool2d_grad pool2d_tangent max_pool2d_with_index pool2d_infer_meta
+            max_pool_with_index_infer_meta pool2d_rule pool2d_grad_rule pool2d_reference
+            max_pool2d_with_index_reference
             """,
         "gradsmith.oplib.products": """
             multi_dot addmm mv dot kron cross multi_dot_infer_meta addmm_infer_meta mv_infer_meta
@@ -289,9 +337,12 @@ _package = _Package(
             kron_reference cross_reference
             """,
         "gradsmith.oplib.random": """
-            uniform gaussian randint bernoulli dropout dropout_seed uniform_random_infer_meta
-            gaussian_infer_meta randint_infer_meta bernoulli_infer_meta dropout_infer_meta
-            dropout_seed_infer_meta dropout_infer_spmd dropout_factor
+            uniform gaussian truncated_gaussian_random uniform_inplace gaussian_like multinomial
+            randint bernoulli dropout dropout_seed uniform_random_infer_meta gaussian_infer_meta
+            truncated_gaussian_random_infer_meta uniform_random_inplace_infer_meta
+            gaussian_inplace_infer_meta multinomial_infer_meta randint_infer_meta
+            bernoulli_infer_meta dropout_infer_meta dropout_seed_infer_meta dropout_infer_spmd
+            dropout_factor
             """,
         "gradsmith.oplib.rearrange": """
             expand expand_as tile flip roll repeat_interleave meshgrid broadcast_tensors
@@ -351,12 +402,13 @@ _package = _Package(
             shape_reference
             """,
         "gradsmith.oplib.slicing": """
-            strided_slice strided_slice_grad slice_ set_value_with_tensor strided_slice_infer_meta
-            slice_raw_infer_meta set_value_infer_meta set_value_with_tensor_infer_meta
-            strided_slice_infer_spmd_dynamic masked_strided_slice_rule
-            strided_slice_grad_infer_spmd_dynamic masked_strided_slice_grad_rule
-            slice_infer_spmd_dynamic masked_slice_rule set_value_infer_spmd assigned_shape
-            strided_slice_reference slice_reference set_value_with_tensor_reference
+            strided_slice strided_slice_grad slice_ set_value_with_tensor set_value
+            strided_slice_infer_meta slice_raw_infer_meta set_value_infer_meta
+            set_value_with_tensor_infer_meta strided_slice_infer_spmd_dynamic
+            masked_strided_slice_rule strided_slice_grad_infer_spmd_dynamic
+            masked_strided_slice_grad_rule slice_infer_spmd_dynamic masked_slice_rule
+            set_value_infer_spmd set_value_rule assigned_shape strided_slice_reference
+            slice_reference set_value_with_tensor_reference set_value_reference
             """,
         "gradsmith.oplib.softmax": """
             softmax softmax_grad log_softmax softmax_infer_meta softmax_infer_spmd softmax_reference
@@ -383,43 +435,50 @@ _package = _Package(
 )
 _package.add_methods(
     """
-    abs abs_ acos acos_ acosh acosh_ adam_update_ add add_ addmm addmm_ affine all allclose
-    amax amin any arange asin asin_ asinh asinh_ assign assign_ assign_pos atan atan_ atan2
-    atanh atanh_ attention_weights batch_norm bce_loss bce_loss_ bernoulli bincount
+    abs abs_ accuracy acos acos_ acosh acosh_ adadelta_ adagrad_ adam_ adam_update_ adamax_
+    adamw_ add add_ addmm addmm_ affine all allclose amax amin any arange asgd_ asin asin_
+    asinh asinh_ assign assign_ assign_pos atan atan_ atan2 atanh atanh_ attention_weights
+    batch_norm bce_loss bce_loss_ bernoulli bicubic_interp bilinear_interp bincount
     bitwise_and bitwise_and_ bitwise_not bitwise_not_ bitwise_or bitwise_or_ bitwise_xor
-    bitwise_xor_ blocked_attention bmm c_embedding cast cast_ ceil ceil_ celu cholesky clip
-    clip_ conj conv2d conv2d_transpose conv2d_weight copysign copysign_ cos cos_ cosh cosh_
-    cross cross_entropy_with_softmax cross_entropy_with_softmax_ cumprod_ cumsum_ det diag
-    diag_embed diagonal dist divide divide_ dot dropout dropout_seed elementwise_pow elu
-    elu_ embedding equal equal_ equal_all erf erf_ exp exp_ expand expand_as expm1 expm1_
-    fill fill_ flash_attn flash_attn_general flash_attn_qkvpacked flash_attn_sequences
-    flash_attn_unpadded flash_attn_varlen_qkvpacked flashmask_attention flashmask_rows flip
-    floor floor_ floor_divide floor_divide_ fmax fmin fold frobenius_norm fused_bias_act
+    bitwise_xor_ blocked_attention bmm c_embedding cast cast_ ceil ceil_ celu
+    channel_shuffle cholesky clip clip_ clip_by_norm conj conv2d conv2d_transpose
+    conv2d_weight copysign copysign_ cos cos_ cosh cosh_ cross cross_entropy_with_softmax
+    cross_entropy_with_softmax_ cumprod_ cumsum_ decayed_adagrad depthwise_conv2d
+    depthwise_conv2d_transpose det diag diag_embed diagonal dist divide divide_ dot dropout
+    dropout_seed elementwise_pow elu elu_ embedding empty_like equal equal_ equal_all erf
+    erf_ exp exp_ expand expand_as expm1 expm1_ fill fill_ flash_attn flash_attn_general
+    flash_attn_qkvpacked flash_attn_sequences flash_attn_unpadded
+    flash_attn_varlen_qkvpacked flashmask_attention flashmask_rows flip floor floor_
+    floor_divide floor_divide_ fmax fmin fold frobenius_norm ftrl fused_bias_act
     fused_bias_dropout_residual_layer_norm fused_bias_residual_layernorm fused_dropout_add
     fused_gemm_epilogue fused_linear_param_grad_add fused_rms_norm
     fused_rotary_position_embedding fused_softmax_mask fused_softmax_mask_upper_triangle
-    gather_nd gelu greater_equal greater_equal_ greater_than greater_than_ group_norm
-    hardshrink hardsigmoid hardswish hardtanh hardtanh_ huber_loss imag index_put index_put_
-    index_sample index_select instance_norm inverse isclose isfinite isinf isnan kldiv_loss
-    kron kthvalue label_mask label_smooth layer_norm leaky_relu leaky_relu_ lerp lerp_
-    less_equal less_equal_ less_than less_than_ limit_by_capacity linear_scan linspace log
-    log_ log10 log10_ log1p log1p_ log2 log2_ logical_and logical_and_ logical_not
-    logical_not_ logical_or logical_or_ logical_xor logical_xor_ logsigmoid masked_select
-    matmul matrix_power max maximum mean mean_all memory_efficient_attention min minimum
-    mish momentum_update_ multiply multiply_ mv neg neg_ nll_loss not_equal not_equal_
-    number_count numel one_hot ones_like p_norm pad pad3d pixel_shuffle pixel_unshuffle
-    pool2d positions pow_ prelu prune_gate_by_capacity put_along_axis put_along_axis_
-    quantize random_routing random_routing_ real reciprocal reciprocal_ reduce_as relu relu_
-    relu6 remainder remainder_ repeat_interleave reshape reshape_ rms_norm roll
-    rotary_embedding round round_ rsqrt rsqrt_ scale scale_ scatter scatter_ scatter_nd_add
-    searchsorted selu sequence_rows set_value_with_tensor set_value_with_tensor_ sgd_update_
-    shape sigmoid sigmoid_ sigmoid_cross_entropy_with_logits
+    gather_nd gaussian_inplace gaussian_inplace_ gelu greater_equal greater_equal_
+    greater_than greater_than_ group_norm hardshrink hardsigmoid hardswish hardtanh
+    hardtanh_ huber_loss imag index_put index_put_ index_sample index_select instance_norm
+    interpolate inverse isclose isfinite isinf isnan kldiv_loss kron kthvalue label_mask
+    label_smooth lamb_ layer_norm leaky_relu leaky_relu_ lerp lerp_ less_equal less_equal_
+    less_than less_than_ limit_by_capacity linear_interp linear_scan linspace log log_ log10
+    log10_ log1p log1p_ log2 log2_ logical_and logical_and_ logical_not logical_not_
+    logical_or logical_or_ logical_xor logical_xor_ logsigmoid masked_select matmul
+    matrix_power max max_pool2d_with_index maximum mean mean_all memory_efficient_attention
+    min minimum mish momentum_ momentum_update_ multinomial multiply multiply_ mv nadam_
+    nearest_interp neg neg_ nll_loss norm not_equal not_equal_ number_count numel one_hot
+    ones_like p_norm pad pad3d pixel_shuffle pixel_unshuffle pool2d positions pow_ prelu
+    prune_gate_by_capacity put_along_axis put_along_axis_ quantize radam_ random_routing
+    random_routing_ real reciprocal reciprocal_ reduce_as relu relu_ relu6 remainder
+    remainder_ repeat_interleave repeat_interleave_with_tensor_index reshape reshape_
+    rms_norm rmsprop_ roll rotary_embedding round round_ rprop_ rsqrt rsqrt_ scale scale_
+    scatter scatter_ scatter_nd_add searchsorted selu sequence_mask sequence_rows set_value
+    set_value_ set_value_with_tensor set_value_with_tensor_ sgd_ sgd_update_ shape
+    shard_index share_data sigmoid sigmoid_ sigmoid_cross_entropy_with_logits
     sigmoid_cross_entropy_with_logits_ sign silu sin sin_ sinh sinh_ softmax_ softplus
     softshrink softsign solve split split_with_num sqrt sqrt_ square squared_l2_norm squeeze
     squeeze_ stanh strided_slice subtract subtract_ sum sum_outer swiglu swish
-    take_along_axis tan tan_ tanh tanh_ tanh_shrink thresholded_relu thresholded_relu_ tile
-    trace transpose transpose_ triangular_solve trunc trunc_ unbind unfold unsqueeze
-    unsqueeze_ unstack where_ zero_unless zeros_like
+    sync_batch_norm_ take_along_axis tan tan_ tanh tanh_ tanh_shrink thresholded_relu
+    thresholded_relu_ tile trace transpose transpose_ triangular_solve trilinear_interp
+    trunc trunc_ unbind unfold uniform_inplace uniform_inplace_ unsqueeze unsqueeze_ unstack
+    where_ zero_unless zeros_like
     """,
     aliases={"astype": "cast", "conjugate": "conj"},
     operators={
@@ -446,9 +505,9 @@ _package.add_methods(
     },
     python="""
         argmax argmin argsort broadcast_to chunk clone count_nonzero cummax cummin cumprod
-        cumsum empty_like flatten flatten_ full_like gather index_add index_add_ log_softmax
-        logcumsumexp logit logit_ logsumexp mm mod nonzero outer pow prod slice softmax sort
-        topk tril tril_ triu triu_ where
+        cumsum flatten flatten_ full_like gather index_add index_add_ log_softmax logcumsumexp
+        logit logit_ logsumexp mm mod nonzero outer pow prod slice softmax sort topk tril tril_
+        triu triu_ unique where
         """,
 )
 __getattr__ = _package.load
@@ -462,9 +521,15 @@ if not _typing.TYPE_CHECKING:
     __all__ = _package.ops
 else:
     from ._abs import abs as abs, abs_ as abs_
+    from ._accuracy import accuracy as accuracy
     from ._acos import acos as acos, acos_ as acos_
     from ._acosh import acosh as acosh, acosh_ as acosh_
+    from ._adadelta_ import adadelta_ as adadelta_
+    from ._adagrad_ import adagrad_ as adagrad_
+    from ._adam_ import adam_ as adam_
     from ._adam_update_ import adam_update_ as adam_update_
+    from ._adamax_ import adamax_ as adamax_
+    from ._adamw_ import adamw_ as adamw_
     from ._add import add as add, add_ as add_
     from ._add_n import add_n as add_n
     from ._addmm import addmm as addmm, addmm_ as addmm_
@@ -478,6 +543,7 @@ else:
     from ._argmax import argmax as argmax
     from ._argmin import argmin as argmin
     from ._argsort import argsort as argsort
+    from ._asgd_ import asgd_ as asgd_
     from ._asin import asin as asin, asin_ as asin_
     from ._asinh import asinh as asinh, asinh_ as asinh_
     from ._assign import assign as assign, assign_ as assign_
@@ -489,6 +555,8 @@ else:
     from ._batch_norm import batch_norm as batch_norm
     from ._bce_loss import bce_loss as bce_loss, bce_loss_ as bce_loss_
     from ._bernoulli import bernoulli as bernoulli
+    from ._bicubic_interp import bicubic_interp as bicubic_interp
+    from ._bilinear_interp import bilinear_interp as bilinear_interp
     from ._bincount import bincount as bincount
     from ._bitwise_and import bitwise_and as bitwise_and, bitwise_and_ as bitwise_and_
     from ._bitwise_not import bitwise_not as bitwise_not, bitwise_not_ as bitwise_not_
@@ -501,9 +569,11 @@ else:
     from ._cast import cast as cast, cast_ as cast_
     from ._ceil import ceil as ceil, ceil_ as ceil_
     from ._celu import celu as celu
+    from ._channel_shuffle import channel_shuffle as channel_shuffle
     from ._check_finite_and_unscale_ import check_finite_and_unscale_ as check_finite_and_unscale_
     from ._cholesky import cholesky as cholesky
     from ._clip import clip as clip, clip_ as clip_
+    from ._clip_by_norm import clip_by_norm as clip_by_norm
     from ._concat import concat as concat
     from ._conj import conj as conj
     from ._conv2d import conv2d as conv2d
@@ -521,6 +591,11 @@ else:
     from ._cummin import cummin as cummin
     from ._cumprod import cumprod as cumprod, cumprod_ as cumprod_
     from ._cumsum import cumsum as cumsum, cumsum_ as cumsum_
+    from ._decayed_adagrad import decayed_adagrad as decayed_adagrad
+    from ._depthwise_conv2d import depthwise_conv2d as depthwise_conv2d
+    from ._depthwise_conv2d_transpose import (
+        depthwise_conv2d_transpose as depthwise_conv2d_transpose,
+    )
     from ._det import det as det
     from ._diag import diag as diag
     from ._diag_embed import diag_embed as diag_embed
@@ -534,6 +609,8 @@ else:
     from ._elementwise_pow import elementwise_pow as elementwise_pow
     from ._elu import elu as elu, elu_ as elu_
     from ._embedding import embedding as embedding
+    from ._empty import empty as empty
+    from ._empty_like import empty_like as empty_like
     from ._equal import equal as equal, equal_ as equal_
     from ._equal_all import equal_all as equal_all
     from ._erf import erf as erf, erf_ as erf_
@@ -561,8 +638,10 @@ else:
     from ._fmin import fmin as fmin
     from ._fold import fold as fold
     from ._frobenius_norm import frobenius_norm as frobenius_norm
+    from ._ftrl import ftrl as ftrl
     from ._full import full as full
     from ._full_like import full_like as full_like
+    from ._fused_adam_ import fused_adam_ as fused_adam_
     from ._fused_bias_act import fused_bias_act as fused_bias_act
     from ._fused_bias_dropout_residual_layer_norm import (
         fused_bias_dropout_residual_layer_norm as fused_bias_dropout_residual_layer_norm,
@@ -586,6 +665,10 @@ else:
     from ._gather import gather as gather
     from ._gather_nd import gather_nd as gather_nd
     from ._gaussian import gaussian as gaussian
+    from ._gaussian_inplace import (
+        gaussian_inplace as gaussian_inplace,
+        gaussian_inplace_ as gaussian_inplace_,
+    )
     from ._gelu import gelu as gelu
     from ._greater_equal import greater_equal as greater_equal, greater_equal_ as greater_equal_
     from ._greater_than import greater_than as greater_than, greater_than_ as greater_than_
@@ -601,6 +684,7 @@ else:
     from ._index_sample import index_sample as index_sample
     from ._index_select import index_select as index_select
     from ._instance_norm import instance_norm as instance_norm
+    from ._interpolate import interpolate as interpolate
     from ._inverse import inverse as inverse
     from ._isclose import isclose as isclose
     from ._isfinite import isfinite as isfinite
@@ -611,12 +695,14 @@ else:
     from ._kthvalue import kthvalue as kthvalue
     from ._label_mask import label_mask as label_mask
     from ._label_smooth import label_smooth as label_smooth
+    from ._lamb_ import lamb_ as lamb_
     from ._layer_norm import layer_norm as layer_norm
     from ._leaky_relu import leaky_relu as leaky_relu, leaky_relu_ as leaky_relu_
     from ._lerp import lerp as lerp, lerp_ as lerp_
     from ._less_equal import less_equal as less_equal, less_equal_ as less_equal_
     from ._less_than import less_than as less_than, less_than_ as less_than_
     from ._limit_by_capacity import limit_by_capacity as limit_by_capacity
+    from ._linear_interp import linear_interp as linear_interp
     from ._linear_scan import linear_scan as linear_scan
     from ._linspace import linspace as linspace
     from ._log import log as log, log_ as log_
@@ -636,23 +722,31 @@ else:
     from ._matmul import matmul as matmul
     from ._matrix_power import matrix_power as matrix_power
     from ._max import max as max
+    from ._max_pool2d_with_index import max_pool2d_with_index as max_pool2d_with_index
     from ._maximum import maximum as maximum
     from ._mean import mean as mean
     from ._mean_all import mean_all as mean_all
     from ._memory_efficient_attention import (
         memory_efficient_attention as memory_efficient_attention,
     )
+    from ._merged_adam_ import merged_adam_ as merged_adam_
+    from ._merged_momentum_ import merged_momentum_ as merged_momentum_
     from ._meshgrid import meshgrid as meshgrid
     from ._min import min as min
     from ._minimum import minimum as minimum
     from ._mish import mish as mish
+    from ._momentum_ import momentum_ as momentum_
     from ._momentum_update_ import momentum_update_ as momentum_update_
     from ._multi_dot import multi_dot as multi_dot
+    from ._multinomial import multinomial as multinomial
     from ._multiply import multiply as multiply, multiply_ as multiply_
     from ._mv import mv as mv
+    from ._nadam_ import nadam_ as nadam_
+    from ._nearest_interp import nearest_interp as nearest_interp
     from ._neg import neg as neg, neg_ as neg_
     from ._nll_loss import nll_loss as nll_loss
     from ._nonzero import nonzero as nonzero
+    from ._norm import norm as norm
     from ._not_equal import not_equal as not_equal, not_equal_ as not_equal_
     from ._number_count import number_count as number_count
     from ._numel import numel as numel
@@ -675,11 +769,14 @@ else:
         put_along_axis_ as put_along_axis_,
     )
     from ._quantize import quantize as quantize
+    from ._radam_ import radam_ as radam_
     from ._randint import randint as randint
     from ._random_routing import (
         random_routing as random_routing,
         random_routing_ as random_routing_,
     )
+    from ._randperm import randperm as randperm
+    from ._raw_einsum import raw_einsum as raw_einsum
     from ._real import real as real
     from ._reciprocal import reciprocal as reciprocal, reciprocal_ as reciprocal_
     from ._reduce_as import reduce_as as reduce_as
@@ -687,24 +784,34 @@ else:
     from ._relu6 import relu6 as relu6
     from ._remainder import remainder as remainder, remainder_ as remainder_
     from ._repeat_interleave import repeat_interleave as repeat_interleave
+    from ._repeat_interleave_with_tensor_index import (
+        repeat_interleave_with_tensor_index as repeat_interleave_with_tensor_index,
+    )
     from ._reshape import reshape as reshape, reshape_ as reshape_
     from ._rms_norm import rms_norm as rms_norm
+    from ._rmsprop_ import rmsprop_ as rmsprop_
     from ._roll import roll as roll
     from ._rotary_embedding import rotary_embedding as rotary_embedding
     from ._round import round as round, round_ as round_
+    from ._rprop_ import rprop_ as rprop_
     from ._rsqrt import rsqrt as rsqrt, rsqrt_ as rsqrt_
     from ._scale import scale as scale, scale_ as scale_
     from ._scatter import scatter as scatter, scatter_ as scatter_
     from ._scatter_nd_add import scatter_nd_add as scatter_nd_add
     from ._searchsorted import searchsorted as searchsorted
     from ._selu import selu as selu
+    from ._sequence_mask import sequence_mask as sequence_mask
     from ._sequence_rows import sequence_rows as sequence_rows
+    from ._set_value import set_value as set_value, set_value_ as set_value_
     from ._set_value_with_tensor import (
         set_value_with_tensor as set_value_with_tensor,
         set_value_with_tensor_ as set_value_with_tensor_,
     )
+    from ._sgd_ import sgd_ as sgd_
     from ._sgd_update_ import sgd_update_ as sgd_update_
     from ._shape import shape as shape
+    from ._shard_index import shard_index as shard_index
+    from ._share_data import share_data as share_data
     from ._sigmoid import sigmoid as sigmoid, sigmoid_ as sigmoid_
     from ._sigmoid_cross_entropy_with_logits import (
         sigmoid_cross_entropy_with_logits as sigmoid_cross_entropy_with_logits,
@@ -734,6 +841,7 @@ else:
     from ._sum_outer import sum_outer as sum_outer
     from ._swiglu import swiglu as swiglu
     from ._swish import swish as swish
+    from ._sync_batch_norm_ import sync_batch_norm_ as sync_batch_norm_
     from ._take_along_axis import take_along_axis as take_along_axis
     from ._tan import tan as tan, tan_ as tan_
     from ._tanh import tanh as tanh, tanh_ as tanh_
@@ -748,11 +856,18 @@ else:
     from ._transpose import transpose as transpose, transpose_ as transpose_
     from ._triangular_solve import triangular_solve as triangular_solve
     from ._tril import tril as tril, tril_ as tril_
+    from ._trilinear_interp import trilinear_interp as trilinear_interp
     from ._triu import triu as triu, triu_ as triu_
     from ._trunc import trunc as trunc, trunc_ as trunc_
+    from ._truncated_gaussian_random import truncated_gaussian_random as truncated_gaussian_random
     from ._unbind import unbind as unbind
     from ._unfold import unfold as unfold
     from ._uniform import uniform as uniform
+    from ._uniform_inplace import (
+        uniform_inplace as uniform_inplace,
+        uniform_inplace_ as uniform_inplace_,
+    )
+    from ._unique import unique as unique
     from ._unsqueeze import unsqueeze as unsqueeze, unsqueeze_ as unsqueeze_
     from ._unstack import unstack as unstack
     from ._update_loss_scaling_ import update_loss_scaling_ as update_loss_scaling_

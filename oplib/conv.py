@@ -174,6 +174,11 @@ def conv2d_reference(input: Array, filter: Array, *attributes: Any) -> Array:
     return in_format(summed(shape, ((r, x[i] * filter[f]) for i, f, r in triples)), data_format)
 
 
+def depthwise_conv2d_reference(input: Array, filter: Array, *attributes: Any) -> Array:
+    *placing, groups, dilations, data_format = attributes
+    return conv2d_reference(input, filter, *placing, dilations, groups, data_format)
+
+
 @helper
 def image_size(shape: Dims, data_format: str) -> Dims:
     return as_nchw(shape, data_format)[2:]

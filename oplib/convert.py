@@ -58,3 +58,7 @@ def imag(x: Array) -> Array:
 
 
 imag_reference = pointwise(lambda x: x.imag)
+
+
+def whole_view(x: Array) -> Array:
+    return x[...]

@@ -125,6 +125,10 @@ def einsum_reference(x: list[Array], equation: str) -> Array:
     return summed([sizes[c] for c in output], map(term, np.ndindex(*sizes.values())))
 
 
+def raw_einsum_reference(x: list[Array], equation: str) -> Any:
+    return einsum_reference(x, equation), x, [np.zeros(operand.shape) for operand in x]
+
+
 def _adjoint(parsed: _Equation, shapes: tuple[Dims, ...], i: int) -> tuple[str, bool, Dims]:
     own = parsed.inputs[i]
     others = [*parsed.inputs[:i], *parsed.inputs[i + 1 :]]

@@ -88,6 +88,11 @@ def p_norm_reference(x: Array, p: float, axis: int, epsilon: float, *flags: bool
     return over(norm, abs(x), (axis,), *flags)
 
 
+def norm_reference(x: Array, axis: int, epsilon: float, is_test: bool) -> tuple[Array, Array]:
+    norm = over(lambda values: math.hypot(epsilon**0.5, *values), x, (axis,), True)
+    return x / norm, norm
+
+
 def squared_l2_norm_infer_meta(x: Meta) -> Meta:
     require_float(x)
     return Meta((1,), x.dtype)

@@ -172,3 +172,28 @@ def pixel_unshuffle_reference(x: Array, r: int, data_format: str) -> Array:
     x = channels_first(x, data_format)
     planes = [x[:, c, a::r, b::r] for c, a, b in np.ndindex(x.shape[1], r, r)]
     return in_format(np.stack(planes, 1), data_format)
+
+
+def channel_shuffle_infer_meta(x: Meta, groups: int, data_format: str) -> Meta:
+    require_positive(groups, "groups")
+    if (channels := as_nchw(x.shape, data_format)[1]) % groups:
+        raise ValueError(f"{groups} groups do not divide the {channels} channels")
+    return x
+
+
+def channel_shuffle_rule(x: Meta, groups: int, data_format: str) -> Rule:
+    term = from_nchw("n", None, "h", "w", data_format)
+    return Rule([term], [term])
+
+
+@moves_data
+def channel_shuffle(x: Array, groups: int, data_format: str) -> Array:
+    dim = as_nchw(range(4), data_format)[1]
+    order = np.arange(x.shape[dim]).reshape(groups, x.shape[dim] // groups).T
+    return x.take(order.reshape(-1), dim)
+
+
+def channel_shuffle_reference(x: Array, groups: int, data_format: str) -> Array:
+    x = channels_first(x, data_format)
+    planes = [x[:, c % groups * (x.shape[1] // groups) + c // groups] for c in range(x.shape[1])]
+    return in_format(np.stack(planes, 1), data_format)

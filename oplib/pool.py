@@ -218,3 +218,29 @@ def pool2d_tangent(x: Array, out: Array, x_grad_grad: Array, *attributes: Any) -
     """The derivative of the pooling at `x`, in the direction of `x_grad_grad`."""
     found = _pooling(x.shape, *attributes)
     return x_grad_grad.take(_winners(x, found)) if found.is_max else _average(x_grad_grad, found)
+
+
+def _max_pooling(kernel_size: Dims, strides: Dims, paddings: Dims, *flags: bool) -> tuple[Any, ...]:
+    global_pooling, adaptive, ceil_mode = flags
+    kind = "NCHW", "max", global_pooling, adaptive, "EXPLICIT"
+    return kernel_size, strides, paddings, ceil_mode, True, *kind
+
+
+def max_pool_with_index_infer_meta(x: Meta, *attributes: Any) -> tuple[Meta, Meta]:
+    out = pool2d_infer_meta(x, *_max_pooling(*attributes))
+    return out, Meta(out.shape, np.dtype("int32"))
+
+
+def max_pool2d_with_index(x: Array, *attributes: Any) -> tuple[Array, Array]:
+    winners = _winners(x, _pooling(x.shape, *_max_pooling(*attributes)))
+    return x.take(winners), (winners % (x.shape[2] * x.shape[3])).astype(np.int32)
+
+
+def max_pool2d_with_index_reference(x: Array, *attributes: Any) -> tuple[Array, Array]:
+    *windows, is_global, adaptive, ceil_mode = attributes
+    # Ranks order the pixels as their values do, with the earlier of equals ahead.
+    order = np.argsort(-x.reshape(*x.shape[:2], -1), kind="stable")
+    kind = "NCHW", "max", is_global, adaptive, "EXPLICIT"
+    best = pool2d_reference(-order.argsort().reshape(x.shape), *windows, ceil_mode, True, *kind)
+    mask = table(best.shape, lambda i: order[i[:2]][-best[i]])
+    return table(mask.shape, lambda i: x[i[:2]].flat[mask[i]]), mask

@@ -20,7 +20,7 @@ from gradsmith.runtime import (
 )
 
 from . import helper
-from ._checks import require_float, require_integer, require_single
+from ._checks import require_float, require_integer, require_ndim, require_real, require_single
 from .choose import zero_unless
 from .creation import create_infer_meta
 
@@ -76,6 +76,82 @@ def gaussian(
     radius = np.sqrt(-2 * np.log(1 - random.unit(key, block)))  # the Box-Muller transform
     out = mean + std * radius * np.cos(tau * random.unit(random.mix(key, 0), block))
     return out.astype(dtypes.float32 if dtype is None else dtype)
+
+
+def truncated_gaussian_random_infer_meta(
+    shape: Dims, mean: float, std: float, seed: int, a: float, b: float, dtype: DType | None
+) -> Meta:
+    if not (std > 0 and a <= b):
+        raise ValueError("std must be above 0, and a must not be above b")
+    return uniform_random_infer_meta(shape, dtype)
+
+
+def truncated_gaussian_random(shape: Dims, *attributes: Any, shard: ShardInfo, draw: int) -> Array:
+    from scipy.special import log_ndtr, ndtri_exp
+
+    mean, std, seed, a, b, dtype = attributes
+    # The distribution function is inverted in logarithms and left of the mean, where it is exact.
+    signed = -std if a > mean else std
+    start, end = (log_ndtr((bound - mean) / signed) for bound in (a, b))
+    share = random.unit(_key(seed, draw), shard.outputs[0])
+    level = np.logaddexp(start + np.log1p(-share), end + np.log(share))
+    out = np.clip(mean + signed * ndtri_exp(np.minimum(level, 0)), a, b)
+    return out.astype(dtypes.float32 if dtype is None else dtype)
+
+
+def uniform_random_inplace_infer_meta(x: Meta, *attributes: Any) -> Meta:
+    *_, count, gap, _value = attributes
+    if count > 0 and (gap < 0 or (count - 1) * (gap + 1) >= x.size):
+        raise ValueError(f"{count} values with gaps of {gap} do not fit in {x.size} elements")
+    return uniform_random_infer_meta(x.shape, x.dtype)
+
+
+def uniform_inplace(x: Array, *attributes: Any, shard: ShardInfo, draw: int) -> Array:
+    low, high, seed, count, gap, value = attributes
+    out = np.asarray(uniform(x.shape, x.dtype, low, high, seed, shard=shard, draw=draw))
+    if count > 0:
+        block = shard.outputs[0]
+        places = np.unravel_index(np.arange(count) * (gap + 1), block.global_shape or (1,))
+        local = np.transpose(places) - (block.offset or 0)
+        np.atleast_1d(out)[tuple(local[((local >= 0) & (local < (x.shape or 1))).all(1)].T)] = value
+    return out
+
+
+def gaussian_inplace_infer_meta(x: Meta, mean: float, std: float, seed: int) -> Meta:
+    return gaussian_infer_meta(x.shape, mean, std, seed, x.dtype)
+
+
+def gaussian_like(
+    x: Array, mean: float, std: float, seed: int, *, shard: ShardInfo, draw: int
+) -> Array:
+    return gaussian(x.shape, mean, std, seed, x.dtype, shard=shard, draw=draw)
+
+
+def multinomial_infer_meta(x: Meta, num_samples: int, replacement: bool) -> Meta:
+    require_ndim(x, "x", 1)
+    require_real(x)
+    if num_samples < 0 or num_samples != int(num_samples):
+        raise ValueError(f"num_samples must be an integer from 0 up, not {num_samples}")
+    return Meta((*x.shape[:-1], int(num_samples)), dtypes.int64)
+
+
+def multinomial(
+    x: Array, num_samples: int, replacement: bool, *, shard: ShardInfo, draw: int
+) -> Array:
+    weights, needed = x.astype(np.float64), 1 if replacement else int(num_samples)
+    if not (np.isfinite(x) & (x >= 0)).all() or (np.count_nonzero(x, -1) < needed).any():
+        raise ValueError(
+            f"each row needs finite weights, none negative and at least {needed} above zero"
+        )
+    if not replacement:  # each index arrives after an exponential wait whose rate is its weight
+        haste = weights / -np.log(random.unit(draw, shard.inputs[0]))
+        return np.argsort(-haste, kind="stable")[..., :needed].copy()
+    bounds = weights.cumsum(-1)
+    points = random.unit(draw, shard.outputs[0]) * bounds[..., -1:]
+    out = np.empty(points.shape, np.int64)
+    for row in np.ndindex(x.shape[:-1]):
+        out[row] = bounds[row].searchsorted(points[row], "right")
+    return out
 
 
 def randint_infer_meta(low: int, high: int, shape: Dims, dtype: DType | None) -> Meta:

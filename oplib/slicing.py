@@ -277,6 +277,29 @@ def set_value_with_tensor_reference(x: Array, values: Array, *attributes: Dims) 
     return x
 
 
+def set_value_rule(x: Meta, *attributes: Any) -> Rule:
+    """Every rank has all the numbers, so a dim along which they vary stays whole."""
+    starts, ends, steps, axes, dropped, added, shape, _values = attributes
+    part = _region(x.shape, axes, starts, ends, steps, dropped, added)
+    pairs = zip(reversed(part.sources), reversed(shape), strict=False)
+    varying = [dim for dim, size in pairs if size != 1]
+    term = [None if dim in varying else dim for dim in _term(x, part)]
+    return Rule([term], [term])
+
+
+@moves_data
+def set_value(x: Array, *attributes: Any) -> Array:
+    *where, shape, values = attributes
+    numbers = np.array(values).astype(x.dtype).reshape(shape)
+    set_value_with_tensor_infer_meta(Meta(x.shape, x.dtype), Meta(shape, x.dtype), *where)
+    return set_value_with_tensor(x, numbers, *where)
+
+
+def set_value_reference(x: Array, *attributes: Any) -> Array:
+    *where, shape, values = attributes
+    return set_value_with_tensor_reference(x, np.reshape(values, shape), *where)
+
+
 @helper
 def assigned_shape(
     shape: Dims,

@@ -7,13 +7,11 @@ from typing import Any
 import numpy as np
 
 import gradsmith.generated as ops
-from gradsmith.generated.python import rand, randn
+from gradsmith.generated.python import randn
 from gradsmith.oplib.common import or_float
 from gradsmith.runtime import Tensor, dtypes
 from gradsmith.runtime.base.callers import warn
-from gradsmith.runtime.core.access import type_of
 from gradsmith.runtime.core.arguments import DTypeLike, Ints, show
-from gradsmith.runtime.core.state import current_state
 
 
 def full(
@@ -82,30 +80,3 @@ def normal(
         return ops.gaussian(shape, mean, std, 0, or_float(None))
     like = mean + std
     return randn(like.shape, like.dtype) * std + mean
-
-
-def _check_weights(weights: Tensor, needed: int) -> None:
-    if current_state().dry:
-        return
-    is_valid = ops.all(ops.isfinite(weights) & (weights >= 0))
-    is_valid = is_valid & ops.all(ops.sum(weights > 0, -1) >= needed)
-    layout = type_of(is_valid).layout
-    if not all(is_valid.local_shards().values() if layout and layout.is_local else [is_valid]):
-        raise ValueError(
-            f"multinomial: each row of {show(weights)} needs finite weights, none negative and "
-            f"at least {needed} above zero"
-        )
-
-
-def multinomial(
-    x: Tensor, num_samples: int = 1, replacement: bool = False, *, name: str | None = None
-) -> Tensor:
-    """Indices into the last dim of x, drawn with probabilities proportional to its values."""
-    weights = ops.cast(x, "float64").detach()
-    _check_weights(weights, 1 if replacement else num_samples)
-    if replacement:
-        bounds = ops.cumsum(weights, -1)
-        points = rand([*x.shape[:-1], num_samples], "float64") * bounds[..., -1:]
-        return ops.searchsorted(bounds, points, False, True)
-    # Each index arrives after an exponential wait whose rate is its weight.
-    return ops.topk(weights / -ops.log(rand(x.shape, "float64")), num_samples)[1]

@@ -16,6 +16,7 @@ from ._stateless import (
     AvgPool2D,
     BCELoss,
     BCEWithLogitsLoss,
+    ChannelShuffle,
     CrossEntropyLoss,
     Dropout,
     Flatten,
@@ -42,6 +43,9 @@ from ._stateless import (
     Softsign,
     Swish,
     Tanh,
+    Upsample,
+    UpsamplingBilinear2D,
+    UpsamplingNearest2D,
 )
 from ._weighted import (
     BatchNorm,
@@ -54,6 +58,7 @@ from ._weighted import (
     LayerNorm,
     Linear,
     RMSNorm,
+    SyncBatchNorm,
 )
 
 __all__ = [
@@ -66,6 +71,7 @@ __all__ = [
     "BatchNorm1D",
     "BatchNorm2D",
     "CELU",
+    "ChannelShuffle",
     "ClipGradByGlobalNorm",
     "ClipGradByNorm",
     "ClipGradByValue",
@@ -110,7 +116,11 @@ __all__ = [
     "Softplus",
     "Softsign",
     "Swish",
+    "SyncBatchNorm",
     "Tanh",
+    "Upsample",
+    "UpsamplingBilinear2D",
+    "UpsamplingNearest2D",
     "functional",
     "initializer",
     "loss",

@@ -185,6 +185,31 @@ class AdaptiveMaxPool2D(_Applies):
     _function = "adaptive_max_pool2d"
 
 
+class ChannelShuffle(_Applies):
+    _function = "channel_shuffle"
+
+
+class Upsample(_Applies):
+    _function = "interpolate"
+
+
+class UpsamplingNearest2D(Upsample):
+    _how: ClassVar[tuple[str, bool]] = "nearest", False
+
+    def __init__(
+        self,
+        size: Any = None,
+        scale_factor: Any = None,
+        data_format: str = "NCHW",
+        name: str | None = None,
+    ) -> None:
+        super().__init__(size, scale_factor, *self._how, data_format=data_format, name=name)
+
+
+class UpsamplingBilinear2D(UpsamplingNearest2D):
+    _how = "bilinear", True
+
+
 class CrossEntropyLoss(_Loss):
     _function = "cross_entropy"
 

@@ -166,6 +166,15 @@ class BatchNorm2D(_BatchNorm):
     """Normalizes each channel of images over the whole batch, sharded or not."""
 
 
+class SyncBatchNorm(_BatchNorm):
+    """Batch normalization over all ranks, which the other kinds are here too."""
+
+    @classmethod
+    def convert_sync_batchnorm(cls, layer: Layer) -> Layer:
+        """The layer as it is, since nothing needs converting."""
+        return layer
+
+
 class BatchNorm(_BatchNorm):
     """Batch normalization of any rank, under Paddle's older names for the arguments."""
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from math import erf, prod, sqrt
+from math import prod, sqrt
 from typing import Any
 
 import gradsmith.generated as ops
@@ -25,8 +25,6 @@ __all__ = [
     "XavierUniform",
     "calculate_gain",
 ]
-
-_NEWTON_STEPS = 24
 
 
 class Initializer:
@@ -87,14 +85,7 @@ class TruncatedNormal(Normal):
     b: float = 2.0
 
     def values(self, shape: Dims, dtype: DTypeLike) -> Tensor:
-        width = self.std * sqrt(2)
-        low, high = (erf((bound - self.mean) / width) for bound in (self.a, self.b))
-        goal = ops.uniform(shape, "float64", low, high, 0)
-        # Newton's method inverts erf. From zero it never overshoots, as erf bends away from it.
-        x = ops.zeros_like(goal)
-        for _ in range(_NEWTON_STEPS):
-            x = x + (goal - ops.erf(x)) * ops.exp(x * x) * 0.886226925452758  # sqrt(pi) / 2
-        return ops.cast(ops.clip(x * width + self.mean, self.a, self.b), dtype)
+        return ops.truncated_gaussian_random(shape, self.mean, self.std, 0, self.a, self.b, dtype)
 
 
 @dataclass

@@ -60,14 +60,19 @@ def check_reads(draft: Draft, script: Script, read: Reads, report: Report) -> No
 
 
 def check_body(
-    draft: Draft, script: Script, parameters: Sequence[Word], reads: Sequence[Reads], report: Report
+    draft: Draft,
+    script: Script,
+    parameters: Sequence[Word],
+    reads: Sequence[Reads],
+    report: Report,
+    docstring: str,
 ) -> None:
     """A Python function's. `draft` has the parameters whose kind is known. Names may be reused."""
     given = {arg.name: arg for arg in draft.args or ()}
     later = {name.text for statement in script.statements for name in statement.targets}
     known = [name.text for name in parameters]
-    # Paddle's functions take a `name` that does nothing.
-    unused = {name.text: name for name in parameters if name.text != "name"}
+    # Paddle's functions take a `name` that does nothing. The docstring may own up to others.
+    unused = {p.text: p for p in parameters if f"`{p.text}`" not in f"`name` {docstring}"}
     lost: list[Word] = []
     is_sound = True
     for statement, read in zip(script.statements, reads, strict=True):

@@ -121,7 +121,7 @@ class _Function:
         scope = Draft(self.definition.name, False, args=tuple(given.values()))
         formula, reads = FormulaLinker(self.catalog, scope, script, self.may_write).link()
         names = [declared.name for declared in self.definition.parameters]
-        check_body(scope, script, names, reads, self.report)
+        check_body(scope, script, names, reads, self.report, self.definition.description)
         return formula
 
     def _target(self) -> str | None:

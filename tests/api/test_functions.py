@@ -34,7 +34,7 @@ def test_spread_of_halves_survives_squares_that_overflow(make):
     ],
 )
 def test_multinomial_refuses_weights_that_it_cannot_draw_from(make, weights, count, replacement):
-    with pytest.raises(ValueError, match="multinomial: each row"):
+    with pytest.raises(ValueError, match=r"multinomial.*each row"):
         gs.multinomial(make(weights), count, replacement)
 
 

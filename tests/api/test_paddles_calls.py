@@ -89,7 +89,7 @@ def test_other_spellings_of_arguments():
     assert nn.MaxPool2D(2, 2, 0, False, True)(x).shape == [2, 2, 2, 2]
     assert F.nll_loss(gs.eye(2), gs.to_tensor([[0], [0]])) == -0.5
     with pytest.raises(ValueError, match="return_mask"):
-        F.max_pool2d(x, 2, 2, 0, True)
+        F.max_pool2d(x, 2, 2, 0, True, data_format="NHWC")
 
 
 def test_batch_norm_follows_the_attributes_that_scripts_set():

@@ -76,7 +76,7 @@ def test_functions_and_their_methods_take_a_name_and_ignore_it():
 
 
 def test_a_function_that_takes_a_tensor_first_is_its_method():
-    for name in set(gs.__all__) - {"reshape", "shape"}:
+    for name in set(gs.__all__) - {"reshape", "set_value", "shape"}:
         function = getattr(gs, name)
         first = next(iter(getattr(function, "__annotations__", {}).values()), None)
         if inspect.isfunction(function) and first in ("Tensor", gs.Tensor):

@@ -15,6 +15,11 @@ LAWS = [
     ("uniform", ([DRAWS], "float32", -1, 3, 0), stats.uniform(-1, 4)),
     ("gaussian", ([DRAWS], 1.0, 2.0, 0, "float64"), stats.norm(1, 2)),
     ("randint", (-(2**40), 2**40, [DRAWS]), stats.uniform(-(2**40), 2**41)),
+    ("uniform_inplace", (np.zeros(DRAWS), -1, 3), stats.uniform(-1, 4)),
+    ("gaussian_inplace", (np.zeros(DRAWS), 1, 2), stats.norm(1, 2)),
+    ("truncated_gaussian_random", ([DRAWS], 1, 2, 0, -1, 2), stats.truncnorm(-1, 0.5, 1, 2)),
+    ("randperm", (DRAWS, "int64"), stats.randint(0, DRAWS)),
+    ("multinomial", (array([1, 2, 1]), DRAWS, True), stats.binom(2, 0.5)),
     ("randint", (-3, 4, [DRAWS]), stats.randint(-3, 4)),
     ("bernoulli", (np.full(DRAWS, 0.3),), stats.bernoulli(0.3)),
     (

@@ -185,6 +185,9 @@ class Case:
         gradient, slots = self.subject.entry.gradient, self.slots
         if not self.op.is_composite:
             slots = tuple(slots[at] for at in sorted(gradient.results.values())) if gradient else ()
+        else:
+            pairs = zip(self.op.inputs, slots, strict=True)
+            slots = tuple(s for name, s in pairs if name not in self.subject.entry.no_gradient)
         return [at for at in present(slots) if dtypes.is_inexact(self.arrays[at].dtype)]
 
     @cached_property

@@ -125,7 +125,11 @@ def check_inplace(case: Case) -> None:
     tensors = [source if source.stop_gradient else copy_of(source) for source in sources]
     hidden = [base_name(name) in case.op.intermediate for name in case.output_names]
     shown = [at for at, is_hidden in enumerate(hidden) if not is_hidden]
-    weights = leaves(case.weights[at] for at in shown)
+    # An op that exists only in place and has no backward is an update: its targets get no history.
+    cut = [out for _, out in case.writes] if case.op.writes and not case.op.backward else []
+    weights = leaves(
+        np.zeros_like(case.weights[at]) if at in cut else case.weights[at] for at in shown
+    )
     try:
         results = case.call(tensors, function)
         got = [tensor.numpy() for tensor in results]

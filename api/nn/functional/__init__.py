@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import gradsmith.generated as ops
 from gradsmith._names import serve
 from gradsmith.oplib._axes import normalize_axes
+from gradsmith.oplib.conv import explicit_paddings
 from gradsmith.runtime import Tensor
 from gradsmith.runtime.base.callers import warn
 from gradsmith.runtime.core.access import type_of
@@ -276,10 +277,15 @@ def max_pool2d(
     data_format: str = "NCHW",
     *,
     name: str | None = None,
-) -> Tensor:
-    """The maximum of each window."""
+) -> Any:
+    """The maximum of each window and, with return_mask, its position as row * width + column."""
     if return_mask:
-        raise ValueError("max_pool2d cannot return the positions; leave return_mask False")
+        if data_format != "NCHW":
+            raise ValueError(f"return_mask needs the data_format 'NCHW', not {data_format!r}")
+        size, (pads, how) = _pair(kernel_size), _padding(padding)
+        steps = size if stride is None else _pair(stride)
+        pads = explicit_paddings(x.shape[2:], (0, 0, *size), steps, pads, how)
+        return ops.max_pool2d_with_index(x, size, steps, pads, False, False, ceil_mode)
     return _pool(x, "max", kernel_size, stride, padding, ceil_mode, True, data_format)
 
 
@@ -298,12 +304,26 @@ def avg_pool2d(
     return _pool(x, "avg", kernel_size, stride, padding, ceil_mode, exclusive, data_format)
 
 
-def _adaptive_pool(x: Tensor, kind: str, size: Ints, order: str) -> Tensor:
+def _output_size(x: Tensor, size: Ints, order: str) -> tuple[int, ...]:
     if isinstance(size, (list, tuple)) and len(size) == 2:
         whole = x.shape[2:] if order == "NCHW" else x.shape[1:3]
         size = [own if new is None else new for new, own in zip(size, whole, strict=False)]
+    return _pair(size)
+
+
+def _adaptive_pool(x: Tensor, kind: str, size: Ints, order: str) -> Tensor:
     return ops.pool2d(
-        x, _pair(size), (1, 1), (0, 0), False, True, order, kind, False, True, "EXPLICIT"
+        x,
+        _output_size(x, size, order),
+        (1, 1),
+        (0, 0),
+        False,
+        True,
+        order,
+        kind,
+        False,
+        True,
+        "EXPLICIT",
     )
 
 
@@ -314,8 +334,12 @@ def adaptive_avg_pool2d(
     return _adaptive_pool(x, "avg", output_size, data_format)
 
 
-def adaptive_max_pool2d(x: Tensor, output_size: Ints, *, name: str | None = None) -> Tensor:
-    """The maxima of the windows that give an output of that size."""
+def adaptive_max_pool2d(
+    x: Tensor, output_size: Ints, return_mask: bool = False, *, name: str | None = None
+) -> Any:
+    """The maxima of the windows that give an output of that size, and their positions if asked."""
+    if return_mask:
+        return ops.max_pool2d_with_index(x, _output_size(x, output_size, "NCHW"), adaptive=True)
     return _adaptive_pool(x, "max", output_size, "NCHW")
 
 
