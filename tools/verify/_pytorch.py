@@ -24,10 +24,10 @@ from gradsmith.codegen.pytorch.target import has_inplace_form
 from gradsmith.pytorch._ranks import Ranks
 from gradsmith.pytorch._support.trials import Trial, run_dense, run_sharded
 from gradsmith.runtime import Array, dtypes
+from gradsmith.runtime.comm.seeds import generator
 from gradsmith.runtime.layout.placements import PARTIAL, REPLICATE, Placement, Shard
 from gradsmith.runtime.layout.spec import each, members
 from gradsmith.runtime.plan.call import plan_call
-from gradsmith.runtime.plan.kernel_call import keywords_of
 from gradsmith.runtime.plan.operands import Misfit
 from gradsmith.runtime.plan.rows import MERGE, rows_of, rule_of
 
@@ -104,6 +104,7 @@ def _case(entry: Entry, package: Any, sample: Sample, title: str) -> _Case:
         leaf.stop_gradient = False
     checked = op.checked(*given, *args[count:], *[()] * op.mirrors)
     rows = _rows(entry, op, checked, [x for _, x in inputs])
+    draws = generator().count
     result = getattr(package, entry.name)(*given, *args[count:])
     outputs = [x for x in members(result if type(result) is tuple else [result]) if x is not None]
     seeds = [
@@ -119,7 +120,7 @@ def _case(entry: Entry, package: Any, sample: Sample, title: str) -> _Case:
         f"{inputs[at][0]}_grad" for at in wanted
     ]
     expected = [None if x is None else x.numpy() for x in (*outputs, *grads)]
-    is_random = op.kernel is not None and "draw" in keywords_of(op.kernel)
+    is_random = generator().count != draws
     return _Case(Trial(args, wanted, seeds), title, names, expected, rows, is_random, len(inputs))
 
 

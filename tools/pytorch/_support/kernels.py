@@ -157,7 +157,7 @@ def _on_tensors(call: KernelCall, kernel: _Function | None) -> _Function:
         outputs, taken = [*map(conformed, results, call.specs)], list(tensors_in(args))
         for at, out in enumerate(outputs):
             if out is not None:
-                outputs[at] = out.clone() if any_output_is_alias(tuple(taken), {}, out) else out
+                outputs[at] = out.clone() if any_output_is_alias(tuple(taken), {}, (out,)) else out
                 taken.append(out)
         return outputs
 
@@ -200,7 +200,8 @@ def _lean_torch(call: KernelCall, kernel: _Function, general: _Function) -> _Fun
         else:
             is_plain = type(result) is tuple and all(type(x) is Tensor for x in result)
             found = is_plain and [x.is_contiguous() and _promise(x) for x in result]
-        is_lean = found == promised and not any_output_is_alias(values, {}, result)
+        results = (result,) if is_single else result
+        is_lean = found == promised and not any_output_is_alias(values, {}, results)
         return result if is_lean else general(args)
 
     return run
