@@ -1,4 +1,4 @@
-"""Training steps of an MLP and of a GPT block, and their peak memory, beside PyTorch.
+"""Training steps of an MLP, a GPT block and a Llama, and their peak memory, beside PyTorch.
 
 Each side trains in a fresh process of its own, so the two share no allocator and no threads. They
 take turns, and a turn ends only when that side's worker threads have stopped spinning.
@@ -25,8 +25,16 @@ import numpy as np
 from timing import ROUNDS, Row
 
 BATCH, LENGTH, WIDTH, HEADS, VOCABULARY = 8, 128, 256, 4, 4096
-# For each model: its row, the target, and the steps in a turn.
-MODELS = {"mlp": ("MLP training step", 1.0, 15), "gpt": ("GPT block step", 1.05, 4)}
+LLAMA_LENGTH = 512
+LLAMA = {"hidden_size": 576, "intermediate_size": 1536, "num_hidden_layers": 4}  # SmolLM2's widths
+LLAMA |= {"num_attention_heads": 9, "num_key_value_heads": 3, "vocab_size": 49152}
+LLAMA |= {"rope_theta": 100_000, "rms_norm_eps": 1e-5, "tie_word_embeddings": True}
+# For each model: its row, the targets for time and for memory, and the steps in a turn.
+MODELS = {
+    "mlp": ("MLP training step", 0.95, 1.25, 15),
+    "gpt": ("GPT block step", 1.0, 1.25, 4),
+    "llama": ("Llama step", 1.0, 1.0, 1),
+}
 SIDES = ("gradsmith", "torch")
 CHECKED_STEPS = 5
 
@@ -65,6 +73,9 @@ class Trainer:
         self.cross_entropy = library.nn.functional.cross_entropy
         if name == "mlp":
             batch = self.random.random((256, 784), "float32"), self.random.integers(0, 10, 256)
+        elif name == "llama":
+            text = self.random.integers(0, LLAMA["vocab_size"], (1, LLAMA_LENGTH + 1))
+            batch = text[:, :-1].copy(), text[:, 1:]
         else:
             text = self.random.integers(0, VOCABULARY, (BATCH, LENGTH + 1))
             batch = text[:, :-1].copy(), text[:, 1:].reshape(-1)
@@ -77,7 +88,11 @@ class Trainer:
         def attend(qkv: Any) -> Any:
             return functional.scaled_dot_product_attention(*qkv, is_causal=True)
 
-        model = mlp(nn) if name == "mlp" else gpt(nn, nn.Layer, attend, nn.GELU(approximate=True))
+        if name == "llama":
+            sys.path.append(str(Path(__file__).parents[1] / "examples"))
+            model = import_module("llama").Llama(LLAMA)
+        else:
+            model = mlp(nn) if name == "mlp" else gpt(nn, nn.Layer, attend, nn.GELU(True))
         self.model, self.weights = model, dict(model.named_parameters())
         for key in sorted(self.weights):
             self.weights[key].set_value(self.initial(key, self.weights[key].shape))
@@ -94,7 +109,13 @@ class Trainer:
             by_head = (part.transpose(1, 2) for part in qkv)
             return functional.scaled_dot_product_attention(*by_head, is_causal=True).transpose(1, 2)
 
-        model = mlp(nn) if name == "mlp" else gpt(nn, nn.Module, attend, nn.GELU("tanh"))
+        if name == "llama":
+            model, batch = import_module("torch_llama").Llama(LLAMA, LLAMA_LENGTH), (
+                batch[0],
+                batch[1][0],
+            )
+        else:
+            model = mlp(nn) if name == "mlp" else gpt(nn, nn.Module, attend, nn.GELU("tanh"))
         self.model, self.weights = model, {}
         for key, parameter in sorted(model.named_parameters()):
             is_linear = isinstance(model.get_submodule(key.rpartition(".")[0]), nn.Linear)
@@ -109,12 +130,15 @@ class Trainer:
     def initial(self, key: str, shape: Any) -> Any:
         values = self.random.standard_normal(tuple(shape), "float32")
         values *= 0.03
-        values += key.startswith("norm") and key.endswith("weight")
+        values += "norm" in key and key.endswith("weight")
         return values
 
     def step(self) -> float:
         inputs, labels = self.batch
-        loss = self.cross_entropy(self.model(inputs), labels)
+        if hasattr(self.model, "loss"):
+            loss = self.model.loss(inputs, labels)
+        else:
+            loss = self.cross_entropy(self.model(inputs), labels)
         loss.backward()
         self.optimizer.step()
         self.clear()
@@ -156,7 +180,7 @@ def serve(side: str, name: str) -> None:
     reply((megabytes("VmHWM") - imported, losses, trainer.arrays()))
     for _ in sys.stdin:
         seconds = []
-        for _ in range(1 + MODELS[name][2]):
+        for _ in range(1 + MODELS[name][-1]):
             start = time.perf_counter()
             trainer.step()
             seconds.append(time.perf_counter() - start)
@@ -196,13 +220,15 @@ def measure(name: str, rounds: int) -> tuple[list[float], list[list[float]]]:
 
 def rows() -> Iterator[Row]:
     memory = []
-    for name, (work, target, _) in MODELS.items():
+    for name, (work, target, memory_target, _) in MODELS.items():
         # How a process's memory happens to lie affects all its steps, so there are several.
         peaks, times = zip(*(measure(name, ROUNDS // 3) for _ in range(3)), strict=True)
         ours, theirs = (list(chain(*side)) for side in zip(*times, strict=True))
         yield Row(work, "PyTorch", ours, theirs, "ms", target)
         our_peaks, their_peaks = zip(*peaks, strict=True)
-        memory.append(Row(f"{work}, peak memory", "PyTorch", our_peaks, their_peaks, "MiB", 1.25))
+        memory.append(
+            Row(f"{work}, peak memory", "PyTorch", our_peaks, their_peaks, "MiB", memory_target)
+        )
     yield from memory
 
 
