@@ -3272,7 +3272,7 @@
         else None if firsts is None
         else stack([zeros_like(firsts), firsts], 3)
     )
-    output, no_weights, logsumexp, seed_and_offset = flash_attn_general(
+    output, _, logsumexp, seed_and_offset = flash_attn_general(
         query, key, value, None, bias, rows, default_scale(query.shape) if scale < 0 else scale,
         causal and rows is None, 0, 0.0 if is_test else dropout_p, False,
     )
@@ -3462,6 +3462,7 @@
   description: x @ y + bias, through "relu", "gelu" by tanh or "none"; and the activation's input.
   args: (Tensor x, Tensor y, Tensor bias, bool trans_x, bool trans_y, str activation)
   output: Tensor(out), Tensor(reserve_space)
+  amp: white
   python:
     incubate.nn.functional: |
       def fused_matmul_bias(
@@ -4984,6 +4985,7 @@
   args: (Tensor x, int[] kernel_size, int[] strides = {1, 1}, int[] paddings = {0, 0},
     bool global_pooling = false, bool adaptive = false, bool ceil_mode = false)
   output: Tensor(out), Tensor(mask)
+  amp: white
   infer_meta:
     func: MaxPoolWithIndexInferMeta
     spmd_rule: {dims: "nc__ -> nc__, nc__"}
@@ -5040,6 +5042,8 @@
     str data_format = "NCHW", int out_d = 0, int out_h = 0, int out_w = 0, float[] scale = {},
     str interp_method = "bilinear", bool align_corners = true, int align_mode = 1)
   output: Tensor(output)
+  amp: {list: extra_black, names: [linear_interp_v2, nearest_interp_v2, bilinear_interp_v2,
+    bicubic_interp_v2, trilinear_interp_v2]}
   python:
     nn.functional: |
       def interpolate(

@@ -8,6 +8,7 @@ OP = rt.Op(
     __name__,
     "fused_gemm_epilogue(tensor x, tensor y, tensor bias, bool trans_x, bool trans_y, "
     "str activation) -> tensor out, tensor reserve_space",
+    amp="white",
 )
 ops = OP.ops
 one_of = OP.bind("one_of")

@@ -15,6 +15,14 @@ OP = rt.Op(
     linear=(("x",),),
     optional=("out_size", "size_tensor", "scale_tensor"),
     skip_transform=("out_size", "size_tensor", "scale_tensor"),
+    amp="extra_black",
+    amp_names=(
+        "linear_interp_v2",
+        "nearest_interp_v2",
+        "bilinear_interp_v2",
+        "bicubic_interp_v2",
+        "trilinear_interp_v2",
+    ),
     backward="interpolate_grad",
 )
 

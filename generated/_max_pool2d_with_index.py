@@ -9,6 +9,7 @@ OP = rt.Op(
     kernel="max_pool2d_with_index",
     infer_meta="max_pool_with_index_infer_meta",
     spmd_rule=rt.Rule.parse("nc__ -> nc__, nc__"),
+    amp="white",
     backward="max_pool2d_with_index_grad",
 )
 

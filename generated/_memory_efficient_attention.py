@@ -54,7 +54,7 @@ def _memory_efficient_attention_formula(
         if is_packed
         else None if firsts is None else ops.stack([ops.zeros_like(firsts), firsts], 3)
     )
-    output, no_weights, logsumexp, seed_and_offset = ops.flash_attn_general(
+    output, _, logsumexp, seed_and_offset = ops.flash_attn_general(
         query,
         key,
         value,

@@ -72,6 +72,10 @@ def _cubic(distance: Array) -> Array:
     return np.where(d <= 1, ((a + 2) * d - a - 3) * d * d + 1, (((d - 5) * d + 8) * d - 4) * a)
 
 
+def _positions(method: str) -> Any:
+    return np.float32 if method in ("bilinear", "trilinear") else np.float64
+
+
 def _taps(old: int, new: int, factor: float, method: str, corners: bool, mode: int) -> Any:
     """[output, tap] tables of the positions that are read, and of their weights."""
     at = np.arange(new)[:, None]
@@ -79,14 +83,18 @@ def _taps(old: int, new: int, factor: float, method: str, corners: bool, mode: i
         starts, ends = at * old // new, -(-(at + 1) * old // new)
         taps = starts + np.arange((ends - starts).max())
         return taps, (taps < ends) / (ends - starts)
-    ratio = (old - 1) / max(new - 1, 1) if corners else 1 / factor if factor else old / new
-    if method == "nearest":  # in float32, which decides as Paddle does at a pixel's very edge
-        source = at.astype(np.float32) * np.float32(ratio)
+    # Paddle rounds the step to float32, and most positions too. Doing the same
+    # gives its values in float64, and its choice at a pixel's very edge.
+    step = np.float32((old - 1) / max(new - 1, 1) if corners else 1 / (factor or new / old))
+    source = at.astype(np.float32) * step
+    if method == "nearest":
         return (source + np.float64(0.5 * corners)).astype(int), np.ones((new, 1))
-    is_centered = not corners and (mode == 0 or method == "bicubic")
-    source = (at + 0.5) * ratio - 0.5 if is_centered else at * ratio
-    taps = np.floor(source).astype(int) + ((-1, 0, 1, 2) if method == "bicubic" else (0, 1))
-    return taps, _cubic(source - taps) if method == "bicubic" else 1 - np.abs(source - taps)
+    if not corners and (mode == 0 or method == "bicubic"):
+        source = (at + 0.5).astype(_positions(method)) * step - 0.5
+    low, rest = np.divmod(source, 1)
+    if method == "bicubic":
+        return low.astype(int) + np.arange(-1, 3), _cubic(rest - np.arange(-1, 3))
+    return low.astype(int) + np.arange(2), np.hstack([1 - rest, rest])
 
 
 @lru_cache(maxsize=64)
@@ -147,7 +155,9 @@ def interpolate_reference(x: Array, out_size: Any, size_tensor: Any, *rest: Any)
             return float(np.mean(lane[i * len(lane) // new : math.ceil((i + 1) * len(lane) / new)]))
         if method == "nearest":
             return lane[min(int(i * step + corners / 2), len(lane) - 1)]
-        where = i * step + (0 if corners or (mode and method != "bicubic") else (step - 1) / 2)
+        where = float(np.float32(i * step))
+        if not (corners or (mode and method != "bicubic")):
+            where = float(_positions(method)((i + 0.5) * step) - 0.5)
         if method != "bicubic":
             return float(np.interp(where, range(len(lane)), lane))
         low, t = divmod(where, 1)
@@ -160,6 +170,7 @@ def interpolate_reference(x: Array, out_size: Any, size_tensor: Any, *rest: Any)
         new = int(old * factor) or sizes[k - count]
         new = size_tensor[k].item() if size_tensor else new if out_size is None else out_size[k]
         step = (old - 1) / (new - 1 or 1) if corners else 1 / (factor or new / old)
+        step = step if method == "nearest" else float(np.float32(step))
         x = along(lambda v, n=new, s=step: [value(v, i, n, s) for i in range(n)], x, first + k)
     return x
 

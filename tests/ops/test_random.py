@@ -63,7 +63,10 @@ def test_error(name, args, error, message):
 
 def test_every_op_has_a_reference_or_a_law():
     ops = [entry for entry in load_builtins().entries.values() if not entry.is_backward]
-    assert {op.name for op in ops if not op.reference} == {name for name, *_ in LAWS}
+    # These are steps of the attention ops, and are checked through the references of those.
+    steps = {"dropout_seed", "flash_attn_sequences", "flashmask_rows", "sequence_rows"}
+    assert steps <= {name for op in ops if op.formula for name in op.formula.callees}
+    assert {op.name for op in ops if not op.reference} - steps == {name for name, *_ in LAWS}
 
 
 @pytest.mark.parametrize(("name", "args", "law"), LAWS)
