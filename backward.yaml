@@ -1291,7 +1291,7 @@
   formula: |
     size = image_size(input.shape, data_format)
     pads = explicit_paddings(size, filter.shape, strides, paddings, padding_algorithm)
-    gaps = [1, 1] if padding_algorithm == "SAME" else dilations
+    gaps = [1] if padding_algorithm == "SAME" else dilations
     input_grad = conv2d_transpose(
         out_grad, filter, strides, pads, [], size, "EXPLICIT", groups, gaps, data_format
     )
@@ -1302,7 +1302,7 @@
   formula: |
     size = image_size(x.shape, data_format)
     pads = explicit_paddings(size, filter.shape, strides, paddings, padding_algorithm)
-    gaps = [1, 1] if padding_algorithm == "SAME" else dilations
+    gaps = [1] if padding_algorithm == "SAME" else dilations
     spill = spilled_steps(output_padding, output_size, strides, data_format)
     response = conv2d(out_grad, filter, strides, pads, "EXPLICIT", gaps, groups, data_format)
     x_grad = pad(response, [-steps for steps in spill], 0) if spill else response
@@ -1361,9 +1361,9 @@
 
 - backward_op: max_pool2d_with_index_grad
   forward: max_pool2d_with_index
-  formula: |
-    places = flatten(mask, 2, 3)
-    spread = take_along_axis_grad(flatten(x, 2, 3), places, flatten(out_grad, 2, 3), 2)
+  formula: &to_the_maxima |
+    places = flatten(mask, 2, -1)
+    spread = take_along_axis_grad(flatten(x, 2, -1), places, flatten(out_grad, 2, -1), 2)
     x_grad = reshape(spread, x.shape)
 
 - backward_op: unfold_grad
@@ -1373,6 +1373,38 @@
 - backward_op: fold_grad
   forward: fold
   formula: x_grad = unfold(out_grad, kernel_sizes, strides, paddings, dilations)
+
+- backward_op: fractional_max_pool2d_grad
+  forward: fractional_max_pool2d
+  formula: *to_the_maxima
+
+# ---- Layers --------------------------------------------------------------------------------------
+
+- backward_op: recurrence_grad
+  forward: recurrence
+  args: (Tensor gates, Tensor state, Tensor weight, Tensor bias, Tensor lengths, Tensor out_grad,
+    Tensor last_grad, str mode)
+  output: Tensor(gates_grad), Tensor(state_grad), Tensor(weight_grad), Tensor(bias_grad)
+  optional: lengths
+  kernel: {func: recurrence_grad}
+  flops: 6 * gates.size * weight.shape[2]
+
+# ---- Losses with margins, trees and alignments ---------------------------------------------------
+
+- backward_op: warpctc_grad
+  forward: warpctc
+  args: (Tensor logits, Tensor logits_length, Tensor warpctcgrad, Tensor loss_grad)
+  output: Tensor(logits_grad)
+  optional: logits_length
+  no_need_buffer: logits
+  kernel: {func: warpctc_grad}
+
+- backward_op: warprnnt_grad
+  forward: warprnnt
+  args: (Tensor input, Tensor input_lengths, Tensor warprnntgrad, Tensor loss_grad)
+  output: Tensor(input_grad)
+  no_need_buffer: input
+  kernel: {func: warprnnt_grad}
 
 # ---- Interpolation -------------------------------------------------------------------------------
 

@@ -4857,6 +4857,7 @@
     - {x: {shape: [5, 1, 1], low: 0.5, high: 2}, upper: true}
 
 # ---- Convolution and pooling ---------------------------------------------------------------------
+# With a data_format such as NCL or NDHWC, the ops for images also take sequences and volumes.
 
 - op: conv2d
   description: The cross-correlation of images with a filter of [out, in / groups, height, width].
@@ -4951,7 +4952,7 @@
       data_format: NHWC
 
 - op: pool2d
-  description: The "max" or "avg" of each window; if adaptive, kernel_size is the output's size.
+  description: Each window's "max", "avg" or "sum"; if adaptive, kernel_size is the output's size.
   args: (Tensor x, IntArray kernel_size, int[] strides, int[] paddings, bool ceil_mode,
     bool exclusive, str data_format, str pooling_type, bool global_pooling, bool adaptive,
     str padding_algorithm)
@@ -4978,6 +4979,7 @@
     - {<<: *pool, pooling_type: avg, adaptive: true}
     - {<<: *pool, global_pooling: true, data_format: NHWC}
     - {<<: *pool, strides: [3, 3]}
+    - {<<: *pool, x: [2, 5, 2], kernel_size: [2], strides: [2], data_format: NLC, pooling_type: sum}
     - {<<: *pool, x: [2, 1, 40, 3], global_pooling: true}
 
 - op: max_pool2d_with_index
@@ -4988,7 +4990,7 @@
   amp: white
   infer_meta:
     func: MaxPoolWithIndexInferMeta
-    spmd_rule: {dims: "nc__ -> nc__, nc__"}
+    spmd_rule: max_pool_with_index_rule
   kernel: {func: max_pool2d_with_index}
   backward: max_pool2d_with_index_grad
   reference: max_pool2d_with_index_reference
@@ -5032,6 +5034,530 @@
       strides: [2, 1]
       paddings: [1, 0, 0, 1]
       dilations: [1, 2]
+
+# ---- Convolution and pooling of volumes, and other poolings --------------------------------------
+
+- op: conv3d
+  description: conv2d of volumes, with a filter of [out, in / groups, depth, height, width].
+  args: (Tensor input, Tensor filter, int[] strides = {1, 1, 1}, int[] paddings = {0, 0, 0},
+    str padding_algorithm = "EXPLICIT", int groups = 1, int[] dilations = {1, 1, 1},
+    str data_format = "NCDHW")
+  output: Tensor(out)
+  formula: |
+    order = volume_format(data_format)
+    out = conv2d(input, filter, strides, paddings, padding_algorithm, dilations, groups, order)
+  reference: depthwise_conv2d_reference
+  samples:
+    - {input: [2, 2, 3, 2, 3], filter: [3, 2, 2, 1, 2], strides: [2, 1, 1], paddings: [1, 0, 0]}
+    - {input: [1, 2, 2, 3, 2], filter: [2, 1, 1, 2, 2], groups: 2, dilations: [1, 1, 2],
+       data_format: NDHWC}
+
+- op: conv3d_transpose
+  description: The transpose of conv3d, with a filter of [in, out / groups, depth, height, width].
+  args: (Tensor x, Tensor filter, int[] strides = {1, 1, 1}, int[] paddings = {0, 0, 0},
+    int[] output_padding = {}, int[] output_size = {}, str padding_algorithm = "EXPLICIT",
+    int groups = 1, int[] dilations = {1, 1, 1}, str data_format = "NCHW")
+  output: Tensor(out)
+  formula: |
+    out = conv2d_transpose(
+        x, filter, strides, paddings, output_padding, output_size, padding_algorithm, groups,
+        dilations, volume_format(data_format),
+    )
+  reference: conv2d_transpose_reference
+  samples:
+    - {x: [2, 2, 2, 1, 3], filter: [2, 1, 2, 2, 1], strides: [2, 1, 1], output_padding: [1, 0, 0]}
+    - {x: [1, 2, 2, 1, 2], filter: [2, 1, 1, 2, 2], groups: 2, data_format: NDHWC}
+
+- op: pool3d
+  description: pool2d of volumes.
+  args: (Tensor x, int[] kernel_size, int[] strides, int[] paddings, bool ceil_mode,
+    bool exclusive, str data_format, str pooling_type, bool global_pooling, bool adaptive,
+    str padding_algorithm)
+  output: Tensor(out)
+  formula: |
+    out = pool2d(
+        x, kernel_size, strides, paddings, ceil_mode, exclusive, volume_format(data_format),
+        pooling_type, global_pooling, adaptive, padding_algorithm,
+    )
+  reference: pool2d_reference
+  samples:
+    - &volume {<<: *pool, x: [2, 2, 3, 4, 2], kernel_size: [2, 3, 1], strides: [1, 2, 1],
+       paddings: [0, 1, 0], data_format: NCDHW}
+    - {<<: *volume, pooling_type: avg, exclusive: false, data_format: NDHWC}
+
+- op: max_pool3d_with_index
+  description: The maximum of each window of volumes, and its first position in the flat volume.
+  args: (Tensor x, int[] kernel_size, int[] strides = {1, 1, 1}, int[] paddings = {0, 0, 0},
+    bool global_pooling = false, bool adaptive = false, bool ceil_mode = false)
+  output: Tensor(out), Tensor(mask)
+  invoke: max_pool2d_with_index(x, kernel_size, strides, paddings, global_pooling, adaptive, ceil_mode)
+  reference: max_pool2d_with_index_reference
+  samples:
+    - {x: [2, 2, 3, 4, 2], kernel_size: [2, 3, 1], strides: [1, 2, 1], paddings: [0, 1, 0]}
+
+- op: lp_pool2d
+  description: The p-th root of each window's sum of p-th powers, where p is norm_type.
+  args: (Tensor x, IntArray kernel_size, int[] strides = {1, 1}, int[] paddings = {0, 0},
+    bool ceil_mode = false, bool exclusive = true, str data_format = "NCHW",
+    str pooling_type = "", bool global_pooling = false, bool adaptive = false,
+    str padding_algorithm = "EXPLICIT", float norm_type = 0.0)
+  output: Tensor(out)
+  floating: x
+  formula: |
+    is_max = is_infinite(norm_type) and above_zero("an infinite norm_type", norm_type) > 0
+    root = 1 / above_zero("the size of norm_type", norm_type if norm_type > 0 else -norm_type)
+    total = pool2d(
+        x if is_max else pow(cast(x, accumulator(x.dtype)), norm_type), kernel_size, strides,
+        paddings, ceil_mode, exclusive, data_format, "max" if is_max else "sum", global_pooling,
+        adaptive, padding_algorithm,
+    )
+    # A window of zeros, as after a ReLU, gets a zero gradient rather than NaN.
+    out = total if is_max or norm_type == 1 else zero_unless(
+        pow(total + (total == 0), root if norm_type > 0 else -root), total != 0
+    )
+  reference: lp_pool2d_reference
+  samples:
+    - {x: [2, 2, 4, 3], kernel_size: [3, 2], strides: [2, 1], paddings: [1, 0], norm_type: 2}
+    - {x: [2, 3, 3, 2], kernel_size: [2, 2], data_format: NHWC, norm_type: .inf}
+
+- op: fractional_max_pool2d
+  description: The maxima of unevenly spaced windows, and their positions. A random_u of 0 is drawn.
+  args: (Tensor x, int[] output_size, int[] kernel_size = {0, 0}, float random_u = 0.0,
+    bool return_mask = true)
+  output: Tensor(out), Tensor(mask)
+  infer_meta: {func: FractionalMaxPoolInferMeta, spmd_rule: max_pool_with_index_rule}
+  kernel: {func: fractional_max_pool}
+  backward: fractional_max_pool2d_grad
+  reference: fractional_max_pool_reference
+  samples:
+    - {x: [2, 3, 7, 5], output_size: [3, 2], random_u: 0.3}
+    - {x: [2, 1, 7, 5], output_size: [3, 3], kernel_size: [2, 3], random_u: 0.7}
+    - {x: [3, 1, 5, 3], output_size: [3, 2]}
+
+- op: fractional_max_pool3d
+  description: fractional_max_pool2d of volumes.
+  args: (Tensor x, int[] output_size, int[] kernel_size = {0, 0, 0}, float random_u = 0.0,
+    bool return_mask = true)
+  output: Tensor(out), Tensor(mask)
+  invoke: fractional_max_pool2d(x, output_size, kernel_size, random_u, return_mask)
+  reference: fractional_max_pool_reference
+  samples:
+    - {x: [2, 1, 5, 3, 2], output_size: [3, 2, 1], random_u: 0.3}
+
+- op: unpool
+  description: Zeros, with each maximum of a pooling back at its position.
+  args: (Tensor x, Tensor indices, int[] ksize, int[] strides, int[] padding, IntArray output_size,
+    str data_format)
+  output: Tensor(out)
+  formula: |
+    pooled = expected_shape("indices", indices.shape, x.shape)
+    shape = unpooled_shape(pooled, [ksize, strides, padding], output_size, data_format)
+    canvas = zeros([*shape[:2], pixel_count(shape[2:])], x.dtype)
+    out = reshape(put_along_axis(canvas, flatten(indices, 2, -1), flatten(x, 2, -1), 2), shape)
+  reference: unpool_reference
+  samples:
+    - {x: [3, 2, 2, 1], indices: {shape: [3, 2, 2, 1], dtype: int64, low: 0, high: 8},
+       ksize: [2, 2], strides: [2, 2], padding: [0, 0], output_size: [], data_format: NCHW}
+
+- op: unpool3d
+  description: unpool of volumes.
+  args: (Tensor x, Tensor indices, int[] ksize, int[] strides = {1, 1, 1},
+    int[] paddings = {0, 0, 0}, int[] output_size = {0, 0, 0}, str data_format = "NCDHW")
+  output: Tensor(out)
+  invoke: unpool(x, indices, ksize, strides, paddings, output_size, data_format)
+  reference: unpool_reference
+  samples:
+    - {x: [2, 1, 2, 1, 1], indices: {shape: [2, 1, 2, 1, 1], dtype: int32, low: 0, high: 8},
+       ksize: [2, 2, 1], output_size: [3, 2, 2]}
+
+# ---- Moving pixels and channels ------------------------------------------------------------------
+# A grid's last dim holds coordinates from -1 to 1, the one along the width first.
+
+- op: affine_grid
+  description: The grid that matrices of [n, 2, 3] or [n, 3, 4] make of each pixel's coordinates.
+  args: (Tensor input, IntArray output_shape = {}, bool align_corners = true)
+  output: Tensor(output)
+  python:
+    nn.functional: |
+      def affine_grid(theta: Tensor, out_shape: Ints, align_corners=True):
+          return affine_grid(theta, out_shape, align_corners)
+  floating: input
+  formula: |
+    sides = image_sides("output_shape", output_shape)
+    n = len(sides)
+    batch = expected_shape("theta", input.shape, [-1, n, n + 1])[0]
+    wide = accumulator(input.dtype)
+    columns = unbind(reshape(cast(input, wide), [batch, *[1 for side in sides], n, n + 1]), -1)
+    counts = [
+        cast(positions(zeros([side, *[1 for k in range(d + 1)]])), wide)
+        for d, side in enumerate(sides)
+    ]
+    points = [
+        count * 2 / (side - 1 or 1) - 1 if align_corners else (count * 2 + 1) / side - 1
+        for count, side in zip(counts, sides)
+    ]
+    plane = columns[0] * points[0] + columns[1] * points[1] + columns[n]
+    output = cast(plane if n == 2 else plane + columns[2] * points[2], input.dtype)
+  reference: affine_grid_reference
+  samples:
+    - {input: [3, 2, 3], output_shape: [3, 1, 2, 4]}
+    - {input: [2, 3, 4], output_shape: [2, 1, 2, 1, 3], align_corners: false}
+
+- op: grid_sample
+  description: Images or volumes read at a grid's points, with "zeros", "border" or "reflection".
+  args: (Tensor x, Tensor grid, str mode = "bilinear", str padding_mode = "zeros",
+    bool align_corners = true)
+  output: Tensor(out)
+  python: {nn.functional: grid_sample}
+  floating: x, grid
+  formula: |
+    is_nearest = one_of(mode, "mode", ["bilinear", "nearest"]) == "nearest"
+    outside = one_of(padding_mode, "padding_mode", ["zeros", "border", "reflection"])
+    sides = image_sides("x", x.shape)
+    shape = expected_shape("grid", grid.shape, [x.shape[0], *[-1 for side in sides], len(sides)])
+    points = unsqueeze(flatten(cast(grid, accumulator(grid.dtype)), 1, -2), [1])
+    folded = 1 - abs(remainder(points + 1, 4) - 2) if outside == "reflection" else points
+    free = [
+        (at + 1) * ((side - 1) / 2) if align_corners else ((at + 1) * side - 1) / 2
+        for at, side in zip(unbind(folded, -1), sides)
+    ]
+    places = free if outside == "zeros" else [
+        where(at <= 0, 0, where(at >= side - 1, side - 1, at)) for at, side in zip(free, sides)
+    ]
+    lows = [round(at) if is_nearest else floor(at) for at in places]
+    corners = cell_corners(len(sides))[: 1 if is_nearest else None]
+
+    # Along each side, for the pixel below a point and the one above: a share and an offset.
+    inside = [
+        [(low >= -up) & (low < side - up) for up in range(2)] for low, side in zip(lows, sides)
+    ]
+    shares = [[1 - (at - low), at - low] for at, low in zip(places, lows)]
+    offsets = [
+        [cast(zero_unless(low + up, inside[d][up]), "int64") * pixel_count(sides[:d]) for up in range(2)]
+        for d, low in enumerate(lows)
+    ]
+    pixels = flatten(x, 2, -1)
+    found = [
+        zero_unless(
+            take_along_axis(pixels, add_n([offsets[d][up] for d, up in enumerate(corner)]), 2),
+            all(stack([inside[d][up] for d, up in enumerate(corner)], 0), [0]),
+        )
+        for corner in corners
+    ]
+    mixed = found[0] if is_nearest else add_n([
+        multiplied(value, [shares[d][up] for d, up in enumerate(corner)])
+        for value, corner in zip(found, corners)
+    ])
+    out = reshape(cast(mixed, x.dtype), [*x.shape[:2], *shape[1:-1]])
+  reference: grid_sample_reference
+  samples:
+    - {x: [2, 2, 3, 4], grid: {shape: [2, 2, 1, 2], low: -1.3, high: 1.3}}
+    - {x: [2, 1, 3, 2], grid: [2, 1, 2, 2], padding_mode: reflection, align_corners: false}
+    - {x: [1, 2, 2, 3, 2], grid: [1, 1, 2, 2, 3], padding_mode: border, mode: nearest}
+
+- op: affine_channel
+  description: x * scale + bias for each channel, which is the last dim unless the layout is NCHW.
+  args: (Tensor x, Tensor scale, Tensor bias, str data_layout = "AnyLayout")
+  output: Tensor(out)
+  formula: |
+    is_first = one_of(data_layout, "data_layout", ["NCHW", "NHWC", "AnyLayout"]) == "NCHW"
+    shape = channel_shape(x.shape, "NCHW" if is_first else "NHWC")
+    size = expected_shape("bias", bias.shape, expected_shape("scale", scale.shape, shape[:1]))
+    # The copy is what the gradient saves, as the in-place form changes x.
+    out = assign(x) * reshape(scale, [*size, *shape[1:]]) + reshape(bias, shape)
+  inplace: (x -> out)
+  reference: affine_channel_reference
+  samples:
+    - {x: [2, 3, 2, 4], scale: [3], bias: [3], data_layout: NCHW}
+    - {x: [2, 3], scale: [3], bias: [3]}
+
+- op: shuffle_channel
+  description: channel_shuffle, under Paddle's older name.
+  args: (Tensor x, int group = 1)
+  output: Tensor(out)
+  invoke: channel_shuffle(x, group)
+  reference: shuffle_channel_reference
+  samples: [{x: [2, 6, 1, 2], group: 2}]
+
+- op: temporal_shift
+  description: Clips of seg_num frames, with some channels from the frame before and the one after.
+  args: (Tensor x, int seg_num, float shift_ratio = 0.25, str data_format = "NCHW")
+  output: Tensor(out)
+  python:
+    nn.functional: temporal_shift
+  formula: |
+    shape = expected_shape("x", x.shape, [-1, -1, -1, -1])
+    dim = 1 if one_of(data_format, "data_format", ["NCHW", "NHWC"]) == "NCHW" else 3
+    clips = reshape(x, [group_count(shape[0], seg_num, "seg_num"), seg_num, *shape[1:]])
+    parts = split(clips, shifted_channels(shape[dim], shift_ratio), dim + 1)
+    moved = [pad(part, [0, 0, by, -by, 0, 0, 0, 0, 0, 0], 0) for part, by in zip(parts[:2], [1, -1])]
+    out = reshape(concat([*moved, parts[2]], dim + 1), shape)
+  reference: temporal_shift_reference
+  samples:
+    - {x: [6, 4, 1, 2], seg_num: 3}
+    - {x: [2, 2, 1, 5], seg_num: 2, shift_ratio: 0.3, data_format: NHWC}
+
+# ---- Layers --------------------------------------------------------------------------------------
+
+- op: bilinear
+  description: For each row of x and y and each matrix of weight, x @ matrix @ y plus a bias.
+  args: (Tensor x, Tensor y, Tensor weight, Tensor bias)
+  output: Tensor(out)
+  python:
+    nn.functional: |
+      def bilinear(x1: Tensor, x2: Tensor, weight, bias=None):
+          return bilinear(x1, x2, weight, bias)
+  optional: bias
+  formula: |
+    rows = expected_shape("x", x.shape, [-1, -1])
+    width = expected_shape("y", y.shape, [rows[0], -1])[1]
+    count = expected_shape("weight", weight.shape, [-1, rows[1], width])[0]
+    forms = einsum([einsum([x, weight], "bi,oij->boj"), y], "boj,bj->bo")
+    out = reshape(forms, [rows[0], count]) if bias is None else forms + reshape(bias, [1, count])
+  reference: bilinear_reference
+  samples:
+    - {x: [3, 2], y: [3, 4], weight: [5, 2, 4], bias: [1, 5]}
+    - {x: [3, 2], y: [3, 1], weight: [2, 2, 1], bias: null}
+
+- op: maxout
+  description: The first maximum of each run of `groups` elements along an axis.
+  args: (Tensor x, int groups, int axis = 1)
+  output: Tensor(out)
+  python: {nn.functional: maxout}
+  formula: |
+    count = group_count(x.shape[axis], groups, "groups")
+    dim = axis % x.ndim + 1
+    runs = reshape(x, [*x.shape[: dim - 1], count, groups, *x.shape[dim:]])
+    out = squeeze(take_along_axis(runs, argmax(runs, dim, True), dim), [dim])
+  reference: maxout_reference
+  samples:
+    - {x: [3, 4, 1, 2], groups: 2}
+    - {x: [2, 1, 2, 6], groups: 3, axis: -1}
+
+- op: spectral_norm
+  description: weight over its largest singular value, as power iteration from u and v finds it.
+  args: (Tensor weight, Tensor u, Tensor v, int dim = 0, int power_iters = 1, float eps = 1e-12)
+  output: Tensor(out)
+  floating: weight
+  formula: |
+    wide = cast(weight, accumulator(weight.dtype))
+    rows = expected_shape("u", [u.size], [weight.shape[dim]])[0]
+    first = dim % weight.ndim
+    order = [first, *[d for d in range(weight.ndim) if d != first]]
+    matrix = reshape(transpose(wide, order), [rows, v.size])
+    sigma = largest_singular_value_impl(
+        matrix, reshape(u, [rows]), reshape(v, [v.size]), power_iters, eps
+    )
+    out = cast(wide / sigma, weight.dtype)
+  domain: weight != 0, u != 0, v != 0
+  reference: spectral_norm_reference
+  samples:
+    - {weight: [3, 4], u: [3], v: [4]}
+    - {weight: [2, 3, 2], u: [3], v: [4], dim: 1, power_iters: 2}
+
+- op: recurrence
+  description: One layer of rnn in one direction or two, from the inputs' share of the gates.
+  args: (Tensor gates, Tensor state, Tensor weight, Tensor bias, Tensor lengths, str mode)
+  output: Tensor(out), Tensor(last)
+  optional: lengths
+  promote: gates, state, weight, bias
+  no_gradient: lengths
+  infer_meta:
+    func: RecurrenceInferMeta
+    spmd_rule: {dims: "_b_, __b_, ___, __, b -> _b_, __b_"}
+  kernel: {func: recurrence}
+  flops: 2 * gates.size * weight.shape[2]
+  backward: recurrence_grad
+  reference: recurrence_reference
+  samples:
+    - {gates: [2, 3, 8], state: [2, 2, 3, 1], weight: [2, 4, 1], bias: [2, 4], mode: LSTM,
+       lengths: {shape: [3], dtype: int64, low: 0, high: 3}}
+    - {gates: [3, 2, 6], state: [1, 1, 2, 2], weight: [1, 6, 2], bias: [1, 6], mode: GRU,
+       lengths: null}
+    - {gates: [3, 2, 2], state: [1, 1, 2, 2], weight: [1, 2, 2], bias: [1, 2], mode: RNN_RELU,
+       lengths: {values: [3, 1], dtype: int32}}
+
+# weight_list has weight_ih and weight_hh of each layer and direction, and then their biases.
+- op: rnn
+  description: A stack of "LSTM", "GRU", "RNN_TANH" or "RNN_RELU" layers over [steps, batch, input].
+  args: (Tensor x, Tensor[] pre_state, Tensor[] weight_list, Tensor sequence_length,
+    Tensor dropout_state_in, float dropout_prob = 0.0, bool is_bidirec = false,
+    int input_size = 10, int hidden_size = 100, int num_layers = 1, str mode = "RNN_TANH",
+    int seed = 0, bool is_test = false)
+  output: Tensor(out), Tensor(dropout_state_out), Tensor[](state)
+  optional: sequence_length
+  formula: |
+    ways = 2 if is_bidirec else 1
+    batch = expected_shape("x", x.shape, [-1, -1, input_size])[1]
+    shapes = [
+        expected_shape("a state", part.shape, [num_layers * ways, batch, hidden_size])
+        for part in pre_state
+    ]
+    firsts = split_with_num(stack(pre_state, 0), shapes[0][0] // ways, 1)
+    layers = [
+        [
+            first,
+            concat([weight_list[i] for i in places[0]], 0),
+            stack([weight_list[i] for i in places[1]], 0),
+            concat([weight_list[i] for i in places[2]], 0),
+            stack([weight_list[i] for i in places[3]], 0),
+        ]
+        for first, places in zip(firsts, rnn_weight_places(len(weight_list), num_layers, ways))
+    ]
+    found = stacked_recurrences_impl(
+        x, layers, sequence_length, mode, 0.0 if is_test else dropout_prob, seed
+    )
+    out = found[0]
+    dropout_state_out = assign(dropout_state_in)
+    state = unbind(concat(found[1:], 1), 0)
+  reference: rnn_reference
+  samples:
+    - {x: [2, 3, 1], pre_state: [[2, 3, 2]], sequence_length: null, input_size: 1, hidden_size: 2,
+       weight_list: [[2, 1], [2, 2], [2, 2], [2, 2], [2], [2], [2], [2]], num_layers: 2,
+       dropout_state_in: {values: [0], dtype: uint8}}
+
+# ---- Losses with margins, trees and alignments ---------------------------------------------------
+
+- op: hinge_loss
+  description: max(0, 1 - logits) where the label is 1, and max(0, 1 + logits) where it is 0.
+  args: (Tensor logits, Tensor labels)
+  output: Tensor(loss)
+  formula: |
+    signs = reshape(labels, expected_shape("labels", labels.shape, logits.shape)) * 2 - 1
+    loss = relu(1 - logits * signs)
+  reference: hinge_loss_reference
+  samples: [{logits: [5, 1], labels: {values: [[0], [1], [1], [0], [1]]}}]
+
+- op: log_loss
+  description: The binary cross entropy of probabilities, with epsilon added inside the logarithms.
+  args: (Tensor input, Tensor label, float epsilon)
+  output: Tensor(out)
+  python: {nn.functional: "log_loss(input, label, epsilon=1e-4)"}
+  formula: |
+    y = reshape(label, expected_shape("label", label.shape, input.shape))
+    out = (y - 1) * log(1 - input + epsilon) - y * log(input + epsilon)
+  domain: 0 <= input <= 1
+  reference: log_loss_reference
+  samples:
+    - {input: {shape: [5, 1], low: 0.1, high: 0.9}, label: {shape: [5, 1], low: 0, high: 1},
+       epsilon: 0.01}
+
+- op: identity_loss
+  description: The sum of x for a reduction of 0, its mean for 1, and a copy for 2.
+  args: (Tensor x, int reduction = 1)
+  output: Tensor(out)
+  formula: |
+    how = reduction_named(reduction)
+    out = sum(x) if how == "sum" else mean(x) if how == "mean" else assign(x)
+  reference: identity_loss_reference
+  samples: [{x: [3, 2]}, {x: [3], reduction: 0}, {x: [3], reduction: 2}]
+
+# As in Paddle, a path shorter than the longest adds log(2) for each node that it lacks.
+- op: hsigmoid_loss
+  description: The binary cross entropies of the turns on each label's path through a tree.
+  args: (Tensor x, Tensor label, Tensor w, Tensor bias, Tensor path, Tensor code, int num_classes,
+    bool is_sparse)
+  output: Tensor(out), Tensor(pre_out), Tensor(w_out)
+  python:
+    nn.functional: |
+      def hsigmoid_loss(
+          input: Tensor, label, num_classes, weight: Tensor, bias=None,
+          path_table: Tensor | None = None, path_code: Tensor | None = None, is_sparse=False,
+      ) -> Tensor:
+          return hsigmoid_loss(
+              input, label, weight, bias, path_table, path_code, num_classes, is_sparse
+          )[0]
+  optional: bias, path, code
+  formula: |
+    rows = expected_shape("x", x.shape, [-1, expected_shape("w", w.shape, [-1, -1])[1]])[0]
+    # Numbered from 1 at the root, node k has the children 2k and 2k + 1. The classes are leaves.
+    leaf = None if path is not None else embedding(
+        reshape(label, [rows]), positions(zeros([num_classes, 1])) + num_classes
+    )
+    below = None if path is not None else concat(
+        [leaf // 2**k for k in range(tree_depth(num_classes))], 1
+    )
+    nodes = below // 2 - 1 if path is None else path
+    turns = below % 2 if path is None else reshape(code, path.shape)
+    on_path = cumsum(cast(nodes < 0, "int64"), 1) == 0
+    ids = zero_unless(nodes, on_path)
+    dots = einsum([embedding(ids, w), x], "bkd,bd->bk")
+    biases = None if bias is None else squeeze(embedding(ids, reshape(bias, [w.shape[0], 1])), [2])
+    logits = zero_unless(dots if bias is None else dots + biases, on_path)
+    pre_out = -logsigmoid(-logits)
+    out = -sum(logsigmoid(where(turns != 0, logits, -logits)), [1], None, True)
+    w_out = assign(w)
+  reference: hsigmoid_loss_reference
+  samples:
+    - {x: [3, 2], label: {shape: [3, 1], dtype: int64, low: 0, high: 5}, w: [4, 2], bias: [4, 1],
+       path: null, code: null, num_classes: 5, is_sparse: false}
+    - {x: [2, 3], label: {values: [0, 1], dtype: int64}, w: [3, 3], bias: null, num_classes: 3,
+       path: {values: [[0, 2], [1, -1]], dtype: int64}, is_sparse: false,
+       code: {values: [[1, 0], [1, 1]], dtype: int64}}
+
+- op: margin_cross_entropy
+  description: The cross entropy of scaled cosines, with the ArcFace margins on each label's angle.
+  args: (Tensor logits, Tensor label, bool return_softmax = false, int ring_id = 0, int rank = 0,
+    int nranks = 1, float margin1 = 1.0, float margin2 = 0.5, float margin3 = 0.0,
+    float scale = 64.0)
+  output: Tensor(softmax), Tensor(loss)
+  floating: logits
+  formula: |
+    shape = expected_shape("logits", logits.shape, [-1, class_count(-1, nranks)])
+    labels = reshape(label, [shape[0], 1])
+    wide = cast(logits, accumulator(logits.dtype))
+    own = label_mask(labels, wide)
+    angle = acos(sum(zero_unless(wide, own), [1], None, True))
+    scores = where(own, cos(angle * margin1 + margin2) - margin3, wide) * scale
+    shares, losses = cross_entropy_with_softmax(scores, labels)
+    softmax = cast(shares, logits.dtype)
+    loss = cast(losses, logits.dtype)
+  domain: -1 < logits < 1
+  reference: margin_cross_entropy_reference
+  samples:
+    - {logits: {shape: [3, 5], low: -0.9, high: 0.9}, margin1: 1.2, margin3: 0.1, scale: 4,
+       label: {shape: [3], dtype: int64, low: 0, high: 5}}
+
+- op: warpctc
+  description: The CTC loss of logits of [frames, batch, classes]; infinite where nothing aligns.
+  args: (Tensor logits, Tensor label, Tensor logits_length, Tensor labels_length, int blank = 0,
+    bool norm_by_times = false)
+  output: Tensor(loss), Tensor(warpctcgrad)
+  optional: logits_length, labels_length
+  intermediate: warpctcgrad
+  no_gradient: label, logits_length, labels_length
+  amp: black
+  infer_meta:
+    func: WarpctcInferMeta
+    spmd_rule: {dims: "_b_, b_, b, b -> b_, _b_"}
+  kernel: {func: warpctc}
+  backward: warpctc_grad
+  reference: warpctc_reference
+  samples:
+    - {logits: [4, 3, 3], label: {values: [[1, 1], [2, 1], [2, 0]], dtype: int32},
+       logits_length: {values: [4, 3, 2], dtype: int64},
+       labels_length: {values: [2, 2, 0], dtype: int64}}
+    - {logits: [3, 2, 3], label: {values: [[0], [1]], dtype: int32}, blank: 2,
+       logits_length: null, labels_length: null}
+
+- op: warprnnt
+  description: The transducer loss of log probabilities of [batch, frames, labels + 1, classes].
+  args: (Tensor input, Tensor label, Tensor input_lengths, Tensor label_lengths, int blank = 0,
+    float fastemit_lambda = 0.0)
+  output: Tensor(loss), Tensor(warprnntgrad)
+  intermediate: warprnntgrad
+  no_gradient: label, input_lengths, label_lengths
+  amp: black
+  infer_meta:
+    func: WarprnntInferMeta
+    spmd_rule: {dims: "b___, b_, b, b -> b, b___"}
+  kernel: {func: warprnnt}
+  backward: warprnnt_grad
+  reference: warprnnt_reference
+  samples:
+    - {input: [3, 4, 3, 3], label: {values: [[1, 1], [2, 1], [2, 0]], dtype: int32},
+       input_lengths: {values: [4, 1, 2], dtype: int32},
+       label_lengths: {values: [2, 2, 0], dtype: int32}}
 
 # ---- Interpolation -------------------------------------------------------------------------------
 # The first that is given sets the size: size_tensor, out_size, scale_tensor, scale, out_d to out_w.

@@ -10,13 +10,14 @@ _package = _Package(
     format=2,
     ops="""
         abs abs_ accuracy acos acos_ acosh acosh_ adadelta_ adagrad_ adam_ adam_update_ adamax_
-        adamw_ add add_ add_n addmm addmm_ affine all allclose amax amin any arange argmax
-        argmin argsort asgd_ asin asin_ asinh asinh_ assign assign_ assign_pos atan atan_ atan2
-        atanh atanh_ attention_weights batch_norm bce_loss bce_loss_ bernoulli bicubic_interp
-        bilinear_interp bincount bitwise_and bitwise_and_ bitwise_not bitwise_not_ bitwise_or
-        bitwise_or_ bitwise_xor bitwise_xor_ blocked_attention bmm broadcast_tensors c_embedding
-        cast cast_ ceil ceil_ celu channel_shuffle check_finite_and_unscale_ cholesky clip clip_
-        clip_by_norm concat conj conv2d conv2d_transpose conv2d_weight copysign copysign_ cos
+        adamw_ add add_ add_n addmm addmm_ affine affine_channel affine_channel_ affine_grid all
+        allclose amax amin any arange argmax argmin argsort asgd_ asin asin_ asinh asinh_ assign
+        assign_ assign_pos atan atan_ atan2 atanh atanh_ attention_weights batch_norm bce_loss
+        bce_loss_ bernoulli bicubic_interp bilinear bilinear_interp bincount bitwise_and
+        bitwise_and_ bitwise_not bitwise_not_ bitwise_or bitwise_or_ bitwise_xor bitwise_xor_
+        blocked_attention bmm broadcast_tensors c_embedding cast cast_ ceil ceil_ celu
+        channel_shuffle check_finite_and_unscale_ cholesky clip clip_ clip_by_norm concat conj
+        conv2d conv2d_transpose conv2d_weight conv3d conv3d_transpose copysign copysign_ cos
         cos_ cosh cosh_ cross cross_entropy_with_softmax cross_entropy_with_softmax_ cummax
         cummin cumprod cumprod_ cumsum cumsum_ decayed_adagrad depthwise_conv2d
         depthwise_conv2d_transpose det diag diag_embed diagonal dist divide divide_ dot dropout
@@ -24,86 +25,94 @@ _package = _Package(
         equal_all erf erf_ exp exp_ expand expand_as expm1 expm1_ eye fill fill_ flash_attn
         flash_attn_general flash_attn_qkvpacked flash_attn_sequences flash_attn_unpadded
         flash_attn_varlen_qkvpacked flashmask_attention flashmask_rows flatten flatten_ flip
-        floor floor_ floor_divide floor_divide_ fmax fmin fold frobenius_norm ftrl full
-        full_like fused_adam_ fused_bias_act fused_bias_dropout_residual_layer_norm
-        fused_bias_residual_layernorm fused_dropout_add fused_gemm_epilogue
-        fused_linear_param_grad_add fused_rms_norm fused_rotary_position_embedding
-        fused_softmax_mask fused_softmax_mask_upper_triangle gather gather_nd gaussian
-        gaussian_inplace gaussian_inplace_ gelu greater_equal greater_equal_ greater_than
-        greater_than_ group_norm hardshrink hardsigmoid hardswish hardtanh hardtanh_ huber_loss
-        imag index_add index_add_ index_put index_put_ index_sample index_select instance_norm
+        floor floor_ floor_divide floor_divide_ fmax fmin fold fractional_max_pool2d
+        fractional_max_pool3d frobenius_norm ftrl full full_like fused_adam_ fused_bias_act
+        fused_bias_dropout_residual_layer_norm fused_bias_residual_layernorm fused_dropout_add
+        fused_gemm_epilogue fused_linear_param_grad_add fused_rms_norm
+        fused_rotary_position_embedding fused_softmax_mask fused_softmax_mask_upper_triangle
+        gather gather_nd gaussian gaussian_inplace gaussian_inplace_ gelu greater_equal
+        greater_equal_ greater_than greater_than_ grid_sample group_norm hardshrink hardsigmoid
+        hardswish hardtanh hardtanh_ hinge_loss hsigmoid_loss huber_loss identity_loss imag
+        index_add index_add_ index_put index_put_ index_sample index_select instance_norm
         interpolate inverse isclose isfinite isinf isnan kldiv_loss kron kthvalue label_mask
         label_smooth lamb_ layer_norm leaky_relu leaky_relu_ lerp lerp_ less_equal less_equal_
         less_than less_than_ limit_by_capacity linear_interp linear_scan linspace log log_ log10
-        log10_ log1p log1p_ log2 log2_ log_softmax logcumsumexp logical_and logical_and_
-        logical_not logical_not_ logical_or logical_or_ logical_xor logical_xor_ logit logit_
-        logsigmoid logsumexp masked_select matmul matrix_power max max_pool2d_with_index maximum
-        mean mean_all memory_efficient_attention merged_adam_ merged_momentum_ meshgrid min
-        minimum mish momentum_ momentum_update_ multi_dot multinomial multiply multiply_ mv
-        nadam_ nearest_interp neg neg_ nll_loss nonzero norm not_equal not_equal_ number_count
-        numel one_hot ones ones_like p_norm pad pad3d pixel_shuffle pixel_unshuffle pool2d
+        log10_ log1p log1p_ log2 log2_ log_loss log_softmax logcumsumexp logical_and
+        logical_and_ logical_not logical_not_ logical_or logical_or_ logical_xor logical_xor_
+        logit logit_ logsigmoid logsumexp lp_pool2d margin_cross_entropy masked_select matmul
+        matrix_power max max_pool2d_with_index max_pool3d_with_index maximum maxout mean
+        mean_all memory_efficient_attention merged_adam_ merged_momentum_ meshgrid min minimum
+        mish momentum_ momentum_update_ multi_dot multinomial multiply multiply_ mv nadam_
+        nearest_interp neg neg_ nll_loss nonzero norm not_equal not_equal_ number_count numel
+        one_hot ones ones_like p_norm pad pad3d pixel_shuffle pixel_unshuffle pool2d pool3d
         positions pow pow_ prelu prod prune_gate_by_capacity put_along_axis put_along_axis_
         quantize radam_ randint random_routing random_routing_ randperm raw_einsum real
-        reciprocal reciprocal_ reduce_as relu relu_ relu6 remainder remainder_ repeat_interleave
-        repeat_interleave_with_tensor_index reshape reshape_ rms_norm rmsprop_ roll
-        rotary_embedding round round_ rprop_ rsqrt rsqrt_ scale scale_ scatter scatter_
+        reciprocal reciprocal_ recurrence reduce_as relu relu_ relu6 remainder remainder_
+        repeat_interleave repeat_interleave_with_tensor_index reshape reshape_ rms_norm rmsprop_
+        rnn roll rotary_embedding round round_ rprop_ rsqrt rsqrt_ scale scale_ scatter scatter_
         scatter_nd_add searchsorted selu sequence_mask sequence_rows set_value set_value_
         set_value_with_tensor set_value_with_tensor_ sgd_ sgd_update_ shape shard_index
-        share_data sigmoid sigmoid_ sigmoid_cross_entropy_with_logits
+        share_data shuffle_channel sigmoid sigmoid_ sigmoid_cross_entropy_with_logits
         sigmoid_cross_entropy_with_logits_ sign silu sin sin_ sinh sinh_ slice softmax softmax_
-        softplus softshrink softsign solve split split_with_num sqrt sqrt_ square
+        softplus softshrink softsign solve spectral_norm split split_with_num sqrt sqrt_ square
         squared_l2_norm squeeze squeeze_ stack stanh strided_slice subtract subtract_ sum
         sum_outer swiglu swish sync_batch_norm_ take_along_axis tan tan_ tanh tanh_ tanh_shrink
-        thresholded_relu thresholded_relu_ tile topk trace transpose transpose_ triangular_solve
-        tril tril_ trilinear_interp triu triu_ trunc trunc_ truncated_gaussian_random unbind
-        unfold uniform uniform_inplace uniform_inplace_ unique unsqueeze unsqueeze_ unstack
-        update_loss_scaling_ where where_ zero_unless zeros zeros_like
+        temporal_shift thresholded_relu thresholded_relu_ tile topk trace transpose transpose_
+        triangular_solve tril tril_ trilinear_interp triu triu_ trunc trunc_
+        truncated_gaussian_random unbind unfold uniform uniform_inplace uniform_inplace_ unique
+        unpool unpool3d unsqueeze unsqueeze_ unstack update_loss_scaling_ warpctc warprnnt where
+        where_ zero_unless zeros zeros_like
         """,
     entries="""
         abs accuracy acos acosh adadelta_ adagrad_ adam_ adam_update_ adamax_ adamw_ add add_n
-        addmm affine all allclose amax amin any arange argmax argmin argsort asgd_ asin asinh
-        assign assign_pos atan atan2 atanh attention_weights batch_norm bce_loss bernoulli
-        bicubic_interp bilinear_interp bincount bitwise_and bitwise_not bitwise_or bitwise_xor
-        blocked_attention blocked_attention_grad bmm broadcast_tensors c_embedding cast ceil
-        celu channel_shuffle check_finite_and_unscale_ cholesky clip clip_by_norm concat conj
-        conv2d conv2d_transpose conv2d_weight copysign cos cosh cross cross_entropy_with_softmax
+        addmm affine affine_channel affine_grid all allclose amax amin any arange argmax argmin
+        argsort asgd_ asin asinh assign assign_pos atan atan2 atanh attention_weights batch_norm
+        bce_loss bernoulli bicubic_interp bilinear bilinear_interp bincount bitwise_and
+        bitwise_not bitwise_or bitwise_xor blocked_attention blocked_attention_grad bmm
+        broadcast_tensors c_embedding cast ceil celu channel_shuffle check_finite_and_unscale_
+        cholesky clip clip_by_norm concat conj conv2d conv2d_transpose conv2d_weight conv3d
+        conv3d_transpose copysign cos cosh cross cross_entropy_with_softmax
         cross_entropy_with_softmax_grad cummax cummin cumprod cumsum decayed_adagrad
         depthwise_conv2d depthwise_conv2d_transpose det det_grad diag diag_embed diagonal
         diagonal_grad dist divide dot dropout dropout_seed einsum elementwise_pow elu embedding
         embedding_grad empty empty_like equal equal_all erf exp expand expand_as expm1 eye fill
         flash_attn flash_attn_general flash_attn_qkvpacked flash_attn_sequences
         flash_attn_unpadded flash_attn_varlen_qkvpacked flashmask_attention flashmask_rows
-        flatten flip floor floor_divide fmax fmin fold frobenius_norm ftrl full full_like
-        fused_adam_ fused_bias_act fused_bias_dropout_residual_layer_norm
-        fused_bias_residual_layernorm fused_dropout_add fused_gemm_epilogue
-        fused_linear_param_grad_add fused_rms_norm fused_rotary_position_embedding
-        fused_softmax_mask fused_softmax_mask_upper_triangle gather gather_grad gather_nd
-        gather_nd_grad gaussian gaussian_inplace gelu gelu_grad greater_equal greater_than
-        group_norm hardshrink hardsigmoid hardswish hardtanh huber_loss imag index_add index_put
+        flatten flip floor floor_divide fmax fmin fold fractional_max_pool2d
+        fractional_max_pool3d frobenius_norm ftrl full full_like fused_adam_ fused_bias_act
+        fused_bias_dropout_residual_layer_norm fused_bias_residual_layernorm fused_dropout_add
+        fused_gemm_epilogue fused_linear_param_grad_add fused_rms_norm
+        fused_rotary_position_embedding fused_softmax_mask fused_softmax_mask_upper_triangle
+        gather gather_grad gather_nd gather_nd_grad gaussian gaussian_inplace gelu gelu_grad
+        greater_equal greater_than grid_sample group_norm hardshrink hardsigmoid hardswish
+        hardtanh hinge_loss hsigmoid_loss huber_loss identity_loss imag index_add index_put
         index_put_grad index_sample index_select instance_norm interpolate interpolate_grad
         inverse isclose isfinite isinf isnan kldiv_loss kron kthvalue label_mask label_smooth
         lamb_ layer_norm layer_norm_grad leaky_relu lerp less_equal less_than limit_by_capacity
-        linear_interp linear_scan linspace log log10 log1p log2 log_softmax logcumsumexp
-        logical_and logical_not logical_or logical_xor logit logsigmoid logsumexp masked_select
-        masked_select_grad matmul matrix_power max max_pool2d_with_index maximum mean mean_all
+        linear_interp linear_scan linspace log log10 log1p log2 log_loss log_softmax
+        logcumsumexp logical_and logical_not logical_or logical_xor logit logsigmoid logsumexp
+        lp_pool2d margin_cross_entropy masked_select masked_select_grad matmul matrix_power max
+        max_pool2d_with_index max_pool3d_with_index maximum maxout mean mean_all
         memory_efficient_attention merged_adam_ merged_momentum_ meshgrid min minimum mish
         momentum_ momentum_update_ multi_dot multinomial multiply mv nadam_ nearest_interp neg
         nll_loss nll_loss_grad nonzero norm not_equal number_count numel one_hot ones ones_like
         p_norm pad pad3d pad3d_grad pixel_shuffle pixel_unshuffle pool2d pool2d_double_grad
-        pool2d_grad positions pow prelu prod prune_gate_by_capacity put_along_axis quantize
-        radam_ randint random_routing randperm raw_einsum real reciprocal reduce_as relu relu6
-        remainder repeat_interleave repeat_interleave_with_tensor_index reshape reshape_grad
-        rms_norm rms_norm_grad rmsprop_ roll rotary_embedding round rprop_ rsqrt scale scatter
-        scatter_grad scatter_nd_add searchsorted selu sequence_mask sequence_rows set_value
-        set_value_with_tensor sgd_ sgd_update_ shape shard_index share_data sigmoid
+        pool2d_grad pool3d positions pow prelu prod prune_gate_by_capacity put_along_axis
+        quantize radam_ randint random_routing randperm raw_einsum real reciprocal recurrence
+        recurrence_grad reduce_as relu relu6 remainder repeat_interleave
+        repeat_interleave_with_tensor_index reshape reshape_grad rms_norm rms_norm_grad rmsprop_
+        rnn roll rotary_embedding round rprop_ rsqrt scale scatter scatter_grad scatter_nd_add
+        searchsorted selu sequence_mask sequence_rows set_value set_value_with_tensor sgd_
+        sgd_update_ shape shard_index share_data shuffle_channel sigmoid
         sigmoid_cross_entropy_with_logits sigmoid_double_grad sigmoid_grad sign silu sin sinh
-        slice softmax softmax_grad softplus softshrink softsign solve split split_with_num sqrt
-        square squared_l2_norm squeeze stack stanh strided_slice strided_slice_grad subtract sum
-        sum_outer swiglu swish sync_batch_norm_ take_along_axis take_along_axis_grad tan tanh
-        tanh_shrink thresholded_relu tile topk trace trace_grad transpose triangular_solve tril
-        trilinear_interp triu trunc truncated_gaussian_random unbind unfold uniform
-        uniform_inplace unique unsqueeze unstack update_loss_scaling_ where zero_unless zeros
-        zeros_like
+        slice softmax softmax_grad softplus softshrink softsign solve spectral_norm split
+        split_with_num sqrt square squared_l2_norm squeeze stack stanh strided_slice
+        strided_slice_grad subtract sum sum_outer swiglu swish sync_batch_norm_ take_along_axis
+        take_along_axis_grad tan tanh tanh_shrink temporal_shift thresholded_relu tile topk
+        trace trace_grad transpose triangular_solve tril trilinear_interp triu trunc
+        truncated_gaussian_random unbind unfold uniform uniform_inplace unique unpool unpool3d
+        unsqueeze unstack update_loss_scaling_ warpctc warpctc_grad warprnnt warprnnt_grad where
+        zero_unless zeros zeros_like
         """,
     homes={
         "gradsmith.oplib.activation": """
@@ -127,6 +136,10 @@ _package = _Package(
             fused_adam_rule adamax_rule nadam_rule adamw_reference adam_reference
             merged_adam_reference fused_adam_reference lamb_reference adamax_reference
             nadam_reference radam_reference
+            """,
+        "gradsmith.oplib.alignment": """
+            warpctc warpctc_grad warprnnt warprnnt_grad warpctc_infer_meta warprnnt_infer_meta
+            warpctc_reference warprnnt_reference
             """,
         "gradsmith.oplib.arithmetic": """
             add subtract multiply divide floor_divide remainder maximum minimum fmax fmin copysign
@@ -161,8 +174,8 @@ _package = _Package(
             general_ternary_grad_infer_meta elementwise_unary_infer_spmd assign_infer_spmd
             cast_infer_spmd full_like_infer_spmd pow_infer_spmd scale_infer_spmd triu_infer_spmd
             elementwise_binary_infer_spmd lanes_rule lanes_with_indices_rule trailing_axes
-            inverse_permutation last_two_swapped accumulator or_float dtype_of_totals is_complex
-            is_infinite
+            expected_shape inverse_permutation last_two_swapped accumulator or_float dtype_of_totals
+            is_complex is_infinite
             """,
         "gradsmith.oplib.compare": """
             equal not_equal less_than less_equal greater_than greater_equal isfinite isinf isnan
@@ -180,8 +193,8 @@ _package = _Package(
         "gradsmith.oplib.conv": """
             conv2d conv2d_transpose conv2d_weight conv_infer_meta conv2d_transpose_infer_meta
             conv2d_weight_infer_meta conv2d_infer_spmd conv2d_transpose_rule conv2d_weight_rule
-            image_size explicit_paddings spilled_steps conv2d_reference depthwise_conv2d_reference
-            conv2d_transpose_reference conv2d_weight_reference
+            volume_format image_size explicit_paddings spilled_steps conv2d_reference
+            depthwise_conv2d_reference conv2d_transpose_reference conv2d_weight_reference
             """,
         "gradsmith.oplib.convert": """
             assign cast conj real imag whole_view cast_infer_meta assign_reference cast_reference
@@ -281,6 +294,9 @@ _package = _Package(
             layer_norm layer_norm_grad rms_norm rms_norm_grad layer_norm_infer_meta
             rms_norm_infer_meta layer_norm_infer_spmd layer_norm_reference rms_norm_reference
             """,
+        "gradsmith.oplib.layers": """
+            largest_singular_value_impl bilinear_reference maxout_reference spectral_norm_reference
+            """,
         "gradsmith.oplib.loss_scaling": """
             check_finite_and_unscale update_loss_scaling check_finite_and_unscale_infer_meta
             update_loss_scaling_infer_meta check_finite_and_unscale_spmd update_loss_scaling_spmd
@@ -294,6 +310,10 @@ _package = _Package(
             nll_loss_grad_rule label_smooth_rule bce_loss_reference huber_loss_reference
             kldiv_loss_reference sigmoid_cross_entropy_with_logits_reference nll_loss_reference
             label_smooth_reference
+            """,
+        "gradsmith.oplib.margins": """
+            reduction_named tree_depth class_count hinge_loss_reference log_loss_reference
+            identity_loss_reference hsigmoid_loss_reference margin_cross_entropy_reference
             """,
         "gradsmith.oplib.matmul": """
             matmul affine bmm sum_outer matmul_infer_meta affine_infer_meta bmm_infer_meta
@@ -326,9 +346,11 @@ _package = _Package(
             pixel_unshuffle_reference channel_shuffle_reference
             """,
         "gradsmith.oplib.pool": """
-            pool2d pool2d_grad pool2d_tangent max_pool2d_with_index pool2d_infer_meta
-            max_pool_with_index_infer_meta pool2d_rule pool2d_grad_rule pool2d_reference
-            max_pool2d_with_index_reference
+            pool2d pool2d_grad pool2d_tangent max_pool2d_with_index fractional_max_pool
+            pool2d_infer_meta max_pool_with_index_infer_meta fractional_max_pool_infer_meta
+            pool2d_rule pool2d_grad_rule max_pool_with_index_rule unpooled_shape pool2d_reference
+            max_pool2d_with_index_reference lp_pool2d_reference fractional_max_pool_reference
+            unpool_reference
             """,
         "gradsmith.oplib.products": """
             multi_dot addmm mv dot kron cross multi_dot_infer_meta addmm_infer_meta mv_infer_meta
@@ -352,6 +374,10 @@ _package = _Package(
             tile_grad roll_impl expand_reference expand_as_reference tile_reference flip_reference
             roll_reference repeat_interleave_reference meshgrid_reference
             broadcast_tensors_reference
+            """,
+        "gradsmith.oplib.recurrent": """
+            recurrence recurrence_grad recurrence_infer_meta stacked_recurrences_impl
+            rnn_weight_places recurrence_reference rnn_reference
             """,
         "gradsmith.oplib.reduce": """
             sum_ mean mean_all prod_ max_ amax min_ amin all_ any_ argmax argmin positions
@@ -431,54 +457,63 @@ _package = _Package(
             adam_update_infer_meta sgd_update_reference momentum_update_reference
             adam_update_reference
             """,
+        "gradsmith.oplib.warping": """
+            image_sides cell_corners pixel_count shifted_channels group_count affine_grid_reference
+            grid_sample_reference affine_channel_reference shuffle_channel_reference
+            temporal_shift_reference
+            """,
     },
 )
 _package.add_methods(
     """
     abs abs_ accuracy acos acos_ acosh acosh_ adadelta_ adagrad_ adam_ adam_update_ adamax_
-    adamw_ add add_ addmm addmm_ affine all allclose amax amin any arange asgd_ asin asin_
-    asinh asinh_ assign assign_ assign_pos atan atan_ atan2 atanh atanh_ attention_weights
-    batch_norm bce_loss bce_loss_ bernoulli bicubic_interp bilinear_interp bincount
-    bitwise_and bitwise_and_ bitwise_not bitwise_not_ bitwise_or bitwise_or_ bitwise_xor
-    bitwise_xor_ blocked_attention bmm c_embedding cast cast_ ceil ceil_ celu
-    channel_shuffle cholesky clip clip_ clip_by_norm conj conv2d conv2d_transpose
-    conv2d_weight copysign copysign_ cos cos_ cosh cosh_ cross cross_entropy_with_softmax
-    cross_entropy_with_softmax_ cumprod_ cumsum_ decayed_adagrad depthwise_conv2d
-    depthwise_conv2d_transpose det diag diag_embed diagonal dist divide divide_ dot dropout
-    dropout_seed elementwise_pow elu elu_ embedding empty_like equal equal_ equal_all erf
-    erf_ exp exp_ expand expand_as expm1 expm1_ fill fill_ flash_attn flash_attn_general
-    flash_attn_qkvpacked flash_attn_sequences flash_attn_unpadded
-    flash_attn_varlen_qkvpacked flashmask_attention flashmask_rows flip floor floor_
-    floor_divide floor_divide_ fmax fmin fold frobenius_norm ftrl fused_bias_act
+    adamw_ add add_ addmm addmm_ affine affine_channel affine_channel_ affine_grid all
+    allclose amax amin any arange asgd_ asin asin_ asinh asinh_ assign assign_ assign_pos
+    atan atan_ atan2 atanh atanh_ attention_weights batch_norm bce_loss bce_loss_ bernoulli
+    bicubic_interp bilinear bilinear_interp bincount bitwise_and bitwise_and_ bitwise_not
+    bitwise_not_ bitwise_or bitwise_or_ bitwise_xor bitwise_xor_ blocked_attention bmm
+    c_embedding cast cast_ ceil ceil_ celu channel_shuffle cholesky clip clip_ clip_by_norm
+    conj conv2d conv2d_transpose conv2d_weight conv3d conv3d_transpose copysign copysign_
+    cos cos_ cosh cosh_ cross cross_entropy_with_softmax cross_entropy_with_softmax_
+    cumprod_ cumsum_ decayed_adagrad depthwise_conv2d depthwise_conv2d_transpose det diag
+    diag_embed diagonal dist divide divide_ dot dropout dropout_seed elementwise_pow elu
+    elu_ embedding empty_like equal equal_ equal_all erf erf_ exp exp_ expand expand_as
+    expm1 expm1_ fill fill_ flash_attn flash_attn_general flash_attn_qkvpacked
+    flash_attn_sequences flash_attn_unpadded flash_attn_varlen_qkvpacked flashmask_attention
+    flashmask_rows flip floor floor_ floor_divide floor_divide_ fmax fmin fold
+    fractional_max_pool2d fractional_max_pool3d frobenius_norm ftrl fused_bias_act
     fused_bias_dropout_residual_layer_norm fused_bias_residual_layernorm fused_dropout_add
     fused_gemm_epilogue fused_linear_param_grad_add fused_rms_norm
     fused_rotary_position_embedding fused_softmax_mask fused_softmax_mask_upper_triangle
     gather_nd gaussian_inplace gaussian_inplace_ gelu greater_equal greater_equal_
-    greater_than greater_than_ group_norm hardshrink hardsigmoid hardswish hardtanh
-    hardtanh_ huber_loss imag index_put index_put_ index_sample index_select instance_norm
-    interpolate inverse isclose isfinite isinf isnan kldiv_loss kron kthvalue label_mask
-    label_smooth lamb_ layer_norm leaky_relu leaky_relu_ lerp lerp_ less_equal less_equal_
-    less_than less_than_ limit_by_capacity linear_interp linear_scan linspace log log_ log10
-    log10_ log1p log1p_ log2 log2_ logical_and logical_and_ logical_not logical_not_
-    logical_or logical_or_ logical_xor logical_xor_ logsigmoid masked_select matmul
-    matrix_power max max_pool2d_with_index maximum mean mean_all memory_efficient_attention
-    min minimum mish momentum_ momentum_update_ multinomial multiply multiply_ mv nadam_
-    nearest_interp neg neg_ nll_loss norm not_equal not_equal_ number_count numel one_hot
-    ones_like p_norm pad pad3d pixel_shuffle pixel_unshuffle pool2d positions pow_ prelu
-    prune_gate_by_capacity put_along_axis put_along_axis_ quantize radam_ random_routing
-    random_routing_ real reciprocal reciprocal_ reduce_as relu relu_ relu6 remainder
-    remainder_ repeat_interleave repeat_interleave_with_tensor_index reshape reshape_
-    rms_norm rmsprop_ roll rotary_embedding round round_ rprop_ rsqrt rsqrt_ scale scale_
-    scatter scatter_ scatter_nd_add searchsorted selu sequence_mask sequence_rows set_value
-    set_value_ set_value_with_tensor set_value_with_tensor_ sgd_ sgd_update_ shape
-    shard_index share_data sigmoid sigmoid_ sigmoid_cross_entropy_with_logits
+    greater_than greater_than_ grid_sample group_norm hardshrink hardsigmoid hardswish
+    hardtanh hardtanh_ hinge_loss hsigmoid_loss huber_loss identity_loss imag index_put
+    index_put_ index_sample index_select instance_norm interpolate inverse isclose isfinite
+    isinf isnan kldiv_loss kron kthvalue label_mask label_smooth lamb_ layer_norm leaky_relu
+    leaky_relu_ lerp lerp_ less_equal less_equal_ less_than less_than_ limit_by_capacity
+    linear_interp linear_scan linspace log log_ log10 log10_ log1p log1p_ log2 log2_
+    log_loss logical_and logical_and_ logical_not logical_not_ logical_or logical_or_
+    logical_xor logical_xor_ logsigmoid lp_pool2d margin_cross_entropy masked_select matmul
+    matrix_power max max_pool2d_with_index max_pool3d_with_index maximum maxout mean
+    mean_all memory_efficient_attention min minimum mish momentum_ momentum_update_
+    multinomial multiply multiply_ mv nadam_ nearest_interp neg neg_ nll_loss norm not_equal
+    not_equal_ number_count numel one_hot ones_like p_norm pad pad3d pixel_shuffle
+    pixel_unshuffle pool2d pool3d positions pow_ prelu prune_gate_by_capacity put_along_axis
+    put_along_axis_ quantize radam_ random_routing random_routing_ real reciprocal
+    reciprocal_ recurrence reduce_as relu relu_ relu6 remainder remainder_ repeat_interleave
+    repeat_interleave_with_tensor_index reshape reshape_ rms_norm rmsprop_ rnn roll
+    rotary_embedding round round_ rprop_ rsqrt rsqrt_ scale scale_ scatter scatter_
+    scatter_nd_add searchsorted selu sequence_mask sequence_rows set_value set_value_
+    set_value_with_tensor set_value_with_tensor_ sgd_ sgd_update_ shape shard_index
+    share_data shuffle_channel sigmoid sigmoid_ sigmoid_cross_entropy_with_logits
     sigmoid_cross_entropy_with_logits_ sign silu sin sin_ sinh sinh_ softmax_ softplus
-    softshrink softsign solve split split_with_num sqrt sqrt_ square squared_l2_norm squeeze
-    squeeze_ stanh strided_slice subtract subtract_ sum sum_outer swiglu swish
-    sync_batch_norm_ take_along_axis tan tan_ tanh tanh_ tanh_shrink thresholded_relu
-    thresholded_relu_ tile trace transpose transpose_ triangular_solve trilinear_interp
-    trunc trunc_ unbind unfold uniform_inplace uniform_inplace_ unsqueeze unsqueeze_ unstack
-    where_ zero_unless zeros_like
+    softshrink softsign solve spectral_norm split split_with_num sqrt sqrt_ square
+    squared_l2_norm squeeze squeeze_ stanh strided_slice subtract subtract_ sum sum_outer
+    swiglu swish sync_batch_norm_ take_along_axis tan tan_ tanh tanh_ tanh_shrink
+    temporal_shift thresholded_relu thresholded_relu_ tile trace transpose transpose_
+    triangular_solve trilinear_interp trunc trunc_ unbind unfold uniform_inplace
+    uniform_inplace_ unpool unpool3d unsqueeze unsqueeze_ unstack warpctc warprnnt where_
+    zero_unless zeros_like
     """,
     aliases={"astype": "cast", "conjugate": "conj"},
     operators={
@@ -534,6 +569,11 @@ else:
     from ._add_n import add_n as add_n
     from ._addmm import addmm as addmm, addmm_ as addmm_
     from ._affine import affine as affine
+    from ._affine_channel import (
+        affine_channel as affine_channel,
+        affine_channel_ as affine_channel_,
+    )
+    from ._affine_grid import affine_grid as affine_grid
     from ._all import all as all
     from ._allclose import allclose as allclose
     from ._amax import amax as amax
@@ -556,6 +596,7 @@ else:
     from ._bce_loss import bce_loss as bce_loss, bce_loss_ as bce_loss_
     from ._bernoulli import bernoulli as bernoulli
     from ._bicubic_interp import bicubic_interp as bicubic_interp
+    from ._bilinear import bilinear as bilinear
     from ._bilinear_interp import bilinear_interp as bilinear_interp
     from ._bincount import bincount as bincount
     from ._bitwise_and import bitwise_and as bitwise_and, bitwise_and_ as bitwise_and_
@@ -579,6 +620,8 @@ else:
     from ._conv2d import conv2d as conv2d
     from ._conv2d_transpose import conv2d_transpose as conv2d_transpose
     from ._conv2d_weight import conv2d_weight as conv2d_weight
+    from ._conv3d import conv3d as conv3d
+    from ._conv3d_transpose import conv3d_transpose as conv3d_transpose
     from ._copysign import copysign as copysign, copysign_ as copysign_
     from ._cos import cos as cos, cos_ as cos_
     from ._cosh import cosh as cosh, cosh_ as cosh_
@@ -637,6 +680,8 @@ else:
     from ._fmax import fmax as fmax
     from ._fmin import fmin as fmin
     from ._fold import fold as fold
+    from ._fractional_max_pool2d import fractional_max_pool2d as fractional_max_pool2d
+    from ._fractional_max_pool3d import fractional_max_pool3d as fractional_max_pool3d
     from ._frobenius_norm import frobenius_norm as frobenius_norm
     from ._ftrl import ftrl as ftrl
     from ._full import full as full
@@ -672,12 +717,16 @@ else:
     from ._gelu import gelu as gelu
     from ._greater_equal import greater_equal as greater_equal, greater_equal_ as greater_equal_
     from ._greater_than import greater_than as greater_than, greater_than_ as greater_than_
+    from ._grid_sample import grid_sample as grid_sample
     from ._group_norm import group_norm as group_norm
     from ._hardshrink import hardshrink as hardshrink
     from ._hardsigmoid import hardsigmoid as hardsigmoid
     from ._hardswish import hardswish as hardswish
     from ._hardtanh import hardtanh as hardtanh, hardtanh_ as hardtanh_
+    from ._hinge_loss import hinge_loss as hinge_loss
+    from ._hsigmoid_loss import hsigmoid_loss as hsigmoid_loss
     from ._huber_loss import huber_loss as huber_loss
+    from ._identity_loss import identity_loss as identity_loss
     from ._imag import imag as imag
     from ._index_add import index_add as index_add, index_add_ as index_add_
     from ._index_put import index_put as index_put, index_put_ as index_put_
@@ -709,6 +758,7 @@ else:
     from ._log10 import log10 as log10, log10_ as log10_
     from ._log1p import log1p as log1p, log1p_ as log1p_
     from ._log2 import log2 as log2, log2_ as log2_
+    from ._log_loss import log_loss as log_loss
     from ._log_softmax import log_softmax as log_softmax
     from ._logcumsumexp import logcumsumexp as logcumsumexp
     from ._logical_and import logical_and as logical_and, logical_and_ as logical_and_
@@ -718,12 +768,16 @@ else:
     from ._logit import logit as logit, logit_ as logit_
     from ._logsigmoid import logsigmoid as logsigmoid
     from ._logsumexp import logsumexp as logsumexp
+    from ._lp_pool2d import lp_pool2d as lp_pool2d
+    from ._margin_cross_entropy import margin_cross_entropy as margin_cross_entropy
     from ._masked_select import masked_select as masked_select
     from ._matmul import matmul as matmul
     from ._matrix_power import matrix_power as matrix_power
     from ._max import max as max
     from ._max_pool2d_with_index import max_pool2d_with_index as max_pool2d_with_index
+    from ._max_pool3d_with_index import max_pool3d_with_index as max_pool3d_with_index
     from ._maximum import maximum as maximum
+    from ._maxout import maxout as maxout
     from ._mean import mean as mean
     from ._mean_all import mean_all as mean_all
     from ._memory_efficient_attention import (
@@ -759,6 +813,7 @@ else:
     from ._pixel_shuffle import pixel_shuffle as pixel_shuffle
     from ._pixel_unshuffle import pixel_unshuffle as pixel_unshuffle
     from ._pool2d import pool2d as pool2d
+    from ._pool3d import pool3d as pool3d
     from ._positions import positions as positions
     from ._pow import pow as pow, pow_ as pow_
     from ._prelu import prelu as prelu
@@ -779,6 +834,7 @@ else:
     from ._raw_einsum import raw_einsum as raw_einsum
     from ._real import real as real
     from ._reciprocal import reciprocal as reciprocal, reciprocal_ as reciprocal_
+    from ._recurrence import recurrence as recurrence
     from ._reduce_as import reduce_as as reduce_as
     from ._relu import relu as relu, relu_ as relu_
     from ._relu6 import relu6 as relu6
@@ -790,6 +846,7 @@ else:
     from ._reshape import reshape as reshape, reshape_ as reshape_
     from ._rms_norm import rms_norm as rms_norm
     from ._rmsprop_ import rmsprop_ as rmsprop_
+    from ._rnn import rnn as rnn
     from ._roll import roll as roll
     from ._rotary_embedding import rotary_embedding as rotary_embedding
     from ._round import round as round, round_ as round_
@@ -812,6 +869,7 @@ else:
     from ._shape import shape as shape
     from ._shard_index import shard_index as shard_index
     from ._share_data import share_data as share_data
+    from ._shuffle_channel import shuffle_channel as shuffle_channel
     from ._sigmoid import sigmoid as sigmoid, sigmoid_ as sigmoid_
     from ._sigmoid_cross_entropy_with_logits import (
         sigmoid_cross_entropy_with_logits as sigmoid_cross_entropy_with_logits,
@@ -827,6 +885,7 @@ else:
     from ._softshrink import softshrink as softshrink
     from ._softsign import softsign as softsign
     from ._solve import solve as solve
+    from ._spectral_norm import spectral_norm as spectral_norm
     from ._split import split as split
     from ._split_with_num import split_with_num as split_with_num
     from ._sqrt import sqrt as sqrt, sqrt_ as sqrt_
@@ -846,6 +905,7 @@ else:
     from ._tan import tan as tan, tan_ as tan_
     from ._tanh import tanh as tanh, tanh_ as tanh_
     from ._tanh_shrink import tanh_shrink as tanh_shrink
+    from ._temporal_shift import temporal_shift as temporal_shift
     from ._thresholded_relu import (
         thresholded_relu as thresholded_relu,
         thresholded_relu_ as thresholded_relu_,
@@ -868,9 +928,13 @@ else:
         uniform_inplace_ as uniform_inplace_,
     )
     from ._unique import unique as unique
+    from ._unpool import unpool as unpool
+    from ._unpool3d import unpool3d as unpool3d
     from ._unsqueeze import unsqueeze as unsqueeze, unsqueeze_ as unsqueeze_
     from ._unstack import unstack as unstack
     from ._update_loss_scaling_ import update_loss_scaling_ as update_loss_scaling_
+    from ._warpctc import warpctc as warpctc
+    from ._warprnnt import warprnnt as warprnnt
     from ._where import where as where, where_ as where_
     from ._zero_unless import zero_unless as zero_unless
     from ._zeros import zeros as zeros

@@ -114,7 +114,7 @@ class Conv2dGrad(rt.GradNode, op=OP):
         input_grad = filter_grad = None
         size = image_size(input.shape, data_format)
         pads = explicit_paddings(size, filter.shape, strides, paddings, padding_algorithm)
-        gaps = [1, 1] if padding_algorithm == "SAME" else dilations
+        gaps = [1] if padding_algorithm == "SAME" else dilations
         if input_wanted:
             input_grad = ops.conv2d_transpose(
                 out_grad,

@@ -181,7 +181,7 @@ class Conv2dTransposeGrad(rt.GradNode, op=OP):
         x_grad = filter_grad = None
         size = image_size(x.shape, data_format)
         pads = explicit_paddings(size, filter.shape, strides, paddings, padding_algorithm)
-        gaps = [1, 1] if padding_algorithm == "SAME" else dilations
+        gaps = [1] if padding_algorithm == "SAME" else dilations
         spill = spilled_steps(output_padding, output_size, strides, data_format)
         if x_wanted:
             response = ops.conv2d(

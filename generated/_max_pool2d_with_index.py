@@ -8,7 +8,7 @@ OP = rt.Op(
     "bool global_pooling, bool adaptive, bool ceil_mode) -> tensor out, tensor mask",
     kernel="max_pool2d_with_index",
     infer_meta="max_pool_with_index_infer_meta",
-    spmd_rule=rt.Rule.parse("nc__ -> nc__, nc__"),
+    spmd_rule="max_pool_with_index_rule",
     amp="white",
     backward="max_pool2d_with_index_grad",
 )
@@ -65,9 +65,9 @@ class MaxPool2dWithIndexGrad(rt.GradNode, op=OP):
 
     def backward(self, ops: rt.Ops, out_grad: rt.Grad, wanted: rt.Edges) -> rt.Grads:
         x, mask = self.restore(ops, out_grad)
-        places = ops.flatten(mask, 2, 3)
+        places = ops.flatten(mask, 2, -1)
         spread = ops.take_along_axis_grad(
-            ops.flatten(x, 2, 3), places, ops.flatten(out_grad, 2, 3), 2
+            ops.flatten(x, 2, -1), places, ops.flatten(out_grad, 2, -1), 2
         )
         x_grad = ops.reshape(spread, x.shape)
         return self.set_grad_output_dist_attr(ops, wanted, x_grad)

@@ -30,7 +30,7 @@ def pool2d(
     *,
     name: str | None = None
 ) -> Tensor:
-    """The \"max\" or \"avg\" of each window; if adaptive, kernel_size is the output's size."""
+    """Each window's \"max\", \"avg\" or \"sum\"; if adaptive, kernel_size is the output's size."""
     (
         x,
         kernel_size,

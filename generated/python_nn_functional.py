@@ -10,19 +10,20 @@ from .python import log_softmax, softmax
 
 # fmt: off
 __all__ = [
-    "celu", "channel_shuffle", "elu", "flash_attn_qkvpacked", "flash_attn_unpadded",
-    "flash_attn_varlen_qkvpacked", "hardshrink", "hardsigmoid", "hardswish", "hardtanh",
-    "hardtanh_", "interpolate", "leaky_relu", "leaky_relu_", "log_sigmoid", "log_softmax",
-    "mish", "normalize", "pixel_shuffle", "pixel_unshuffle", "relu", "relu6", "relu_", "selu",
+    "affine_grid", "bilinear", "celu", "channel_shuffle", "elu", "flash_attn_qkvpacked",
+    "flash_attn_unpadded", "flash_attn_varlen_qkvpacked", "grid_sample", "hardshrink",
+    "hardsigmoid", "hardswish", "hardtanh", "hardtanh_", "hsigmoid_loss", "interpolate",
+    "leaky_relu", "leaky_relu_", "log_loss", "log_sigmoid", "log_softmax", "maxout", "mish",
+    "normalize", "pixel_shuffle", "pixel_unshuffle", "relu", "relu6", "relu_", "selu",
     "sequence_mask", "sigmoid", "silu", "softmax", "softplus", "softshrink", "softsign",
-    "swiglu", "swish", "tanh", "tanhshrink", "thresholded_relu", "upsample",
+    "swiglu", "swish", "tanh", "tanhshrink", "temporal_shift", "thresholded_relu", "upsample",
 ]
 if TYPE_CHECKING:
     from . import (
-        celu, channel_shuffle, elu, hardshrink, hardswish, logsigmoid as log_sigmoid,
-        pixel_shuffle, pixel_unshuffle, relu, relu6, relu_, selu, sigmoid, silu, softplus,
-        softshrink, softsign, swiglu, swish, tanh, tanh_shrink as tanhshrink,
-        thresholded_relu,
+        celu, channel_shuffle, elu, grid_sample, hardshrink, hardswish,
+        logsigmoid as log_sigmoid, maxout, pixel_shuffle, pixel_unshuffle, relu, relu6,
+        relu_, selu, sigmoid, silu, softplus, softshrink, softsign, swiglu, swish, tanh,
+        tanh_shrink as tanhshrink, temporal_shift, thresholded_relu,
     )
 # fmt: on
 
@@ -33,6 +34,20 @@ __getattr__, __dir__ = PACKAGE.serve(
 ops = rt.Ops(PACKAGE)
 resizing = PACKAGE.function("resizing")
 resizing_method = PACKAGE.function("resizing_method")
+
+
+def affine_grid(
+    theta: Tensor, out_shape: rt.Ints, align_corners: bool = True, *, name: str | None = None
+) -> Tensor:
+    """The grid that matrices of [n, 2, 3] or [n, 3, 4] make of each pixel's coordinates."""
+    return ops.affine_grid(theta, out_shape, align_corners)
+
+
+def bilinear(
+    x1: Tensor, x2: Tensor, weight: Tensor, bias: Tensor | None = None, *, name: str | None = None
+) -> Tensor:
+    """For each row of x and y and each matrix of weight, x @ matrix @ y plus a bias."""
+    return ops.bilinear(x1, x2, weight, bias)
 
 
 def flash_attn_qkvpacked(
@@ -143,6 +158,24 @@ def hardtanh_(x: Tensor, min: float = -1.0, max: float = 1.0, *, name: str | Non
     return ops.hardtanh_(x, min, max)
 
 
+def hsigmoid_loss(
+    input: Tensor,
+    label: Tensor,
+    num_classes: int,
+    weight: Tensor,
+    bias: Tensor | None = None,
+    path_table: Tensor | None = None,
+    path_code: Tensor | None = None,
+    is_sparse: bool = False,
+    *,
+    name: str | None = None
+) -> Tensor:
+    """The binary cross entropies of the turns on each label's path through a tree."""
+    return ops.hsigmoid_loss(
+        input, label, weight, bias, path_table, path_code, num_classes, is_sparse
+    )[0]
+
+
 def interpolate(
     x: Tensor,
     size: Any = None,
@@ -171,6 +204,13 @@ def leaky_relu(x: Tensor, negative_slope: float = 0.01, *, name: str | None = No
 def leaky_relu_(x: Tensor, negative_slope: float = 0.01, *, name: str | None = None) -> Tensor:
     """`leaky_relu`, in place."""
     return ops.leaky_relu_(x, negative_slope)
+
+
+def log_loss(
+    input: Tensor, label: Tensor, epsilon: float = 0.0001, *, name: str | None = None
+) -> Tensor:
+    """The binary cross entropy of probabilities, with epsilon added inside the logarithms."""
+    return ops.log_loss(input, label, epsilon)
 
 
 def mish(x: Tensor, *, name: str | None = None) -> Tensor:

@@ -84,10 +84,11 @@ def in_format(x: Array, data_format: str) -> Array:
 def sides(
     image: Dims, kernel: Dims, strides: Dims, paddings: Dims, dilations: Dims, algorithm: str
 ) -> Iterator[Side]:
-    """Down, then across an image: the first window's positions, the stride, the padding after."""
+    """For each side of an image: the first window's positions, the stride, the padding after."""
     for d, size in enumerate(image):
         taps, stride, gap, padding = (v[d % len(v)] for v in (kernel, strides, dilations, paddings))
-        before, after = paddings[2 * d : 2 * d + 2] if len(paddings) == 4 else (padding, padding)
+        has_both = len(paddings) == 2 * len(image)
+        before, after = paddings[2 * d : 2 * d + 2] if has_both else (padding, padding)
         if algorithm == "VALID":
             before = after = 0
         elif algorithm == "SAME":
@@ -97,15 +98,15 @@ def sides(
 
 
 def steps(image: Dims, both: Sequence[Side]) -> Dims:
-    """How many windows fit down and across."""
+    """How many windows fit along each side."""
     pairs = zip(image, both, strict=True)
     return tuple(len(range(first[-1], n + after, stride)) for n, (first, stride, after) in pairs)
 
 
 def covered(image: Dims, both: Sequence[Side], count: Dims) -> Iterator[tuple[Dims, Dims, Dims]]:
     """Each window and tap that meets the image, with the pixel where it does."""
-    (rows, down, _), (columns, across, _) = both
-    for i, j, a, b in np.ndindex(*count, len(rows), len(columns)):
-        h, w = rows[a] + i * down, columns[b] + j * across
-        if 0 <= h < image[0] and 0 <= w < image[1]:
-            yield (i, j), (a, b), (h, w)
+    for step in np.ndindex(*count):
+        for tap in np.ndindex(*(len(first) for first, _, _ in both)):
+            pixel = tuple(first[tap[d]] + step[d] * by for d, (first, by, _) in enumerate(both))
+            if all(0 <= k < size for k, size in zip(pixel, image, strict=True)):
+                yield step, tap, pixel

@@ -1,8 +1,9 @@
-"""Where the windows of a convolution or a pooling lie in an image."""
+"""Where the windows of a convolution or a pooling lie in an image of one to three sides."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from math import prod
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -13,6 +14,7 @@ from gradsmith.runtime import Array, Dims, Term
 from ._checks import require_choice
 
 _T = TypeVar("_T")
+_FORMATS = "NCHW", "NHWC", "NCL", "NLC", "NCDHW", "NDHWC"
 
 
 class Slide(NamedTuple):
@@ -38,30 +40,44 @@ class Slide(NamedTuple):
         return (self.padded - self.span) // self.stride + 1
 
 
+def parts_of(items: Sequence[_T], data_format: str) -> tuple[_T, _T, tuple[_T, ...]]:
+    """What belongs to the batch, to the channels and to the sides of an image."""
+    require_choice(data_format, "data_format", *_FORMATS)
+    if len(items) != len(data_format):
+        raise ValueError(f"expected the {len(data_format)} dims {data_format}, not {list(items)}")
+    if data_format[1] == "C":
+        return items[0], items[1], tuple(items[2:])
+    return items[0], items[-1], tuple(items[1:-1])
+
+
+def from_parts(n: _T, c: _T, sides: Iterable[_T], data_format: str) -> tuple[_T, ...]:
+    return (n, c, *sides) if data_format[1] == "C" else (n, *sides, c)
+
+
 def as_nchw(items: Sequence[_T], data_format: str) -> tuple[_T, _T, _T, _T]:
-    """What belongs to the batch, the channels, the height and the width of an image."""
+    """The parts of an image that must have two sides."""
     require_choice(data_format, "data_format", "NCHW", "NHWC")
-    if len(items) != 4:
-        raise ValueError(f"expected the 4 dims {data_format}, not {list(items)}")
-    n, a, b, c = items
-    return (n, a, b, c) if data_format == "NCHW" else (n, c, a, b)
+    n, c, (h, w) = parts_of(items, data_format)
+    return n, c, h, w
 
 
-def from_nchw(n: _T, c: _T, h: _T, w: _T, data_format: str) -> tuple[_T, _T, _T, _T]:
-    return (n, c, h, w) if data_format == "NCHW" else (n, h, w, c)
+def from_nchw(n: _T, c: _T, h: _T, w: _T, data_format: str) -> tuple[_T, ...]:
+    return from_parts(n, c, (h, w), data_format)
 
 
-def pair(values: Sequence[int], name: str, lowest: int = 1) -> tuple[int, int]:
-    """A value for the height and one for the width. A single one serves both."""
-    if len(values) not in (1, 2) or min(values) < lowest:
-        raise ValueError(f"{name} must be one or two integers from {lowest} up, not {list(values)}")
-    return values[0], values[-1]
+def per_side(values: Sequence[int], sides: int, name: str, lowest: int = 1) -> Dims:
+    """A value for each side. A single one serves all."""
+    if len(values) not in (1, sides) or min(values) < lowest:
+        counts = ("one integer", "one or two integers", "one or three integers")[sides - 1]
+        raise ValueError(f"{name} must be {counts} from {lowest} up, not {list(values)}")
+    return tuple(values) * (sides // len(values))
 
 
-def _margins(paddings: Sequence[int]) -> Dims:
-    if len(paddings) not in (1, 2, 4) or min(paddings) < 0:
-        raise ValueError(f"paddings must be 1, 2 or 4 integers from 0 up, not {list(paddings)}")
-    return tuple(size for size in paddings for _ in range(4 // len(paddings)))
+def _margins(paddings: Sequence[int], sides: int) -> Dims:
+    if len(paddings) not in (1, sides, 2 * sides) or min(paddings) < 0:
+        counts = f"1, {sides} or {2 * sides}" if sides > 1 else "1 or 2"
+        raise ValueError(f"paddings must be {counts} integers from 0 up, not {list(paddings)}")
+    return tuple(size for size in paddings for _ in range(2 * sides // len(paddings)))
 
 
 def slides(
@@ -72,12 +88,14 @@ def slides(
     algorithm: str,
     dilations: Sequence[int],
 ) -> list[Slide]:
-    """The slides down and across an image. Four paddings are top, bottom, left and right."""
+    """A slide along each side of an image. Two paddings for a side are its before and after."""
     require_choice(algorithm, "padding_algorithm", "EXPLICIT", "SAME", "VALID")
-    margins = _margins(paddings) if algorithm == "EXPLICIT" else (0, 0, 0, 0)
-    kernel, strides = pair(kernel, "the kernel's size"), pair(strides, "strides")
+    sides = len(image)
+    margins = _margins(paddings, sides) if algorithm == "EXPLICIT" else (0, 0) * sides
+    kernel = per_side(kernel, sides, "the kernel's size")
+    strides = per_side(strides, sides, "strides")
     found = []
-    for dim, dilation in enumerate(pair(dilations, "dilations")):
+    for dim, dilation in enumerate(per_side(dilations, sides, "dilations")):
         size, taps, stride = image[dim], kernel[dim], strides[dim]
         before, after = margins[2 * dim : 2 * dim + 2]
         if algorithm == "SAME":  # which, in Paddle, also turns dilation off
@@ -96,36 +114,37 @@ def require_room(found: list[Slide]) -> list[Slide]:
     return found
 
 
-def _canvas(like: Array, down: Slide, across: Slide) -> tuple[Array, Array]:
+def _canvas(like: Array, found: Sequence[Slide]) -> tuple[Array, Array]:
     """Two views of a zeroed, padded image: its inside, and [channels, *taps, *steps, batch]."""
     channels, batch = like.shape[0], like.shape[-1]
-    canvas = np.zeros((channels, down.padded, across.padded, batch), like.dtype)
-    c, h, w, n = canvas.strides
-    windows = as_strided(
-        canvas,
-        (channels, down.taps, across.taps, down.steps, across.steps, batch),
-        (c, h * down.dilation, w * across.dilation, h * down.stride, w * across.stride, n),
-    )
-    return canvas[:, down.before :, across.before :][:, : down.size, : across.size], windows
+    canvas = np.zeros((channels, *[slide.padded for slide in found], batch), like.dtype)
+    c, *gaps, n = canvas.strides
+    taps = [(slide.taps, gap * slide.dilation) for slide, gap in zip(found, gaps, strict=True)]
+    steps = [(slide.steps, gap * slide.stride) for slide, gap in zip(found, gaps, strict=True)]
+    shape, strides = zip((channels, c), *taps, *steps, (batch, n), strict=True)
+    inside = [slice(slide.before, slide.before + slide.size) for slide in found]
+    return canvas[(slice(None), *inside)], as_strided(canvas, shape, strides)
 
 
-def patches_of(image: Array, down: Slide, across: Slide) -> Array:
-    inside, windows = _canvas(image, down, across)
+def patches_of(image: Array, *found: Slide) -> Array:
+    inside, windows = _canvas(image, found)
     inside[...] = image
     return np.ascontiguousarray(windows)
 
 
-def overlap_add(patches: Array, down: Slide, across: Slide) -> Array:
+def overlap_add(patches: Array, *found: Slide) -> Array:
     """The image in which patches are summed where they came from."""
-    inside, windows = _canvas(patches, down, across)
-    windows = windows[:, :, :, : patches.shape[3], : patches.shape[4]]
-    if down.taps * across.taps > down.steps * across.steps:  # loop over whichever are fewer
-        windows, patches = (a.transpose(0, 3, 4, 1, 2, 5) for a in (windows, patches))
-    for i, j in np.ndindex(windows.shape[1:3]):
-        target = windows[:, i, j]
-        target += patches[:, i, j]
+    inside, windows = _canvas(patches, found)
+    windows = windows[tuple(map(slice, patches.shape))]
+    taps, steps = range(1, len(found) + 1), range(len(found) + 1, patches.ndim - 1)
+    # Loop over whichever are fewer.
+    few, many = sorted((taps, steps), key=lambda dims: prod(patches.shape[dim] for dim in dims))
+    windows, patches = (a.transpose(*few, 0, *many, -1) for a in (windows, patches))
+    for i in np.ndindex(patches.shape[: len(found)]):
+        target = windows[i]
+        target += patches[i]
     return inside
 
 
 def image_term(channels: str | None, data_format: str) -> Term:
-    return from_nchw("n", channels, None, None, data_format)
+    return from_parts("n", channels, [None] * (len(data_format) - 2), data_format)

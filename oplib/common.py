@@ -95,6 +95,16 @@ def trailing_axes(ndim: int, begin: int) -> Dims:
 
 
 @helper
+def expected_shape(name: str, shape: Dims, wanted: Sequence[int]) -> Dims:
+    """For a formula: the shape of a tensor, which must be `wanted`. There, -1 matches any size."""
+    pairs = zip(shape, wanted, strict=False)
+    if len(shape) != len(wanted) or any(want not in (-1, have) for have, want in pairs):
+        sizes = ", ".join("any" if size == -1 else str(size) for size in wanted)
+        raise ValueError(f"{name} must have shape [{sizes}], not {list(shape)}")
+    return tuple(shape)
+
+
+@helper
 def inverse_permutation(perm: Sequence[int]) -> Dims:
     inverse = [0] * len(perm)
     for position, dim in enumerate(perm):

@@ -1,13 +1,15 @@
 """Convolutions as GEMMs over patches.
 
-Inside, an image is [channels, height, width, batch]. With the batch last, patches are copied in
-long runs and one GEMM serves the whole batch.
+Inside, an image is [channels, *sides, batch]. With the batch last, patches are copied in
+long runs and one GEMM serves the whole batch. The data format tells how many sides there are, so
+the kernels of conv2d also serve sequences and volumes.
 """
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from math import prod
+from operator import floordiv
 from typing import Any
 
 import numpy as np
@@ -26,16 +28,16 @@ from gradsmith.runtime import (
 )
 
 from . import helper
-from ._checks import require_ndim, require_positive, require_shape
+from ._checks import require_choice, require_ndim, require_positive, require_shape
 from ._naive import Side, channels_first, covered, in_format, sides, steps, summed
 from ._windows import (
     Slide,
-    as_nchw,
-    from_nchw,
+    from_parts,
     image_term,
     overlap_add,
-    pair,
+    parts_of,
     patches_of,
+    per_side,
     require_room,
     slides,
 )
@@ -44,7 +46,7 @@ _PATCH_BUDGET = 1 << 19  # elements of patches at a time, so that they stay in t
 
 
 def _check_filter(x: Meta, filter: Meta, groups: int) -> DType:
-    require_ndim(filter, "filter", 4, 4)
+    require_ndim(filter, "filter", x.ndim, x.ndim)
     require_positive(groups, "groups")
     if filter.shape[0] % groups:
         raise ValueError(f"{groups} groups do not divide the filter's first dim, {filter.shape[0]}")
@@ -64,7 +66,7 @@ def conv_infer_meta(
     groups: int,
     data_format: str,
 ) -> Meta:
-    n, channels, *image = as_nchw(input.shape, data_format)
+    n, channels, image = parts_of(input.shape, data_format)
     dtype = _check_filter(input, filter, groups)
     if channels != filter.shape[1] * groups:
         raise ValueError(
@@ -72,8 +74,8 @@ def conv_infer_meta(
             f"{filter.shape[1]} in each of {groups} groups"
         )
     found = slides(image, filter.shape[2:], strides, paddings, padding_algorithm, dilations)
-    down, across = require_room(found)
-    return Meta(from_nchw(n, filter.shape[0], down.steps, across.steps, data_format), dtype)
+    size = [slide.steps for slide in require_room(found)]
+    return Meta(from_parts(n, filter.shape[0], size, data_format), dtype)
 
 
 def _whole_groups(terms: Sequence[Term], groups: int) -> Fits:
@@ -95,7 +97,7 @@ def _convolution(order: str, groups: int, data_format: str) -> Rule:
     narrow, wide = ("c", "o") if groups == 1 else ("g", "g")
     named = {
         "i": image_term(narrow, data_format),
-        "f": (wide, "c" if groups == 1 else None, None, None),
+        "f": (wide, "c" if groups == 1 else None, *[None] * (len(data_format) - 2)),
         "r": image_term(wide, data_format),
     }
     *inputs, out = terms = [named[name] for name in order]
@@ -121,14 +123,14 @@ def _matrices(x: Array, groups: int, row_dims: int) -> Array:
     return x.reshape(groups, prod(x.shape[:row_dims]) // groups, prod(x.shape[row_dims:]))
 
 
-def _chunks(batch: int, channels: int, down: Slide, across: Slide) -> Iterator[slice]:
-    each = channels * down.taps * across.taps * down.steps * across.steps
+def _chunks(batch: int, channels: int, found: list[Slide]) -> Iterator[slice]:
+    each = channels * prod(slide.taps * slide.steps for slide in found)
     size = max(1, _PATCH_BUDGET // max(each, 1))
     return (slice(start, start + size) for start in range(0, batch, size))
 
 
 def _batch_last(x: Array, data_format: str) -> Array:
-    return x.transpose((1, 2, 3, 0) if data_format == "NCHW" else (3, 1, 2, 0))
+    return x.transpose(*range(1, x.ndim), 0) if data_format[1] == "C" else x.swapaxes(0, -1)
 
 
 def conv2d(
@@ -143,15 +145,16 @@ def conv2d(
     *,
     shard: ShardInfo,
 ) -> Array:
-    n, channels, *size = as_nchw(input.shape, data_format)
-    down, across = slides(size, filter.shape[2:], strides, paddings, padding_algorithm, dilations)
+    n, channels, size = parts_of(input.shape, data_format)
+    found = slides(size, filter.shape[2:], strides, paddings, padding_algorithm, dilations)
     groups = _local_groups(groups, shard)
-    out = np.empty(from_nchw(n, len(filter), down.steps, across.steps, data_format), input.dtype)
+    shape = from_parts(n, len(filter), [slide.steps for slide in found], data_format)
+    out = np.empty(shape, input.dtype)
     weights = _matrices(filter, groups, 1)
-    for chunk in _chunks(n, channels, down, across):
-        patches = patches_of(_batch_last(input[chunk], data_format), down, across)
+    for chunk in _chunks(n, channels, found):
+        patches = patches_of(_batch_last(input[chunk], data_format), *found)
         target = _batch_last(out[chunk], data_format)
-        target[...] = (weights @ _matrices(patches, groups, 3)).reshape(target.shape)
+        target[...] = (weights @ _matrices(patches, groups, input.ndim - 1)).reshape(target.shape)
     return out
 
 
@@ -180,17 +183,24 @@ def depthwise_conv2d_reference(input: Array, filter: Array, *attributes: Any) ->
 
 
 @helper
+def volume_format(data_format: str) -> str:
+    """Paddle's ops over volumes also take the names of the formats of images."""
+    require_choice(data_format, "data_format", "NCDHW", "NDHWC", "NCHW", "NHWC")
+    return "NCDHW" if data_format[1] == "C" else "NDHWC"
+
+
+@helper
 def image_size(shape: Dims, data_format: str) -> Dims:
-    return as_nchw(shape, data_format)[2:]
+    return parts_of(shape, data_format)[2]
 
 
 @helper
 def explicit_paddings(
     image: Dims, filter_shape: Dims, strides: Dims, paddings: Dims, algorithm: str
 ) -> Dims:
-    """The top, bottom, left and right paddings that an algorithm gives an image."""
-    down, across = slides(image, tuple(filter_shape)[2:], strides, paddings, algorithm, (1,))
-    return down.before, down.after, across.before, across.after
+    """The paddings that an algorithm gives an image, before and after each side."""
+    found = slides(image, tuple(filter_shape)[2:], strides, paddings, algorithm, (1,))
+    return tuple(size for slide in found for size in (slide.before, slide.after))
 
 
 def _transposed_size(slide: Slide, extra: int, wanted: int | None) -> int:
@@ -220,17 +230,19 @@ def conv2d_transpose_infer_meta(
     dilations: Dims,
     data_format: str,
 ) -> Meta:
-    n, channels, *image = as_nchw(x.shape, data_format)
+    n, channels, image = parts_of(x.shape, data_format)
     dtype = _check_filter(x, filter, groups)
     if channels != filter.shape[0]:
         raise ValueError(
             f"x has {channels} channels as {data_format}, but the filter takes {filter.shape[0]}"
         )
     found = slides(image, filter.shape[2:], strides, paddings, padding_algorithm, dilations)
-    extra = pair(output_padding or (0,), "output_padding", 0)
-    wanted = pair(output_size, "output_size") if output_size else (None, None)
-    height, width = map(_transposed_size, found, extra, wanted)
-    return Meta(from_nchw(n, filter.shape[1] * groups, height, width, data_format), dtype)
+    extra = per_side(output_padding or (0,), len(image), "output_padding", 0)
+    wanted = (
+        per_side(output_size, len(image), "output_size") if output_size else [None] * len(image)
+    )
+    size = map(_transposed_size, found, extra, wanted)
+    return Meta(from_parts(n, filter.shape[1] * groups, size, data_format), dtype)
 
 
 def conv2d_transpose_rule(x: Meta, filter: Meta, *attributes: Any) -> Rule:
@@ -259,20 +271,20 @@ def conv2d_transpose(
     shard: ShardInfo,
 ) -> Array:
     out = np.empty(shard.outputs[0].shape, x.dtype)
-    n, channels, *size = as_nchw(out.shape, data_format)
-    steps = as_nchw(x.shape, data_format)[2:]
+    n, channels, size = parts_of(out.shape, data_format)
+    steps = parts_of(x.shape, data_format)[2]
     # The slides of the convolution that this one transposes. An output padding may leave them
     # more steps than `x` has: those add nothing.
     found = slides(steps, filter.shape[2:], strides, paddings, padding_algorithm, dilations)
-    down, across = (slide._replace(size=side) for slide, side in zip(found, size, strict=True))
+    found = [slide._replace(size=side) for slide, side in zip(found, size, strict=True)]
     groups = _local_groups(groups, shard)
     weights = _matrices(filter, groups, 1).mT
     product = np.multiply if weights.shape[-1] == 1 else np.matmul  # which is slow on such shapes
-    for chunk in _chunks(n, channels, down, across):
+    for chunk in _chunks(n, channels, found):
         image = _batch_last(x[chunk], data_format)
         patches = product(weights, _matrices(image, groups, 1))
         patches = patches.reshape(channels, *filter.shape[2:], *image.shape[1:])
-        _batch_last(out[chunk], data_format)[...] = overlap_add(patches, down, across)
+        _batch_last(out[chunk], data_format)[...] = overlap_add(patches, *found)
     return out
 
 
@@ -297,8 +309,9 @@ def spilled_steps(output_padding: Dims, output_size: Dims, strides: Dims, data_f
     """
     if output_size or not output_padding:
         return ()
-    extra, steps = pair(output_padding, "output_padding", 0), pair(strides, "strides")
-    spill = from_nchw(0, 0, extra[0] // steps[0], extra[1] // steps[1], data_format)
+    count = len(data_format) - 2
+    extra = per_side(output_padding, count, "output_padding", 0)
+    spill = from_parts(0, 0, map(floordiv, extra, per_side(strides, count, "strides")), data_format)
     return tuple(size for after in spill for size in (0, after)) if any(spill) else ()
 
 
@@ -336,15 +349,15 @@ def conv2d_weight(
     *,
     shard: ShardInfo,
 ) -> Array:
-    n, channels, *size = as_nchw(input.shape, data_format)
-    down, across = slides(size, filter.shape[2:], strides, paddings, "EXPLICIT", dilations)
+    n, channels, size = parts_of(input.shape, data_format)
+    found = slides(size, filter.shape[2:], strides, paddings, "EXPLICIT", dilations)
     groups = _local_groups(groups, shard)
     out = np.zeros(filter.shape, input.dtype)
     weights = _matrices(out, groups, 1)
-    for chunk in _chunks(n, channels, down, across):
-        patches = patches_of(_batch_last(input[chunk], data_format), down, across)
+    for chunk in _chunks(n, channels, found):
+        patches = patches_of(_batch_last(input[chunk], data_format), *found)
         rows = _matrices(_batch_last(response[chunk], data_format), groups, 1)
-        weights += rows @ _matrices(patches, groups, 3).mT
+        weights += rows @ _matrices(patches, groups, input.ndim - 1).mT
     return out
 
 

@@ -17,8 +17,8 @@ from ._windows import (
     from_nchw,
     image_term,
     overlap_add,
-    pair,
     patches_of,
+    per_side,
     require_room,
     slides,
 )
@@ -77,7 +77,7 @@ def fold_infer_meta(
     x: Meta, output_sizes: Dims, kernel_sizes: Dims, strides: Dims, paddings: Dims, dilations: Dims
 ) -> Meta:
     require_ndim(x, "x", 3, 3)
-    image = pair(output_sizes, "output_sizes", 0)
+    image = per_side(output_sizes, 2, "output_sizes", 0)
     down, across = _patch_slides(image, kernel_sizes, strides, paddings, dilations)
     taps, patches = down.taps * across.taps, down.steps * across.steps
     if x.shape[1] % taps or x.shape[2] != patches:
@@ -88,7 +88,7 @@ def fold_infer_meta(
 
 
 def fold_rule(x: Meta, output_sizes: Dims, kernel_sizes: Dims, *attributes: Any) -> Rule:
-    height, width = pair(kernel_sizes, "kernel_sizes")
+    height, width = per_side(kernel_sizes, 2, "kernel_sizes")
     c = _channels(x.shape[1] // (height * width))
     return Rule([("n", c, None)], [image_term(c, "NCHW")])
 
@@ -96,7 +96,7 @@ def fold_rule(x: Meta, output_sizes: Dims, kernel_sizes: Dims, *attributes: Any)
 def fold(
     x: Array, output_sizes: Dims, kernel_sizes: Dims, strides: Dims, paddings: Dims, dilations: Dims
 ) -> Array:
-    size = pair(output_sizes, "output_sizes", 0)
+    size = per_side(output_sizes, 2, "output_sizes", 0)
     down, across = _patch_slides(size, kernel_sizes, strides, paddings, dilations)
     n, channels = len(x), x.shape[1] // (down.taps * across.taps)
     patches = x.reshape(n * channels, down.taps, across.taps, down.steps, across.steps, 1)

@@ -1,19 +1,21 @@
-"""Max and average pooling, one dim at a time. The attributes are those of `_pooling`."""
+"""Pooling of any number of sides, one dim at a time. The attributes are those of `_pooling`."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from functools import lru_cache
+from functools import lru_cache, reduce
+from itertools import product, repeat
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from gradsmith.runtime import Array, Dims, Meta, Rule
+from gradsmith.runtime import Array, Dims, Meta, Rule, random
 
-from ._checks import require_choice, require_float, require_real
+from . import helper
+from ._checks import require_choice, require_float, require_ndim, require_real
 from ._naive import channels_first, in_format, sides, table
-from ._windows import Slide, as_nchw, image_term, pair, require_room, slides
+from ._windows import Slide, image_term, parts_of, per_side, require_room, slides
 
 _FEW_TAPS = 8
 
@@ -27,9 +29,8 @@ class _Ranges(NamedTuple):
 
 
 class _Pooling(NamedTuple):
-    dims: tuple[int, int]
-    down: _Ranges
-    across: _Ranges
+    dims: Dims
+    ranges: tuple[_Ranges, ...]
     is_max: bool
 
 
@@ -65,24 +66,27 @@ def _pooling(
     adaptive: bool,
     padding_algorithm: str,
 ) -> _Pooling:
-    require_choice(pooling_type, "pooling_type", "max", "avg")
-    image = as_nchw(shape, data_format)[2:]
+    require_choice(pooling_type, "pooling_type", "max", "avg", "sum")
+    image = parts_of(shape, data_format)[2]
     if 0 in image:
         raise ValueError(f"an image of {list(image)} has nothing to pool")
     if global_pooling or adaptive:
-        sizes = (1, 1) if global_pooling else pair(kernel_size, "the output's size")
-        down, across = map(_adaptive, image, sizes)
+        sizes = per_side((1,) if global_pooling else kernel_size, len(image), "the output's size")
+        ranges = tuple(map(_adaptive, image, sizes))
     else:
         found = slides(image, kernel_size, strides, paddings, padding_algorithm, (1,))
-        down, across = (_sliding(slide, ceil_mode, exclusive) for slide in found)
-    return _Pooling(as_nchw(range(4), data_format)[2:], down, across, pooling_type == "max")
+        ranges = tuple(_sliding(slide, ceil_mode, exclusive) for slide in found)
+    if pooling_type == "sum":
+        ranges = tuple(each._replace(counts=np.ones_like(each.counts)) for each in ranges)
+    return _Pooling(parts_of(range(len(shape)), data_format)[2], ranges, pooling_type == "max")
 
 
 def pool2d_infer_meta(x: Meta, *attributes: Any) -> Meta:
     found = _pooling(x.shape, *attributes)
     (require_real if found.is_max else require_float)(x)
     shape = list(x.shape)
-    shape[found.dims[0]], shape[found.dims[1]] = len(found.down.starts), len(found.across.starts)
+    for dim, ranges in _sides(found):
+        shape[dim] = len(ranges.starts)
     return Meta(tuple(shape), x.dtype)
 
 
@@ -98,11 +102,11 @@ def pool2d_rule(x: Meta, *attributes: Any) -> Rule:
         term = image_term("c", data_format)
         sides = [dim for dim, factor in enumerate(term) if factor is None]
         return Rule([term], [term], rows=[f"S{dim} -> P(max)" for dim in sides])
-    return _image_rule(1, attributes, linear=[0] if pooling_type == "avg" else [])
+    return _image_rule(1, attributes, linear=[] if pooling_type == "max" else [0])
 
 
 def _sides(found: _Pooling) -> zip[tuple[int, _Ranges]]:
-    return zip(found.dims, (found.down, found.across), strict=True)
+    return zip(found.dims, found.ranges, strict=True)
 
 
 def _taps(starts: Array, ends: Array) -> tuple[Array, Array]:
@@ -131,8 +135,8 @@ def _sum_ranges(x: Array, starts: Array, ends: Array, dim: int) -> Array:
 
 
 def _counts(found: _Pooling, like: Array) -> Array:
-    counts = np.multiply.outer(found.down.counts, found.across.counts).astype(like.dtype)
-    return counts if found.dims[1] == 3 else counts[..., None]
+    counts = reduce(np.multiply.outer, [each.counts for each in found.ranges]).astype(like.dtype)
+    return counts if found.dims[0] == 2 else counts[..., None]
 
 
 def _average(x: Array, found: _Pooling) -> Array:
@@ -164,9 +168,9 @@ def pool2d_reference(x: Array, kernel: Dims, strides: Dims, paddings: Dims, *res
             windows.append([range(s, min(s + len(first), size - first[0])) for s in starts])
 
     def element(i: Dims) -> Any:
-        rows, columns = windows[0][i[2]], windows[1][i[3]]
-        part = x[i[:2]][max(rows[0], 0) : rows.stop, max(columns[0], 0) : columns.stop]
-        count = part.size if exclusive else len(rows) * len(columns)
+        spans = [along[k] for along, k in zip(windows, i[2:], strict=True)]
+        part = x[i[:2]][tuple(slice(max(span[0], 0), span.stop) for span in spans)]
+        count = 1 if kind == "sum" else part.size if exclusive else math.prod(map(len, spans))
         return max(part.flat) if kind == "max" else sum(part.flat) / count
 
     return in_format(table((*x.shape[:2], *map(len, windows)), element), data_format)
@@ -179,8 +183,7 @@ def pool2d_grad_rule(x: Meta, out: Meta, out_grad: Meta, *attributes: Any) -> Ru
 def _winners(x: Array, found: _Pooling) -> Array:
     """The flat position in `x` of each window's first maximum."""
     # A pixel scores by how early it is, so the best score among the maxima names the first.
-    first, last = found.dims
-    pixels = x.shape[first] * x.shape[last]
+    pixels = math.prod(x.shape[dim] for dim in found.dims)
     scores = np.arange(pixels, 0, -1, dtype=np.min_scalar_type(pixels))
     scores = scores.reshape([size if dim in found.dims else 1 for dim, size in enumerate(x.shape)])
     best = x
@@ -193,7 +196,7 @@ def _winners(x: Array, found: _Pooling) -> Array:
             hits |= np.isnan(windows)
         scores = np.maximum.reduce(hits * _windows(scores, table, dim))
     lanes = [1 if dim in found.dims else size for dim, size in enumerate(x.shape)]
-    inner = lanes[3]  # the channels, if they come last
+    inner = lanes[-1]  # the channels, if they come last
     lane = np.arange(np.prod(lanes)).reshape(lanes)
     ends = (lane // inner + 1) * (pixels * inner) + lane % inner
     return ends - scores.astype(np.intp) * inner
@@ -220,20 +223,29 @@ def pool2d_tangent(x: Array, out: Array, x_grad_grad: Array, *attributes: Any) -
     return x_grad_grad.take(_winners(x, found)) if found.is_max else _average(x_grad_grad, found)
 
 
-def _max_pooling(kernel_size: Dims, strides: Dims, paddings: Dims, *flags: bool) -> tuple[Any, ...]:
-    global_pooling, adaptive, ceil_mode = flags
-    kind = "NCHW", "max", global_pooling, adaptive, "EXPLICIT"
+def _max_pooling(ndim: int, *attributes: Any) -> tuple[Any, ...]:
+    kernel_size, strides, paddings, global_pooling, adaptive, ceil_mode = attributes
+    kind = {3: "NCL", 5: "NCDHW"}.get(ndim, "NCHW"), "max", global_pooling, adaptive, "EXPLICIT"
     return kernel_size, strides, paddings, ceil_mode, True, *kind
 
 
 def max_pool_with_index_infer_meta(x: Meta, *attributes: Any) -> tuple[Meta, Meta]:
-    out = pool2d_infer_meta(x, *_max_pooling(*attributes))
+    out = pool2d_infer_meta(x, *_max_pooling(x.ndim, *attributes))
     return out, Meta(out.shape, np.dtype("int32"))
 
 
+def max_pool_with_index_rule(x: Meta, *attributes: Any) -> Rule:
+    term = ("n", "c", *[None] * (x.ndim - 2))
+    return Rule([term], [term, term])
+
+
+def _maxima(x: Array, found: _Pooling) -> tuple[Array, Array]:
+    winners = _winners(x, found)
+    return x.take(winners), (winners % math.prod(x.shape[2:])).astype(np.int32)
+
+
 def max_pool2d_with_index(x: Array, *attributes: Any) -> tuple[Array, Array]:
-    winners = _winners(x, _pooling(x.shape, *_max_pooling(*attributes)))
-    return x.take(winners), (winners % (x.shape[2] * x.shape[3])).astype(np.int32)
+    return _maxima(x, _pooling(x.shape, *_max_pooling(x.ndim, *attributes)))
 
 
 def max_pool2d_with_index_reference(x: Array, *attributes: Any) -> tuple[Array, Array]:
@@ -244,3 +256,85 @@ def max_pool2d_with_index_reference(x: Array, *attributes: Any) -> tuple[Array, 
     best = pool2d_reference(-order.argsort().reshape(x.shape), *windows, ceil_mode, True, *kind)
     mask = table(best.shape, lambda i: order[i[:2]][-best[i]])
     return table(mask.shape, lambda i: x[i[:2]].flat[mask[i]]), mask
+
+
+def lp_pool2d_reference(x: Array, *attributes: Any) -> Array:
+    *windows, _, is_global, adaptive, algorithm, p = attributes
+    if p == math.inf:
+        return pool2d_reference(x, *windows, "max", is_global, adaptive, algorithm)
+    powers = x.astype(np.float64) ** p
+    return pool2d_reference(powers, *windows, "sum", is_global, adaptive, algorithm) ** (1 / p)
+
+
+def fractional_max_pool_infer_meta(
+    x: Meta, output_size: Dims, kernel_size: Dims, random_u: float, return_mask: bool
+) -> tuple[Meta, Meta]:
+    require_ndim(x, "x", 4, 5)
+    require_real(x)
+    size = per_side(output_size, x.ndim - 2, "output_size")
+    kernel = per_side(kernel_size, x.ndim - 2, "kernel_size", 0)
+    if not 0 <= random_u < 1:
+        raise ValueError(f"random_u must lie between 0 and 1, not {random_u}")
+    if any(side < n + max(k, 1) - 1 for side, n, k in zip(x.shape[2:], size, kernel, strict=True)):
+        raise ValueError(f"{list(size)} windows do not fit in an image of {list(x.shape[2:])}")
+    return Meta((*x.shape[:2], *size), x.dtype), Meta((*x.shape[:2], *size), np.dtype("int32"))
+
+
+def _fractional(size: int, windows: int, taps: int, u: Any) -> _Ranges:
+    """Without taps, the windows tile the side. Paddle's edges come from float32, so these do."""
+    step = np.float32(size - taps) / max(windows - bool(taps), 1)
+    if not taps:
+        short = size // windows
+        u = u * min((short + 2) / step - 1, (size + 1 - short) / step - (windows - 1))
+    edges = ((np.arange(windows + 1, dtype=np.float32) + u) * step).astype(np.intp)
+    edges -= edges[0]
+    starts, ends = edges[:-1], np.minimum(edges[:-1] + taps if taps else edges[1:], size)
+    return _Ranges(starts, ends, ends - starts)
+
+
+def fractional_max_pool(x: Array, *attributes: Any, draw: int) -> tuple[Array, Array]:
+    output_size, kernel_size, random_u, _ = attributes
+    u = np.float32(random_u or random.mix(draw, 0) % 2**20 / 2**20)
+    size = per_side(output_size, x.ndim - 2, "output_size")
+    kernel = per_side(kernel_size, x.ndim - 2, "kernel_size", 0)
+    ranges = tuple(map(_fractional, x.shape[2:], size, kernel, repeat(u)))
+    return _maxima(x, _Pooling(tuple(range(2, x.ndim)), ranges, True))
+
+
+def fractional_max_pool_reference(x: Array, size: Dims, kernel: Dims, u: float, _: bool) -> Any:
+    if u == 0:
+        return NotImplemented
+
+    def window(d: int, k: int) -> range:
+        side, n, taps = x.shape[2 + d], size[d % len(size)], kernel[d % len(kernel)]
+        step = (side - taps) / max(n - 1, 1) if taps else side / n
+        most = 1 if taps else min((side // n + 2) / step - 1, (side + 1 - side // n) / step - n + 1)
+        start, end = (int((j + u * most) * step) - int(u * most * step) for j in (k, k + 1))
+        return range(start, min(start + taps if taps else end, side))
+
+    def place(i: Dims) -> Any:
+        pixels = product(*(window(d, k) for d, k in enumerate(i[2:])))
+        return np.ravel_multi_index(max(pixels, key=x[i[:2]].__getitem__), x.shape[2:])
+
+    mask = table((*x.shape[:2], *np.broadcast_to(size, x.ndim - 2)), place)
+    return table(mask.shape, lambda i: x[i[:2]].flat[mask[i]]), mask
+
+
+@helper
+def unpooled_shape(shape: Dims, windows: Sequence[Dims], size: Dims, data_format: str) -> Dims:
+    """What the pooling with this kernel, strides and paddings took, unless `size` tells."""
+    require_choice(data_format, "data_format", "NCHW", "NCL", "NCDHW")
+    n, c, image = parts_of(tuple(shape), data_format)
+    if any(size):
+        return n, c, *per_side(size[-len(image) :], len(image), "output_size")
+    found = slides(image, windows[0], windows[1], windows[2], "EXPLICIT", (1,))
+    return n, c, *((s.size - 1) * s.stride + s.taps - s.before - s.after for s in found)
+
+
+def unpool_reference(x: Array, indices: Array, *attributes: Any) -> Array:
+    kernel, strides, paddings, size, _ = attributes
+    usual = (np.array(x.shape[2:]) - 1) * strides + kernel - 2 * np.array(paddings)
+    out = np.zeros((*x.shape[:2], *(size[2 - x.ndim :] if any(size) else usual)), x.dtype)
+    for i in np.ndindex(x.shape):
+        out[i[:2]].flat[indices[i]] = x[i]
+    return out
