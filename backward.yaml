@@ -878,6 +878,60 @@
   formula: x_grad = scale(zero_unless(out_grad, mask), dropout_factor(p, is_test, mode))
 
 
+# ---- Filling, picking and reinterpreting ---------------------------------------------------------
+
+- backward_op: fill_diagonal_grad
+  forward: fill_diagonal
+  formula: x_grad = fill_diagonal(out_grad, 0.0, offset, wrap)
+
+- backward_op: fill_diagonal_tensor_grad
+  forward: fill_diagonal_tensor
+  formula: |
+    on_diagonal = diagonal(out_grad, offset, dim1, dim2)
+    x_grad = fill_diagonal_tensor(out_grad, zeros_like(on_diagonal), offset, dim1, dim2)
+    y_grad = reshape(on_diagonal, y.shape)
+
+- backward_op: multiplex_grad
+  forward: multiplex
+  formula: |
+    chosen = reshape(index, [index.shape[0], *[1 for _ in out_grad.shape[1:]]])
+    inputs_grad = [zero_unless(out_grad, chosen == number) for number in range(len(inputs))]
+
+- backward_op: increment_grad
+  forward: increment
+  formula: x_grad = out_grad
+
+- backward_op: strided_view_grad
+  forward: strided_view
+  args: (Tensor x, Tensor out_grad, int64_t[] dims, int64_t[] stride, int64_t start)
+  output: Tensor(x_grad)
+  no_need_buffer: x
+  kernel: {func: strided_view_grad}
+  backward: strided_view_double_grad
+
+- backward_op: strided_view_double_grad
+  forward: strided_view_grad
+  formula: out_grad_grad = strided_view(x_grad_grad, dims, stride, start)
+
+- backward_op: tensor_unfold_grad
+  forward: tensor_unfold
+  args: (Tensor input, Tensor out_grad, int64_t axis, int64_t size, int64_t step)
+  output: Tensor(input_grad)
+  no_need_buffer: input
+  infer_meta: {func: UnchangedInferMeta, param: [input], spmd_rule: windows_grad_rule}
+  kernel: {func: windows_grad}
+  backward: tensor_unfold_double_grad
+
+- backward_op: tensor_unfold_double_grad
+  forward: tensor_unfold_grad
+  formula: out_grad_grad = tensor_unfold(input_grad_grad, axis, size, step)
+
+# As in Paddle, the gradient's bytes are viewed back. That is the derivative between complex numbers
+# and their parts, which is not holomorphic, so the formula undoes the usual conjugations.
+- backward_op: view_dtype_grad
+  forward: view_dtype
+  formula: input_grad = conj(view_dtype(conj(out_grad), input.dtype))
+
 # ---- Reading at given positions ------------------------------------------------------------------
 # The gradient scatters, and its own gradient reads again.
 

@@ -3971,6 +3971,260 @@
   samples:
     - {x: [5, 7], fixed: {values: [7, 0], dtype: int64}}
 
+# ---- Filling, picking and reinterpreting ---------------------------------------------------------
+
+- op: logspace
+  description: base to the power of num evenly spaced values from start to stop.
+  args: (Tensor start, Tensor stop, Tensor num, Tensor base, DataType dtype, Place place = {})
+  output: Tensor(out)
+  python: |
+    def logspace(start: Operand, stop: Operand, num: Operand, base: Operand = 10.0, dtype=None):
+        start, stop, base = [full([], number, "float64") for number in (start, stop, base)]
+        return logspace(start, stop, full([], num, "int64"), base, or_float(dtype))
+  no_gradient: start, stop, base
+  infer_meta: {func: LogspaceInferMeta, param: [start, stop, num, base, dtype]}
+  kernel: {func: logspace, param: [start, stop, num, base, dtype]}
+  domain: base > 0
+  reference: logspace_reference
+  samples:
+    - {start: [1], stop: [], num: {values: 4, dtype: int32}, base: {values: 3}, dtype: float64}
+
+- op: full_with_tensor
+  description: A tensor filled with the one element of value.
+  args: (Tensor value, IntArray shape, DataType dtype = DataType::FLOAT32)
+  output: Tensor(out)
+  formula: out = expand(cast(reshape(value, []), or_float(dtype)), shape)
+  reference: full_with_tensor_reference
+  samples:
+    - {value: [1], shape: [3, 2], dtype: float64}
+    - {value: {values: 2.5}, shape: [], dtype: int32}
+
+- op: tril_indices
+  description: The rows and the columns of the elements on or below a diagonal.
+  args: (int rows, int cols, int offset, DataType dtype, Place place = {})
+  output: Tensor(out)
+  python: |
+    def tril_indices(row: int, col: int | None = None, offset=0, dtype="int64"):
+        return tril_indices(row, row if col is None else col, offset, dtype)
+  infer_meta: {func: TrilIndicesInferMeta, param: [rows, cols, offset, dtype]}
+  kernel: {func: tril_indices, param: [rows, cols, offset, dtype]}
+  reference: tril_indices_reference
+  samples:
+    - {rows: 5, cols: 3, offset: 1, dtype: int64}
+    - {rows: 3, cols: 5, offset: -1, dtype: int32}
+
+- op: triu_indices
+  description: The rows and the columns of the elements on or above a diagonal.
+  args: (int row, int col, int offset, DataType dtype, Place place = {})
+  output: Tensor(out)
+  python: |
+    def triu_indices(row, col: int | None = None, offset=0, dtype="int64"):
+        return triu_indices(row, row if col is None else col, offset, dtype)
+  infer_meta: {func: TriuIndicesInferMeta, param: [row, col, offset, dtype]}
+  kernel: {func: triu_indices, param: [row, col, offset, dtype]}
+  reference: triu_indices_reference
+  samples:
+    - {row: 5, col: 3, offset: -1, dtype: int64}
+    - {row: 3, col: 5, offset: 1, dtype: int32}
+
+# As in Paddle, offset moves the main diagonal sideways, so it never reaches further rows.
+- op: fill_diagonal
+  description: x with value on its diagonal. With wrap, that starts again down a tall matrix.
+  args: (Tensor x, float value = 0, int offset = 0, bool wrap = false)
+  output: Tensor(out)
+  infer_meta:
+    func: FillDiagonalInferMeta
+    spmd_rule: {dims: "... -> ..."}
+  kernel: {func: fill_diagonal}
+  inplace: (x -> out)
+  backward: fill_diagonal_grad
+  reference: fill_diagonal_reference
+  samples:
+    - {x: [7, 3], value: 1.5, offset: 1, wrap: true}
+    - {x: [5, 3], offset: -1}
+    - {x: [3, 3, 3], value: 2}
+
+- op: fill_diagonal_tensor
+  description: x with the last dim of y on a diagonal of the matrices in dims dim1 and dim2.
+  args: (Tensor x, Tensor y, int64_t offset = 0, int dim1 = 0, int dim2 = 1)
+  output: Tensor(out)
+  data_transform: {support_trans_dtype: y}
+  infer_meta:
+    func: FillDiagonalTensorInferMeta
+    spmd_rule: {func: fill_diagonal_tensor_rule, linear: [[x, y]]}
+  kernel: {func: fill_diagonal_tensor, data_type: x}
+  inplace: (x -> out)
+  backward: fill_diagonal_tensor_grad
+  reference: fill_diagonal_tensor_reference
+  samples:
+    - {x: [4, 5, 3], y: [5, 2], offset: -1, dim1: -1, dim2: 0}
+    - {x: [3, 4], y: [1, 3]}
+
+- op: crop
+  description: A copy of the box of that shape at those offsets. A size of -1 reaches the end.
+  args: (Tensor x, IntArray shape = {}, IntArray offsets = {})
+  output: Tensor(out)
+  formula: |
+    starts, ends = box_corners(x.shape, shape, offsets)
+    out = assign(slice(x, range(x.ndim), starts, ends, [], []))
+  reference: crop_reference
+  samples:
+    - {x: [5, 7], shape: [-1, 3], offsets: [1, 2]}
+    - {x: [5, 7], shape: [5, 2]}
+
+- op: multiplex
+  description: Each row from the one of the inputs that index names for it.
+  args: (Tensor[] inputs, Tensor index)
+  output: Tensor(out)
+  no_gradient: index
+  infer_meta:
+    func: MultiplexInferMeta
+    spmd_rule: {func: multiplex_rule, linear: [inputs]}
+  kernel: {func: multiplex}
+  backward: multiplex_grad
+  reference: multiplex_reference
+  samples:
+    - {inputs: [[5, 3], [5, 3]], index: {shape: [5, 1], dtype: int32, low: 0, high: 2}}
+
+- op: reverse
+  description: Paddle's older name for flip.
+  args: (Tensor x, IntArray axis)
+  output: Tensor(out)
+  invoke: flip(x, axis)
+  reference: flip_reference
+  samples:
+    - {x: [3, 5], axis: [-1]}
+
+- op: increment
+  description: x plus value, which loses its fraction if x holds integers.
+  args: (Tensor x, float value = 1.0)
+  output: Tensor(out)
+  python: |
+    def increment(x, value=1.0):
+        """Add value to x in place."""
+        return increment_(x, value)
+  infer_meta:
+    func: IncrementInferMeta
+    spmd_rule: {dims: "... -> ..."}
+  kernel: {func: increment}
+  inplace: (x -> out)
+  backward: increment_grad
+  reference: increment_reference
+  samples:
+    - {x: [3], value: 0.5}
+    - {x: {values: [3], dtype: int64}, value: -1.5}
+
+- op: is_empty
+  description: Whether x has no elements.
+  args: (Tensor x)
+  output: Tensor(out)
+  no_need_buffer: x
+  formula: out = numel(x) == 0
+  reference: is_empty_reference
+  samples:
+    - {x: [3, 2]}
+    - {x: [3, 0]}
+
+# 4096 bytes is Paddle's alignment on a CPU. The unread arguments serve its static graphs.
+- op: coalesce_tensor
+  description: One flat buffer with room for all inputs, and a view of it in the shape of each.
+  args: (Tensor[] input, DataType dtype, bool copy_data = false, bool set_constant = false,
+    bool persist_output = false, float constant = 0.0, bool use_align = true, int align_size = -1,
+    int size_of_dtype = -1, int64_t[] concated_shapes = {}, int64_t[] concated_ranks = {})
+  output: Tensor[](output), Tensor(fused_output)
+  formula: |
+    itemsize = size_of_dtype if size_of_dtype > 0 else bytes_of(dtype)
+    alignment = (align_size if align_size > 0 else 4096) if use_align else 0
+    starts = aligned_starts([x.size for x in input], itemsize, alignment)
+    spans = list(zip(input, starts, starts[1:]))
+    fused_output = (
+        concat([pad(cast(reshape(x, [x.size]), dtype), [0, b - a - x.size], 0) for x, a, b in spans])
+        if copy_data else full([starts[-1]], constant if set_constant else 0, dtype)
+    )
+    output = [reshape(fused_output[a : a + x.size], x.shape) for x, a, _ in spans]
+  reference: coalesce_tensor_reference
+  samples:
+    - {input: [[2, 3], [3]], dtype: float64, copy_data: true, align_size: 32}
+    - {input: [[2, 3], []], dtype: float32, set_constant: true, constant: 2, use_align: false}
+
+# Any element may come from any rank, so x is gathered.
+- op: strided_view
+  description: A view whose element i is element start + sum(i * stride) of the flattened x.
+  args: (Tensor x, int64_t[] dims, int64_t[] stride, int64_t start = 0)
+  output: Tensor(out)
+  infer_meta:
+    func: strided_view_infer_meta
+    spmd_rule: {rows: ["P -> P"]}
+  kernel: {func: strided_view}
+  view: (x -> out)
+  backward: strided_view_grad
+  reference: strided_view_reference
+  samples:
+    - {x: [3, 4], dims: [3, 2, 2], stride: [2, -1, 0], start: 3}
+    - {x: [3, 4], dims: [], stride: [], start: 11}
+
+- op: as_strided
+  description: strided_view with Paddle's offset, which counts bytes.
+  args: (Tensor input, int64_t[] dims = {}, int64_t[] stride = {}, int64_t offset = 0)
+  output: Tensor(out)
+  python: |
+    def as_strided(x: Tensor, shape: Ints, stride, offset=0):
+        return as_strided(x, shape, stride, offset)
+  formula: out = strided_view(input, dims, stride, in_elements(offset, input.dtype))
+  reference: as_strided_reference
+  samples:
+    - {input: [3, 4], dims: [4, 3], stride: [1, 4]}
+    - {input: {shape: [7], dtype: int32, low: 0, high: 99}, dims: [3], stride: [2], offset: 8}
+
+- op: tensor_unfold
+  description: A view of the windows along axis, with their elements in a new last dim.
+  args: (Tensor input, int64_t axis, int64_t size, int64_t step)
+  output: Tensor(out)
+  infer_meta:
+    func: windows_infer_meta
+    spmd_rule: {func: windows_rule, linear: [input]}
+  kernel: {func: windows}
+  view: (input -> out)
+  backward: tensor_unfold_grad
+  reference: tensor_unfold_reference
+  samples:
+    - {input: [3, 8], axis: -1, size: 3, step: 2}
+    - {input: [7, 3], axis: 0, size: 2, step: 3}
+
+- op: view_dtype
+  description: A view of the same bytes as another dtype. The last dim grows or shrinks to fit.
+  args: (Tensor input, DataType dtype)
+  output: Tensor(out)
+  infer_meta: {func: reinterpret_infer_meta, spmd_rule: reinterpret_rule}
+  kernel: {func: reinterpret}
+  view: (input -> out)
+  backward: view_dtype_grad
+  reference: view_dtype_reference
+  samples:
+    - {input: {shape: [5, 4], dtype: int16, low: -99, high: 99}, dtype: int32}
+    - {input: {shape: [5, 3], dtype: int8, low: -99, high: 99}, dtype: uint8}
+    - {input: {shape: [5, 3], dtype: complex128}, dtype: float64}
+
+- op: view_shape
+  description: Paddle's name for a reshape that is meant as a view.
+  args: (Tensor input, int64_t[] dims = {})
+  output: Tensor(out)
+  python: |
+    def view(x: Tensor, shape_or_dtype: Any, *more: int):
+        """A view in another shape, given as a list or as several sizes, or in another dtype."""
+        return (
+            view_shape(x, [shape_or_dtype, *more]) if more
+            else view_shape(x, shape_or_dtype) if is_shape(shape_or_dtype)
+            else view_dtype(x, shape_or_dtype)
+        )
+    def view_as(x: Tensor, other: Tensor):
+        """A view in the shape of other."""
+        return view_shape(x, other.shape)
+  invoke: reshape(input, dims)
+  reference: reshape_reference
+  samples:
+    - {input: [6, 4], dims: [3, -1]}
+
 # ---- Reading at given positions ------------------------------------------------------------------
 # A negative index counts from the end.
 
@@ -5003,6 +5257,19 @@
   description: The patches of images as columns; four paddings are top, left, bottom and right.
   args: (Tensor x, int[] kernel_sizes, int[] strides, int[] paddings, int[] dilations)
   output: Tensor(out)
+  python: |
+    def unfold(
+        x, kernel_sizes: Any = None, strides: Any = None, paddings: Any = None,
+        dilations=None, *, axis: Any = None, size: Any = None, step: Any = None,
+    ):
+        """unfold(x, axis, size, step) views windows. With dilations, this is the op on images."""
+        axis = kernel_sizes if axis is None else axis
+        size = strides if size is None else size
+        step = paddings if step is None else step
+        return (
+            tensor_unfold(x, axis, size, step) if dilations is None
+            else unfold(x, kernel_sizes, strides, paddings, dilations)
+        )
   infer_meta:
     func: UnfoldInferMeta
     spmd_rule: {func: unfold_rule, linear: [x]}

@@ -11,108 +11,113 @@ _package = _Package(
     ops="""
         abs abs_ accuracy acos acos_ acosh acosh_ adadelta_ adagrad_ adam_ adam_update_ adamax_
         adamw_ add add_ add_n addmm addmm_ affine affine_channel affine_channel_ affine_grid all
-        allclose amax amin any arange argmax argmin argsort asgd_ asin asin_ asinh asinh_ assign
-        assign_ assign_pos atan atan_ atan2 atanh atanh_ attention_weights batch_norm bce_loss
-        bce_loss_ bernoulli bicubic_interp bilinear bilinear_interp bincount bitwise_and
-        bitwise_and_ bitwise_not bitwise_not_ bitwise_or bitwise_or_ bitwise_xor bitwise_xor_
-        blocked_attention bmm broadcast_tensors c_embedding cast cast_ ceil ceil_ celu
-        channel_shuffle check_finite_and_unscale_ cholesky clip clip_ clip_by_norm concat conj
-        conv2d conv2d_transpose conv2d_weight conv3d conv3d_transpose copysign copysign_ cos
-        cos_ cosh cosh_ cross cross_entropy_with_softmax cross_entropy_with_softmax_ cummax
-        cummin cumprod cumprod_ cumsum cumsum_ decayed_adagrad depthwise_conv2d
-        depthwise_conv2d_transpose det diag diag_embed diagonal dist divide divide_ dot dropout
-        dropout_seed einsum elementwise_pow elu elu_ embedding empty empty_like equal equal_
-        equal_all erf erf_ exp exp_ expand expand_as expm1 expm1_ eye fill fill_ flash_attn
-        flash_attn_general flash_attn_qkvpacked flash_attn_sequences flash_attn_unpadded
-        flash_attn_varlen_qkvpacked flashmask_attention flashmask_rows flatten flatten_ flip
-        floor floor_ floor_divide floor_divide_ fmax fmin fold fractional_max_pool2d
-        fractional_max_pool3d frobenius_norm ftrl full full_like fused_adam_ fused_bias_act
-        fused_bias_dropout_residual_layer_norm fused_bias_residual_layernorm fused_dropout_add
-        fused_gemm_epilogue fused_linear_param_grad_add fused_rms_norm
-        fused_rotary_position_embedding fused_softmax_mask fused_softmax_mask_upper_triangle
-        gather gather_nd gaussian gaussian_inplace gaussian_inplace_ gelu greater_equal
-        greater_equal_ greater_than greater_than_ grid_sample group_norm hardshrink hardsigmoid
-        hardswish hardtanh hardtanh_ hinge_loss hsigmoid_loss huber_loss identity_loss imag
-        index_add index_add_ index_put index_put_ index_sample index_select instance_norm
-        interpolate inverse isclose isfinite isinf isnan kldiv_loss kron kthvalue label_mask
+        allclose amax amin any arange argmax argmin argsort as_strided asgd_ asin asin_ asinh
+        asinh_ assign assign_ assign_pos atan atan_ atan2 atanh atanh_ attention_weights
+        batch_norm bce_loss bce_loss_ bernoulli bicubic_interp bilinear bilinear_interp bincount
+        bitwise_and bitwise_and_ bitwise_not bitwise_not_ bitwise_or bitwise_or_ bitwise_xor
+        bitwise_xor_ blocked_attention bmm broadcast_tensors c_embedding cast cast_ ceil ceil_
+        celu channel_shuffle check_finite_and_unscale_ cholesky clip clip_ clip_by_norm
+        coalesce_tensor concat conj conv2d conv2d_transpose conv2d_weight conv3d
+        conv3d_transpose copysign copysign_ cos cos_ cosh cosh_ crop cross
+        cross_entropy_with_softmax cross_entropy_with_softmax_ cummax cummin cumprod cumprod_
+        cumsum cumsum_ decayed_adagrad depthwise_conv2d depthwise_conv2d_transpose det diag
+        diag_embed diagonal dist divide divide_ dot dropout dropout_seed einsum elementwise_pow
+        elu elu_ embedding empty empty_like equal equal_ equal_all erf erf_ exp exp_ expand
+        expand_as expm1 expm1_ eye fill fill_ fill_diagonal fill_diagonal_ fill_diagonal_tensor
+        fill_diagonal_tensor_ flash_attn flash_attn_general flash_attn_qkvpacked
+        flash_attn_sequences flash_attn_unpadded flash_attn_varlen_qkvpacked flashmask_attention
+        flashmask_rows flatten flatten_ flip floor floor_ floor_divide floor_divide_ fmax fmin
+        fold fractional_max_pool2d fractional_max_pool3d frobenius_norm ftrl full full_like
+        full_with_tensor fused_adam_ fused_bias_act fused_bias_dropout_residual_layer_norm
+        fused_bias_residual_layernorm fused_dropout_add fused_gemm_epilogue
+        fused_linear_param_grad_add fused_rms_norm fused_rotary_position_embedding
+        fused_softmax_mask fused_softmax_mask_upper_triangle gather gather_nd gaussian
+        gaussian_inplace gaussian_inplace_ gelu greater_equal greater_equal_ greater_than
+        greater_than_ grid_sample group_norm hardshrink hardsigmoid hardswish hardtanh hardtanh_
+        hinge_loss hsigmoid_loss huber_loss identity_loss imag increment increment_ index_add
+        index_add_ index_put index_put_ index_sample index_select instance_norm interpolate
+        inverse is_empty isclose isfinite isinf isnan kldiv_loss kron kthvalue label_mask
         label_smooth lamb_ layer_norm leaky_relu leaky_relu_ lerp lerp_ less_equal less_equal_
         less_than less_than_ limit_by_capacity linear_interp linear_scan linspace log log_ log10
         log10_ log1p log1p_ log2 log2_ log_loss log_softmax logcumsumexp logical_and
         logical_and_ logical_not logical_not_ logical_or logical_or_ logical_xor logical_xor_
-        logit logit_ logsigmoid logsumexp lp_pool2d margin_cross_entropy masked_select matmul
-        matrix_power max max_pool2d_with_index max_pool3d_with_index maximum maxout mean
+        logit logit_ logsigmoid logspace logsumexp lp_pool2d margin_cross_entropy masked_select
+        matmul matrix_power max max_pool2d_with_index max_pool3d_with_index maximum maxout mean
         mean_all memory_efficient_attention merged_adam_ merged_momentum_ meshgrid min minimum
-        mish momentum_ momentum_update_ multi_dot multinomial multiply multiply_ mv nadam_
-        nearest_interp neg neg_ nll_loss nonzero norm not_equal not_equal_ number_count numel
-        one_hot ones ones_like p_norm pad pad3d pixel_shuffle pixel_unshuffle pool2d pool3d
-        positions pow pow_ prelu prod prune_gate_by_capacity put_along_axis put_along_axis_
-        quantize radam_ randint random_routing random_routing_ randperm raw_einsum real
-        reciprocal reciprocal_ recurrence reduce_as relu relu_ relu6 remainder remainder_
-        repeat_interleave repeat_interleave_with_tensor_index reshape reshape_ rms_norm rmsprop_
-        rnn roll rotary_embedding round round_ rprop_ rsqrt rsqrt_ scale scale_ scatter scatter_
-        scatter_nd_add searchsorted selu sequence_mask sequence_rows set_value set_value_
-        set_value_with_tensor set_value_with_tensor_ sgd_ sgd_update_ shape shard_index
-        share_data shuffle_channel sigmoid sigmoid_ sigmoid_cross_entropy_with_logits
-        sigmoid_cross_entropy_with_logits_ sign silu sin sin_ sinh sinh_ slice softmax softmax_
-        softplus softshrink softsign solve spectral_norm split split_with_num sqrt sqrt_ square
-        squared_l2_norm squeeze squeeze_ stack stanh strided_slice subtract subtract_ sum
-        sum_outer swiglu swish sync_batch_norm_ take_along_axis tan tan_ tanh tanh_ tanh_shrink
-        temporal_shift thresholded_relu thresholded_relu_ tile topk trace transpose transpose_
-        triangular_solve tril tril_ trilinear_interp triu triu_ trunc trunc_
-        truncated_gaussian_random unbind unfold uniform uniform_inplace uniform_inplace_ unique
-        unpool unpool3d unsqueeze unsqueeze_ unstack update_loss_scaling_ warpctc warprnnt where
-        where_ zero_unless zeros zeros_like
+        mish momentum_ momentum_update_ multi_dot multinomial multiplex multiply multiply_ mv
+        nadam_ nearest_interp neg neg_ nll_loss nonzero norm not_equal not_equal_ number_count
+        numel one_hot ones ones_like p_norm pad pad3d pixel_shuffle pixel_unshuffle pool2d
+        pool3d positions pow pow_ prelu prod prune_gate_by_capacity put_along_axis
+        put_along_axis_ quantize radam_ randint random_routing random_routing_ randperm
+        raw_einsum real reciprocal reciprocal_ recurrence reduce_as relu relu_ relu6 remainder
+        remainder_ repeat_interleave repeat_interleave_with_tensor_index reshape reshape_
+        reverse rms_norm rmsprop_ rnn roll rotary_embedding round round_ rprop_ rsqrt rsqrt_
+        scale scale_ scatter scatter_ scatter_nd_add searchsorted selu sequence_mask
+        sequence_rows set_value set_value_ set_value_with_tensor set_value_with_tensor_ sgd_
+        sgd_update_ shape shard_index share_data shuffle_channel sigmoid sigmoid_
+        sigmoid_cross_entropy_with_logits sigmoid_cross_entropy_with_logits_ sign silu sin sin_
+        sinh sinh_ slice softmax softmax_ softplus softshrink softsign solve spectral_norm split
+        split_with_num sqrt sqrt_ square squared_l2_norm squeeze squeeze_ stack stanh
+        strided_slice strided_view subtract subtract_ sum sum_outer swiglu swish
+        sync_batch_norm_ take_along_axis tan tan_ tanh tanh_ tanh_shrink temporal_shift
+        tensor_unfold thresholded_relu thresholded_relu_ tile topk trace transpose transpose_
+        triangular_solve tril tril_ tril_indices trilinear_interp triu triu_ triu_indices trunc
+        trunc_ truncated_gaussian_random unbind unfold uniform uniform_inplace uniform_inplace_
+        unique unpool unpool3d unsqueeze unsqueeze_ unstack update_loss_scaling_ view_dtype
+        view_shape warpctc warprnnt where where_ zero_unless zeros zeros_like
         """,
     entries="""
         abs accuracy acos acosh adadelta_ adagrad_ adam_ adam_update_ adamax_ adamw_ add add_n
         addmm affine affine_channel affine_grid all allclose amax amin any arange argmax argmin
-        argsort asgd_ asin asinh assign assign_pos atan atan2 atanh attention_weights batch_norm
-        bce_loss bernoulli bicubic_interp bilinear bilinear_interp bincount bitwise_and
-        bitwise_not bitwise_or bitwise_xor blocked_attention blocked_attention_grad bmm
-        broadcast_tensors c_embedding cast ceil celu channel_shuffle check_finite_and_unscale_
-        cholesky clip clip_by_norm concat conj conv2d conv2d_transpose conv2d_weight conv3d
-        conv3d_transpose copysign cos cosh cross cross_entropy_with_softmax
-        cross_entropy_with_softmax_grad cummax cummin cumprod cumsum decayed_adagrad
-        depthwise_conv2d depthwise_conv2d_transpose det det_grad diag diag_embed diagonal
-        diagonal_grad dist divide dot dropout dropout_seed einsum elementwise_pow elu embedding
-        embedding_grad empty empty_like equal equal_all erf exp expand expand_as expm1 eye fill
-        flash_attn flash_attn_general flash_attn_qkvpacked flash_attn_sequences
-        flash_attn_unpadded flash_attn_varlen_qkvpacked flashmask_attention flashmask_rows
-        flatten flip floor floor_divide fmax fmin fold fractional_max_pool2d
-        fractional_max_pool3d frobenius_norm ftrl full full_like fused_adam_ fused_bias_act
+        argsort as_strided asgd_ asin asinh assign assign_pos atan atan2 atanh attention_weights
+        batch_norm bce_loss bernoulli bicubic_interp bilinear bilinear_interp bincount
+        bitwise_and bitwise_not bitwise_or bitwise_xor blocked_attention blocked_attention_grad
+        bmm broadcast_tensors c_embedding cast ceil celu channel_shuffle
+        check_finite_and_unscale_ cholesky clip clip_by_norm coalesce_tensor concat conj conv2d
+        conv2d_transpose conv2d_weight conv3d conv3d_transpose copysign cos cosh crop cross
+        cross_entropy_with_softmax cross_entropy_with_softmax_grad cummax cummin cumprod cumsum
+        decayed_adagrad depthwise_conv2d depthwise_conv2d_transpose det det_grad diag diag_embed
+        diagonal diagonal_grad dist divide dot dropout dropout_seed einsum elementwise_pow elu
+        embedding embedding_grad empty empty_like equal equal_all erf exp expand expand_as expm1
+        eye fill fill_diagonal fill_diagonal_tensor flash_attn flash_attn_general
+        flash_attn_qkvpacked flash_attn_sequences flash_attn_unpadded
+        flash_attn_varlen_qkvpacked flashmask_attention flashmask_rows flatten flip floor
+        floor_divide fmax fmin fold fractional_max_pool2d fractional_max_pool3d frobenius_norm
+        ftrl full full_like full_with_tensor fused_adam_ fused_bias_act
         fused_bias_dropout_residual_layer_norm fused_bias_residual_layernorm fused_dropout_add
         fused_gemm_epilogue fused_linear_param_grad_add fused_rms_norm
         fused_rotary_position_embedding fused_softmax_mask fused_softmax_mask_upper_triangle
         gather gather_grad gather_nd gather_nd_grad gaussian gaussian_inplace gelu gelu_grad
         greater_equal greater_than grid_sample group_norm hardshrink hardsigmoid hardswish
-        hardtanh hinge_loss hsigmoid_loss huber_loss identity_loss imag index_add index_put
-        index_put_grad index_sample index_select instance_norm interpolate interpolate_grad
-        inverse isclose isfinite isinf isnan kldiv_loss kron kthvalue label_mask label_smooth
-        lamb_ layer_norm layer_norm_grad leaky_relu lerp less_equal less_than limit_by_capacity
-        linear_interp linear_scan linspace log log10 log1p log2 log_loss log_softmax
-        logcumsumexp logical_and logical_not logical_or logical_xor logit logsigmoid logsumexp
-        lp_pool2d margin_cross_entropy masked_select masked_select_grad matmul matrix_power max
-        max_pool2d_with_index max_pool3d_with_index maximum maxout mean mean_all
-        memory_efficient_attention merged_adam_ merged_momentum_ meshgrid min minimum mish
-        momentum_ momentum_update_ multi_dot multinomial multiply mv nadam_ nearest_interp neg
-        nll_loss nll_loss_grad nonzero norm not_equal number_count numel one_hot ones ones_like
-        p_norm pad pad3d pad3d_grad pixel_shuffle pixel_unshuffle pool2d pool2d_double_grad
-        pool2d_grad pool3d positions pow prelu prod prune_gate_by_capacity put_along_axis
-        quantize radam_ randint random_routing randperm raw_einsum real reciprocal recurrence
-        recurrence_grad reduce_as relu relu6 remainder repeat_interleave
-        repeat_interleave_with_tensor_index reshape reshape_grad rms_norm rms_norm_grad rmsprop_
-        rnn roll rotary_embedding round rprop_ rsqrt scale scatter scatter_grad scatter_nd_add
-        searchsorted selu sequence_mask sequence_rows set_value set_value_with_tensor sgd_
-        sgd_update_ shape shard_index share_data shuffle_channel sigmoid
-        sigmoid_cross_entropy_with_logits sigmoid_double_grad sigmoid_grad sign silu sin sinh
-        slice softmax softmax_grad softplus softshrink softsign solve spectral_norm split
-        split_with_num sqrt square squared_l2_norm squeeze stack stanh strided_slice
-        strided_slice_grad subtract sum sum_outer swiglu swish sync_batch_norm_ take_along_axis
-        take_along_axis_grad tan tanh tanh_shrink temporal_shift thresholded_relu tile topk
-        trace trace_grad transpose triangular_solve tril trilinear_interp triu trunc
-        truncated_gaussian_random unbind unfold uniform uniform_inplace unique unpool unpool3d
-        unsqueeze unstack update_loss_scaling_ warpctc warpctc_grad warprnnt warprnnt_grad where
-        zero_unless zeros zeros_like
+        hardtanh hinge_loss hsigmoid_loss huber_loss identity_loss imag increment index_add
+        index_put index_put_grad index_sample index_select instance_norm interpolate
+        interpolate_grad inverse is_empty isclose isfinite isinf isnan kldiv_loss kron kthvalue
+        label_mask label_smooth lamb_ layer_norm layer_norm_grad leaky_relu lerp less_equal
+        less_than limit_by_capacity linear_interp linear_scan linspace log log10 log1p log2
+        log_loss log_softmax logcumsumexp logical_and logical_not logical_or logical_xor logit
+        logsigmoid logspace logsumexp lp_pool2d margin_cross_entropy masked_select
+        masked_select_grad matmul matrix_power max max_pool2d_with_index max_pool3d_with_index
+        maximum maxout mean mean_all memory_efficient_attention merged_adam_ merged_momentum_
+        meshgrid min minimum mish momentum_ momentum_update_ multi_dot multinomial multiplex
+        multiply mv nadam_ nearest_interp neg nll_loss nll_loss_grad nonzero norm not_equal
+        number_count numel one_hot ones ones_like p_norm pad pad3d pad3d_grad pixel_shuffle
+        pixel_unshuffle pool2d pool2d_double_grad pool2d_grad pool3d positions pow prelu prod
+        prune_gate_by_capacity put_along_axis quantize radam_ randint random_routing randperm
+        raw_einsum real reciprocal recurrence recurrence_grad reduce_as relu relu6 remainder
+        repeat_interleave repeat_interleave_with_tensor_index reshape reshape_grad reverse
+        rms_norm rms_norm_grad rmsprop_ rnn roll rotary_embedding round rprop_ rsqrt scale
+        scatter scatter_grad scatter_nd_add searchsorted selu sequence_mask sequence_rows
+        set_value set_value_with_tensor sgd_ sgd_update_ shape shard_index share_data
+        shuffle_channel sigmoid sigmoid_cross_entropy_with_logits sigmoid_double_grad
+        sigmoid_grad sign silu sin sinh slice softmax softmax_grad softplus softshrink softsign
+        solve spectral_norm split split_with_num sqrt square squared_l2_norm squeeze stack stanh
+        strided_slice strided_slice_grad strided_view strided_view_grad subtract sum sum_outer
+        swiglu swish sync_batch_norm_ take_along_axis take_along_axis_grad tan tanh tanh_shrink
+        temporal_shift tensor_unfold tensor_unfold_grad thresholded_relu tile topk trace
+        trace_grad transpose triangular_solve tril tril_indices trilinear_interp triu
+        triu_indices trunc truncated_gaussian_random unbind unfold uniform uniform_inplace
+        unique unpool unpool3d unsqueeze unstack update_loss_scaling_ view_dtype view_shape
+        warpctc warpctc_grad warprnnt warprnnt_grad where zero_unless zeros zeros_like
         """,
     homes={
         "gradsmith.oplib.activation": """
@@ -207,10 +212,11 @@ _package = _Package(
             shard_index_reference repeat_interleave_with_tensor_index_reference accuracy_reference
             """,
         "gradsmith.oplib.creation": """
-            full full_like fill eye arange_tensor linspace create_infer_meta create_like_infer_meta
-            eye_infer_meta arange_tensor_infer_meta linspace_infer_meta full_reference
-            zeros_reference ones_reference full_like_reference fill_reference zeros_like_reference
-            ones_like_reference eye_reference arange_reference linspace_reference
+            full full_like fill eye arange_tensor linspace logspace create_infer_meta
+            create_like_infer_meta eye_infer_meta arange_tensor_infer_meta linspace_infer_meta
+            logspace_infer_meta full_reference zeros_reference ones_reference full_like_reference
+            fill_reference zeros_like_reference ones_like_reference eye_reference arange_reference
+            linspace_reference logspace_reference full_with_tensor_reference
             """,
         "gradsmith.oplib.cross_entropy": """
             label_mask cross_entropy_with_softmax cross_entropy_with_softmax_grad
@@ -345,6 +351,11 @@ _package = _Package(
             channel_shuffle_rule unfold_reference fold_reference pixel_shuffle_reference
             pixel_unshuffle_reference channel_shuffle_reference
             """,
+        "gradsmith.oplib.picking": """
+            multiplex increment multiplex_infer_meta increment_infer_meta multiplex_rule box_corners
+            aligned_starts bytes_of crop_reference multiplex_reference increment_reference
+            is_empty_reference coalesce_tensor_reference
+            """,
         "gradsmith.oplib.pool": """
             pool2d pool2d_grad pool2d_tangent max_pool2d_with_index fractional_max_pool
             pool2d_infer_meta max_pool_with_index_infer_meta fractional_max_pool_infer_meta
@@ -452,6 +463,18 @@ _package = _Package(
             kthvalue_infer_meta searchsorted_infer_meta topk_rule kthvalue_rule searchsorted_rule
             pieces_beside argsort_reference topk_reference kthvalue_reference searchsorted_reference
             """,
+        "gradsmith.oplib.strided": """
+            strided_view strided_view_grad windows windows_grad reinterpret strided_view_infer_meta
+            windows_infer_meta reinterpret_infer_meta windows_rule windows_grad_rule
+            reinterpret_rule in_elements is_shape strided_view_reference as_strided_reference
+            tensor_unfold_reference view_dtype_reference
+            """,
+        "gradsmith.oplib.triangles": """
+            tril_indices triu_indices fill_diagonal fill_diagonal_tensor tril_indices_infer_meta
+            triu_indices_infer_meta fill_diagonal_infer_meta fill_diagonal_tensor_infer_meta
+            fill_diagonal_tensor_rule tril_indices_reference triu_indices_reference
+            fill_diagonal_reference fill_diagonal_tensor_reference
+            """,
         "gradsmith.oplib.update": """
             sgd_update momentum_update adam_update sgd_update_infer_meta momentum_update_infer_meta
             adam_update_infer_meta sgd_update_reference momentum_update_reference
@@ -474,46 +497,48 @@ _package.add_methods(
     bitwise_not_ bitwise_or bitwise_or_ bitwise_xor bitwise_xor_ blocked_attention bmm
     c_embedding cast cast_ ceil ceil_ celu channel_shuffle cholesky clip clip_ clip_by_norm
     conj conv2d conv2d_transpose conv2d_weight conv3d conv3d_transpose copysign copysign_
-    cos cos_ cosh cosh_ cross cross_entropy_with_softmax cross_entropy_with_softmax_
+    cos cos_ cosh cosh_ crop cross cross_entropy_with_softmax cross_entropy_with_softmax_
     cumprod_ cumsum_ decayed_adagrad depthwise_conv2d depthwise_conv2d_transpose det diag
     diag_embed diagonal dist divide divide_ dot dropout dropout_seed elementwise_pow elu
     elu_ embedding empty_like equal equal_ equal_all erf erf_ exp exp_ expand expand_as
-    expm1 expm1_ fill fill_ flash_attn flash_attn_general flash_attn_qkvpacked
+    expm1 expm1_ fill fill_ fill_diagonal fill_diagonal_ fill_diagonal_tensor
+    fill_diagonal_tensor_ flash_attn flash_attn_general flash_attn_qkvpacked
     flash_attn_sequences flash_attn_unpadded flash_attn_varlen_qkvpacked flashmask_attention
     flashmask_rows flip floor floor_ floor_divide floor_divide_ fmax fmin fold
-    fractional_max_pool2d fractional_max_pool3d frobenius_norm ftrl fused_bias_act
-    fused_bias_dropout_residual_layer_norm fused_bias_residual_layernorm fused_dropout_add
-    fused_gemm_epilogue fused_linear_param_grad_add fused_rms_norm
+    fractional_max_pool2d fractional_max_pool3d frobenius_norm ftrl full_with_tensor
+    fused_bias_act fused_bias_dropout_residual_layer_norm fused_bias_residual_layernorm
+    fused_dropout_add fused_gemm_epilogue fused_linear_param_grad_add fused_rms_norm
     fused_rotary_position_embedding fused_softmax_mask fused_softmax_mask_upper_triangle
     gather_nd gaussian_inplace gaussian_inplace_ gelu greater_equal greater_equal_
     greater_than greater_than_ grid_sample group_norm hardshrink hardsigmoid hardswish
-    hardtanh hardtanh_ hinge_loss hsigmoid_loss huber_loss identity_loss imag index_put
-    index_put_ index_sample index_select instance_norm interpolate inverse isclose isfinite
-    isinf isnan kldiv_loss kron kthvalue label_mask label_smooth lamb_ layer_norm leaky_relu
-    leaky_relu_ lerp lerp_ less_equal less_equal_ less_than less_than_ limit_by_capacity
-    linear_interp linear_scan linspace log log_ log10 log10_ log1p log1p_ log2 log2_
-    log_loss logical_and logical_and_ logical_not logical_not_ logical_or logical_or_
-    logical_xor logical_xor_ logsigmoid lp_pool2d margin_cross_entropy masked_select matmul
-    matrix_power max max_pool2d_with_index max_pool3d_with_index maximum maxout mean
-    mean_all memory_efficient_attention min minimum mish momentum_ momentum_update_
-    multinomial multiply multiply_ mv nadam_ nearest_interp neg neg_ nll_loss norm not_equal
-    not_equal_ number_count numel one_hot ones_like p_norm pad pad3d pixel_shuffle
-    pixel_unshuffle pool2d pool3d positions pow_ prelu prune_gate_by_capacity put_along_axis
-    put_along_axis_ quantize radam_ random_routing random_routing_ real reciprocal
-    reciprocal_ recurrence reduce_as relu relu_ relu6 remainder remainder_ repeat_interleave
-    repeat_interleave_with_tensor_index reshape reshape_ rms_norm rmsprop_ rnn roll
-    rotary_embedding round round_ rprop_ rsqrt rsqrt_ scale scale_ scatter scatter_
-    scatter_nd_add searchsorted selu sequence_mask sequence_rows set_value set_value_
-    set_value_with_tensor set_value_with_tensor_ sgd_ sgd_update_ shape shard_index
-    share_data shuffle_channel sigmoid sigmoid_ sigmoid_cross_entropy_with_logits
-    sigmoid_cross_entropy_with_logits_ sign silu sin sin_ sinh sinh_ softmax_ softplus
-    softshrink softsign solve spectral_norm split split_with_num sqrt sqrt_ square
-    squared_l2_norm squeeze squeeze_ stanh strided_slice subtract subtract_ sum sum_outer
-    swiglu swish sync_batch_norm_ take_along_axis tan tan_ tanh tanh_ tanh_shrink
-    temporal_shift thresholded_relu thresholded_relu_ tile trace transpose transpose_
-    triangular_solve trilinear_interp trunc trunc_ unbind unfold uniform_inplace
-    uniform_inplace_ unpool unpool3d unsqueeze unsqueeze_ unstack warpctc warprnnt where_
-    zero_unless zeros_like
+    hardtanh hardtanh_ hinge_loss hsigmoid_loss huber_loss identity_loss imag increment_
+    index_put index_put_ index_sample index_select instance_norm interpolate inverse
+    is_empty isclose isfinite isinf isnan kldiv_loss kron kthvalue label_mask label_smooth
+    lamb_ layer_norm leaky_relu leaky_relu_ lerp lerp_ less_equal less_equal_ less_than
+    less_than_ limit_by_capacity linear_interp linear_scan linspace log log_ log10 log10_
+    log1p log1p_ log2 log2_ log_loss logical_and logical_and_ logical_not logical_not_
+    logical_or logical_or_ logical_xor logical_xor_ logsigmoid logspace lp_pool2d
+    margin_cross_entropy masked_select matmul matrix_power max max_pool2d_with_index
+    max_pool3d_with_index maximum maxout mean mean_all memory_efficient_attention min
+    minimum mish momentum_ momentum_update_ multinomial multiply multiply_ mv nadam_
+    nearest_interp neg neg_ nll_loss norm not_equal not_equal_ number_count numel one_hot
+    ones_like p_norm pad pad3d pixel_shuffle pixel_unshuffle pool2d pool3d positions pow_
+    prelu prune_gate_by_capacity put_along_axis put_along_axis_ quantize radam_
+    random_routing random_routing_ real reciprocal reciprocal_ recurrence reduce_as relu
+    relu_ relu6 remainder remainder_ repeat_interleave repeat_interleave_with_tensor_index
+    reshape reshape_ reverse rms_norm rmsprop_ rnn roll rotary_embedding round round_ rprop_
+    rsqrt rsqrt_ scale scale_ scatter scatter_ scatter_nd_add searchsorted selu
+    sequence_mask sequence_rows set_value set_value_ set_value_with_tensor
+    set_value_with_tensor_ sgd_ sgd_update_ shape shard_index share_data shuffle_channel
+    sigmoid sigmoid_ sigmoid_cross_entropy_with_logits sigmoid_cross_entropy_with_logits_
+    sign silu sin sin_ sinh sinh_ softmax_ softplus softshrink softsign solve spectral_norm
+    split split_with_num sqrt sqrt_ square squared_l2_norm squeeze squeeze_ stanh
+    strided_slice strided_view subtract subtract_ sum sum_outer swiglu swish
+    sync_batch_norm_ take_along_axis tan tan_ tanh tanh_ tanh_shrink temporal_shift
+    tensor_unfold thresholded_relu thresholded_relu_ tile trace transpose transpose_
+    triangular_solve trilinear_interp trunc trunc_ unbind uniform_inplace uniform_inplace_
+    unpool unpool3d unsqueeze unsqueeze_ unstack view_dtype view_shape warpctc warprnnt
+    where_ zero_unless zeros_like
     """,
     aliases={"astype": "cast", "conjugate": "conj"},
     operators={
@@ -539,10 +564,10 @@ _package.add_methods(
         "sub": "subtract",
     },
     python="""
-        argmax argmin argsort broadcast_to chunk clone count_nonzero cummax cummin cumprod
-        cumsum flatten flatten_ full_like gather index_add index_add_ log_softmax logcumsumexp
-        logit logit_ logsumexp mm mod nonzero outer pow prod slice softmax sort topk tril tril_
-        triu triu_ unique where
+        argmax argmin argsort as_strided broadcast_to chunk clone count_nonzero cummax cummin
+        cumprod cumsum flatten flatten_ full_like gather increment index_add index_add_
+        log_softmax logcumsumexp logit logit_ logsumexp mm mod nonzero outer pow prod slice
+        softmax sort topk tril tril_ triu triu_ unfold unique view view_as where
         """,
 )
 __getattr__ = _package.load
@@ -583,6 +608,7 @@ else:
     from ._argmax import argmax as argmax
     from ._argmin import argmin as argmin
     from ._argsort import argsort as argsort
+    from ._as_strided import as_strided as as_strided
     from ._asgd_ import asgd_ as asgd_
     from ._asin import asin as asin, asin_ as asin_
     from ._asinh import asinh as asinh, asinh_ as asinh_
@@ -615,6 +641,7 @@ else:
     from ._cholesky import cholesky as cholesky
     from ._clip import clip as clip, clip_ as clip_
     from ._clip_by_norm import clip_by_norm as clip_by_norm
+    from ._coalesce_tensor import coalesce_tensor as coalesce_tensor
     from ._concat import concat as concat
     from ._conj import conj as conj
     from ._conv2d import conv2d as conv2d
@@ -625,6 +652,7 @@ else:
     from ._copysign import copysign as copysign, copysign_ as copysign_
     from ._cos import cos as cos, cos_ as cos_
     from ._cosh import cosh as cosh, cosh_ as cosh_
+    from ._crop import crop as crop
     from ._cross import cross as cross
     from ._cross_entropy_with_softmax import (
         cross_entropy_with_softmax as cross_entropy_with_softmax,
@@ -663,6 +691,11 @@ else:
     from ._expm1 import expm1 as expm1, expm1_ as expm1_
     from ._eye import eye as eye
     from ._fill import fill as fill, fill_ as fill_
+    from ._fill_diagonal import fill_diagonal as fill_diagonal, fill_diagonal_ as fill_diagonal_
+    from ._fill_diagonal_tensor import (
+        fill_diagonal_tensor as fill_diagonal_tensor,
+        fill_diagonal_tensor_ as fill_diagonal_tensor_,
+    )
     from ._flash_attn import flash_attn as flash_attn
     from ._flash_attn_general import flash_attn_general as flash_attn_general
     from ._flash_attn_qkvpacked import flash_attn_qkvpacked as flash_attn_qkvpacked
@@ -686,6 +719,7 @@ else:
     from ._ftrl import ftrl as ftrl
     from ._full import full as full
     from ._full_like import full_like as full_like
+    from ._full_with_tensor import full_with_tensor as full_with_tensor
     from ._fused_adam_ import fused_adam_ as fused_adam_
     from ._fused_bias_act import fused_bias_act as fused_bias_act
     from ._fused_bias_dropout_residual_layer_norm import (
@@ -728,6 +762,7 @@ else:
     from ._huber_loss import huber_loss as huber_loss
     from ._identity_loss import identity_loss as identity_loss
     from ._imag import imag as imag
+    from ._increment import increment as increment, increment_ as increment_
     from ._index_add import index_add as index_add, index_add_ as index_add_
     from ._index_put import index_put as index_put, index_put_ as index_put_
     from ._index_sample import index_sample as index_sample
@@ -735,6 +770,7 @@ else:
     from ._instance_norm import instance_norm as instance_norm
     from ._interpolate import interpolate as interpolate
     from ._inverse import inverse as inverse
+    from ._is_empty import is_empty as is_empty
     from ._isclose import isclose as isclose
     from ._isfinite import isfinite as isfinite
     from ._isinf import isinf as isinf
@@ -767,6 +803,7 @@ else:
     from ._logical_xor import logical_xor as logical_xor, logical_xor_ as logical_xor_
     from ._logit import logit as logit, logit_ as logit_
     from ._logsigmoid import logsigmoid as logsigmoid
+    from ._logspace import logspace as logspace
     from ._logsumexp import logsumexp as logsumexp
     from ._lp_pool2d import lp_pool2d as lp_pool2d
     from ._margin_cross_entropy import margin_cross_entropy as margin_cross_entropy
@@ -793,6 +830,7 @@ else:
     from ._momentum_update_ import momentum_update_ as momentum_update_
     from ._multi_dot import multi_dot as multi_dot
     from ._multinomial import multinomial as multinomial
+    from ._multiplex import multiplex as multiplex
     from ._multiply import multiply as multiply, multiply_ as multiply_
     from ._mv import mv as mv
     from ._nadam_ import nadam_ as nadam_
@@ -844,6 +882,7 @@ else:
         repeat_interleave_with_tensor_index as repeat_interleave_with_tensor_index,
     )
     from ._reshape import reshape as reshape, reshape_ as reshape_
+    from ._reverse import reverse as reverse
     from ._rms_norm import rms_norm as rms_norm
     from ._rmsprop_ import rmsprop_ as rmsprop_
     from ._rnn import rnn as rnn
@@ -895,6 +934,7 @@ else:
     from ._stack import stack as stack
     from ._stanh import stanh as stanh
     from ._strided_slice import strided_slice as strided_slice
+    from ._strided_view import strided_view as strided_view
     from ._subtract import subtract as subtract, subtract_ as subtract_
     from ._sum import sum as sum
     from ._sum_outer import sum_outer as sum_outer
@@ -906,6 +946,7 @@ else:
     from ._tanh import tanh as tanh, tanh_ as tanh_
     from ._tanh_shrink import tanh_shrink as tanh_shrink
     from ._temporal_shift import temporal_shift as temporal_shift
+    from ._tensor_unfold import tensor_unfold as tensor_unfold
     from ._thresholded_relu import (
         thresholded_relu as thresholded_relu,
         thresholded_relu_ as thresholded_relu_,
@@ -916,8 +957,10 @@ else:
     from ._transpose import transpose as transpose, transpose_ as transpose_
     from ._triangular_solve import triangular_solve as triangular_solve
     from ._tril import tril as tril, tril_ as tril_
+    from ._tril_indices import tril_indices as tril_indices
     from ._trilinear_interp import trilinear_interp as trilinear_interp
     from ._triu import triu as triu, triu_ as triu_
+    from ._triu_indices import triu_indices as triu_indices
     from ._trunc import trunc as trunc, trunc_ as trunc_
     from ._truncated_gaussian_random import truncated_gaussian_random as truncated_gaussian_random
     from ._unbind import unbind as unbind
@@ -933,6 +976,8 @@ else:
     from ._unsqueeze import unsqueeze as unsqueeze, unsqueeze_ as unsqueeze_
     from ._unstack import unstack as unstack
     from ._update_loss_scaling_ import update_loss_scaling_ as update_loss_scaling_
+    from ._view_dtype import view_dtype as view_dtype
+    from ._view_shape import view_shape as view_shape
     from ._warpctc import warpctc as warpctc
     from ._warprnnt import warprnnt as warprnnt
     from ._where import where as where, where_ as where_

@@ -11,71 +11,74 @@ __all__ = [
     "abs", "abs_", "accuracy", "acos", "acos_", "acosh", "acosh_", "adadelta_", "adagrad_",
     "adam_", "adam_update_", "adamax_", "adamw_", "add", "add_", "add_n", "addmm", "addmm_",
     "affine", "affine_channel", "affine_channel_", "affine_grid", "all", "allclose", "amax",
-    "amin", "any", "arange", "argmax", "argmin", "argsort", "asgd_", "asin", "asin_", "asinh",
-    "asinh_", "assign", "assign_", "assign_pos", "atan", "atan2", "atan_", "atanh", "atanh_",
-    "attention_weights", "batch_norm", "bce_loss", "bce_loss_", "bernoulli", "bicubic_interp",
-    "bilinear", "bilinear_interp", "bincount", "bitwise_and", "bitwise_and_", "bitwise_not",
-    "bitwise_not_", "bitwise_or", "bitwise_or_", "bitwise_xor", "bitwise_xor_",
+    "amin", "any", "arange", "argmax", "argmin", "argsort", "as_strided", "asgd_", "asin",
+    "asin_", "asinh", "asinh_", "assign", "assign_", "assign_pos", "atan", "atan2", "atan_",
+    "atanh", "atanh_", "attention_weights", "batch_norm", "bce_loss", "bce_loss_", "bernoulli",
+    "bicubic_interp", "bilinear", "bilinear_interp", "bincount", "bitwise_and", "bitwise_and_",
+    "bitwise_not", "bitwise_not_", "bitwise_or", "bitwise_or_", "bitwise_xor", "bitwise_xor_",
     "blocked_attention", "bmm", "broadcast_tensors", "broadcast_to", "c_embedding", "cast",
     "cast_", "ceil", "ceil_", "celu", "channel_shuffle", "check_finite_and_unscale_",
-    "cholesky", "chunk", "clip", "clip_", "clip_by_norm", "clone", "concat", "conj", "conv2d",
-    "conv2d_transpose", "conv2d_weight", "conv3d", "conv3d_transpose", "copysign", "copysign_",
-    "cos", "cos_", "cosh", "cosh_", "count_nonzero", "cross", "cross_entropy_with_softmax",
-    "cross_entropy_with_softmax_", "cummax", "cummin", "cumprod", "cumprod_", "cumsum",
-    "cumsum_", "decayed_adagrad", "depthwise_conv2d", "depthwise_conv2d_transpose", "det",
-    "diag", "diag_embed", "diagonal", "dist", "divide", "divide_", "dot", "dropout",
-    "dropout_seed", "einsum", "elementwise_pow", "elu", "elu_", "embedding", "empty",
-    "empty_like", "equal", "equal_", "equal_all", "erf", "erf_", "exp", "exp_", "expand",
-    "expand_as", "expm1", "expm1_", "eye", "fill", "fill_", "flash_attn", "flash_attn_general",
-    "flash_attn_qkvpacked", "flash_attn_sequences", "flash_attn_unpadded",
+    "cholesky", "chunk", "clip", "clip_", "clip_by_norm", "clone", "coalesce_tensor", "concat",
+    "conj", "conv2d", "conv2d_transpose", "conv2d_weight", "conv3d", "conv3d_transpose",
+    "copysign", "copysign_", "cos", "cos_", "cosh", "cosh_", "count_nonzero", "crop", "cross",
+    "cross_entropy_with_softmax", "cross_entropy_with_softmax_", "cummax", "cummin", "cumprod",
+    "cumprod_", "cumsum", "cumsum_", "decayed_adagrad", "depthwise_conv2d",
+    "depthwise_conv2d_transpose", "det", "diag", "diag_embed", "diagonal", "dist", "divide",
+    "divide_", "dot", "dropout", "dropout_seed", "einsum", "elementwise_pow", "elu", "elu_",
+    "embedding", "empty", "empty_like", "equal", "equal_", "equal_all", "erf", "erf_", "exp",
+    "exp_", "expand", "expand_as", "expm1", "expm1_", "eye", "fill", "fill_", "fill_diagonal",
+    "fill_diagonal_", "fill_diagonal_tensor", "fill_diagonal_tensor_", "flash_attn",
+    "flash_attn_general", "flash_attn_qkvpacked", "flash_attn_sequences", "flash_attn_unpadded",
     "flash_attn_varlen_qkvpacked", "flashmask_attention", "flashmask_rows", "flatten",
     "flatten_", "flip", "floor", "floor_", "floor_divide", "floor_divide_", "fmax", "fmin",
     "fold", "fractional_max_pool2d", "fractional_max_pool3d", "frobenius_norm", "ftrl", "full",
-    "full_like", "fused_adam_", "fused_bias_act", "fused_bias_dropout_residual_layer_norm",
-    "fused_bias_residual_layernorm", "fused_dropout_add", "fused_gemm_epilogue",
-    "fused_linear_param_grad_add", "fused_rms_norm", "fused_rotary_position_embedding",
-    "fused_softmax_mask", "fused_softmax_mask_upper_triangle", "gather", "gather_nd",
-    "gaussian", "gaussian_inplace", "gaussian_inplace_", "gelu", "greater_equal",
-    "greater_equal_", "greater_than", "greater_than_", "grid_sample", "group_norm",
-    "hardshrink", "hardsigmoid", "hardswish", "hardtanh", "hardtanh_", "hinge_loss",
-    "hsigmoid_loss", "huber_loss", "identity_loss", "imag", "index_add", "index_add_",
-    "index_put", "index_put_", "index_sample", "index_select", "instance_norm", "interpolate",
-    "inverse", "isclose", "isfinite", "isinf", "isnan", "kldiv_loss", "kron", "kthvalue",
-    "label_mask", "label_smooth", "lamb_", "layer_norm", "leaky_relu", "leaky_relu_", "lerp",
-    "lerp_", "less_equal", "less_equal_", "less_than", "less_than_", "limit_by_capacity",
+    "full_like", "full_with_tensor", "fused_adam_", "fused_bias_act",
+    "fused_bias_dropout_residual_layer_norm", "fused_bias_residual_layernorm",
+    "fused_dropout_add", "fused_gemm_epilogue", "fused_linear_param_grad_add", "fused_rms_norm",
+    "fused_rotary_position_embedding", "fused_softmax_mask",
+    "fused_softmax_mask_upper_triangle", "gather", "gather_nd", "gaussian", "gaussian_inplace",
+    "gaussian_inplace_", "gelu", "greater_equal", "greater_equal_", "greater_than",
+    "greater_than_", "grid_sample", "group_norm", "hardshrink", "hardsigmoid", "hardswish",
+    "hardtanh", "hardtanh_", "hinge_loss", "hsigmoid_loss", "huber_loss", "identity_loss",
+    "imag", "increment", "increment_", "index_add", "index_add_", "index_put", "index_put_",
+    "index_sample", "index_select", "instance_norm", "interpolate", "inverse", "is_empty",
+    "isclose", "isfinite", "isinf", "isnan", "kldiv_loss", "kron", "kthvalue", "label_mask",
+    "label_smooth", "lamb_", "layer_norm", "leaky_relu", "leaky_relu_", "lerp", "lerp_",
+    "less_equal", "less_equal_", "less_than", "less_than_", "limit_by_capacity",
     "linear_interp", "linear_scan", "linspace", "log", "log10", "log10_", "log1p", "log1p_",
     "log2", "log2_", "log_", "log_loss", "log_softmax", "logcumsumexp", "logical_and",
     "logical_and_", "logical_not", "logical_not_", "logical_or", "logical_or_", "logical_xor",
-    "logical_xor_", "logit", "logit_", "logsigmoid", "logsumexp", "lp_pool2d",
+    "logical_xor_", "logit", "logit_", "logsigmoid", "logspace", "logsumexp", "lp_pool2d",
     "margin_cross_entropy", "masked_select", "matmul", "matrix_power", "max",
     "max_pool2d_with_index", "max_pool3d_with_index", "maximum", "maxout", "mean", "mean_all",
     "memory_efficient_attention", "merged_adam_", "merged_momentum_", "meshgrid", "min",
     "minimum", "mish", "mm", "mod", "momentum_", "momentum_update_", "multi_dot", "multinomial",
-    "multiply", "multiply_", "mv", "nadam_", "nearest_interp", "neg", "neg_", "nll_loss",
-    "nonzero", "norm", "not_equal", "not_equal_", "number_count", "numel", "one_hot", "ones",
-    "ones_like", "outer", "p_norm", "pad", "pad3d", "pixel_shuffle", "pixel_unshuffle",
-    "pool2d", "pool3d", "positions", "pow", "pow_", "prelu", "prod", "prune_gate_by_capacity",
-    "put_along_axis", "put_along_axis_", "quantize", "radam_", "rand", "randint", "randn",
-    "random_routing", "random_routing_", "randperm", "raw_einsum", "real", "reciprocal",
-    "reciprocal_", "recurrence", "reduce_as", "relu", "relu6", "relu_", "remainder",
-    "remainder_", "repeat_interleave", "repeat_interleave_with_tensor_index", "reshape",
-    "reshape_", "rms_norm", "rmsprop_", "rnn", "roll", "rotary_embedding", "round", "round_",
-    "rprop_", "rsqrt", "rsqrt_", "scale", "scale_", "scatter", "scatter_", "scatter_nd_add",
-    "searchsorted", "selu", "sequence_mask", "sequence_rows", "set_value", "set_value_",
-    "set_value_with_tensor", "set_value_with_tensor_", "sgd_", "sgd_update_", "shape",
-    "shard_index", "share_data", "shuffle_channel", "sigmoid", "sigmoid_",
+    "multiplex", "multiply", "multiply_", "mv", "nadam_", "nearest_interp", "neg", "neg_",
+    "nll_loss", "nonzero", "norm", "not_equal", "not_equal_", "number_count", "numel",
+    "one_hot", "ones", "ones_like", "outer", "p_norm", "pad", "pad3d", "pixel_shuffle",
+    "pixel_unshuffle", "pool2d", "pool3d", "positions", "pow", "pow_", "prelu", "prod",
+    "prune_gate_by_capacity", "put_along_axis", "put_along_axis_", "quantize", "radam_", "rand",
+    "randint", "randn", "random_routing", "random_routing_", "randperm", "raw_einsum", "real",
+    "reciprocal", "reciprocal_", "recurrence", "reduce_as", "relu", "relu6", "relu_",
+    "remainder", "remainder_", "repeat_interleave", "repeat_interleave_with_tensor_index",
+    "reshape", "reshape_", "reverse", "rms_norm", "rmsprop_", "rnn", "roll", "rotary_embedding",
+    "round", "round_", "rprop_", "rsqrt", "rsqrt_", "scale", "scale_", "scatter", "scatter_",
+    "scatter_nd_add", "searchsorted", "selu", "sequence_mask", "sequence_rows", "set_value",
+    "set_value_", "set_value_with_tensor", "set_value_with_tensor_", "sgd_", "sgd_update_",
+    "shape", "shard_index", "share_data", "shuffle_channel", "sigmoid", "sigmoid_",
     "sigmoid_cross_entropy_with_logits", "sigmoid_cross_entropy_with_logits_", "sign", "silu",
     "sin", "sin_", "sinh", "sinh_", "slice", "softmax", "softmax_", "softplus", "softshrink",
     "softsign", "solve", "sort", "spectral_norm", "split", "split_with_num", "sqrt", "sqrt_",
     "square", "squared_l2_norm", "squeeze", "squeeze_", "stack", "stanh", "strided_slice",
-    "subtract", "subtract_", "sum", "sum_outer", "swiglu", "swish", "sync_batch_norm_",
-    "take_along_axis", "tan", "tan_", "tanh", "tanh_", "tanh_shrink", "temporal_shift",
-    "thresholded_relu", "thresholded_relu_", "tile", "topk", "trace", "transpose", "transpose_",
-    "triangular_solve", "tril", "tril_", "trilinear_interp", "triu", "triu_", "trunc", "trunc_",
+    "strided_view", "subtract", "subtract_", "sum", "sum_outer", "swiglu", "swish",
+    "sync_batch_norm_", "take_along_axis", "tan", "tan_", "tanh", "tanh_", "tanh_shrink",
+    "temporal_shift", "tensor_unfold", "thresholded_relu", "thresholded_relu_", "tile", "topk",
+    "trace", "transpose", "transpose_", "triangular_solve", "tril", "tril_", "tril_indices",
+    "trilinear_interp", "triu", "triu_", "triu_indices", "trunc", "trunc_",
     "truncated_gaussian_random", "unbind", "unfold", "uniform", "uniform_inplace",
     "uniform_inplace_", "unique", "unpool", "unpool3d", "unsqueeze", "unsqueeze_", "unstack",
-    "update_loss_scaling_", "warpctc", "warprnnt", "where", "where_", "zero_unless", "zeros",
-    "zeros_like",
+    "update_loss_scaling_", "view", "view_as", "view_dtype", "view_shape", "warpctc",
+    "warprnnt", "where", "where_", "zero_unless", "zeros", "zeros_like",
 ]
 if TYPE_CHECKING:
     from . import (
@@ -88,26 +91,28 @@ if TYPE_CHECKING:
         bitwise_and_, bitwise_not, bitwise_not_, bitwise_or, bitwise_or_, bitwise_xor,
         bitwise_xor_, blocked_attention, bmm, broadcast_tensors, c_embedding, cast, cast_,
         ceil, ceil_, celu, channel_shuffle, check_finite_and_unscale_, cholesky, clip,
-        clip_, clip_by_norm, assign as clone, concat, conj, conv2d, conv2d_transpose,
-        conv2d_weight, conv3d, conv3d_transpose, copysign, copysign_, cos, cos_, cosh,
-        cosh_, cross, cross_entropy_with_softmax, cross_entropy_with_softmax_, cumprod_,
-        cumsum_, decayed_adagrad, depthwise_conv2d, depthwise_conv2d_transpose, det, diag,
-        diag_embed, diagonal, dist, divide, divide_, dot, dropout, dropout_seed,
-        elementwise_pow, elu, elu_, embedding, empty_like, equal, equal_, equal_all, erf,
-        erf_, exp, exp_, expand, expand_as, expm1, expm1_, fill, fill_, flash_attn,
-        flash_attn_general, flash_attn_qkvpacked, flash_attn_sequences, flash_attn_unpadded,
-        flash_attn_varlen_qkvpacked, flashmask_attention, flashmask_rows, flip, floor, floor_,
-        floor_divide, floor_divide_, fmax, fmin, fold, fractional_max_pool2d,
-        fractional_max_pool3d, frobenius_norm, ftrl, full, fused_adam_, fused_bias_act,
+        clip_, clip_by_norm, assign as clone, coalesce_tensor, concat, conj, conv2d,
+        conv2d_transpose, conv2d_weight, conv3d, conv3d_transpose, copysign, copysign_, cos,
+        cos_, cosh, cosh_, crop, cross, cross_entropy_with_softmax,
+        cross_entropy_with_softmax_, cumprod_, cumsum_, decayed_adagrad, depthwise_conv2d,
+        depthwise_conv2d_transpose, det, diag, diag_embed, diagonal, dist, divide, divide_,
+        dot, dropout, dropout_seed, elementwise_pow, elu, elu_, embedding, empty_like,
+        equal, equal_, equal_all, erf, erf_, exp, exp_, expand, expand_as, expm1, expm1_,
+        fill, fill_, fill_diagonal, fill_diagonal_, fill_diagonal_tensor,
+        fill_diagonal_tensor_, flash_attn, flash_attn_general, flash_attn_qkvpacked,
+        flash_attn_sequences, flash_attn_unpadded, flash_attn_varlen_qkvpacked,
+        flashmask_attention, flashmask_rows, flip, floor, floor_, floor_divide,
+        floor_divide_, fmax, fmin, fold, fractional_max_pool2d, fractional_max_pool3d,
+        frobenius_norm, ftrl, full, full_with_tensor, fused_adam_, fused_bias_act,
         fused_bias_dropout_residual_layer_norm, fused_bias_residual_layernorm, fused_dropout_add,
         fused_gemm_epilogue, fused_linear_param_grad_add, fused_rms_norm,
         fused_rotary_position_embedding, fused_softmax_mask, fused_softmax_mask_upper_triangle,
         gather_nd, gaussian, gaussian_inplace, gaussian_inplace_, gelu, greater_equal,
         greater_equal_, greater_than, greater_than_, grid_sample, group_norm, hardshrink,
         hardsigmoid, hardswish, hardtanh, hardtanh_, hinge_loss, hsigmoid_loss, huber_loss,
-        identity_loss, imag, index_put, index_put_, index_sample, index_select,
-        instance_norm, interpolate, inverse, isclose, isfinite, isinf, isnan, kldiv_loss,
-        kron, kthvalue, label_mask, label_smooth, lamb_, layer_norm, leaky_relu,
+        identity_loss, imag, increment_, index_put, index_put_, index_sample, index_select,
+        instance_norm, interpolate, inverse, is_empty, isclose, isfinite, isinf, isnan,
+        kldiv_loss, kron, kthvalue, label_mask, label_smooth, lamb_, layer_norm, leaky_relu,
         leaky_relu_, lerp, lerp_, less_equal, less_equal_, less_than, less_than_,
         limit_by_capacity, linear_interp, linear_scan, linspace, log, log10, log10_, log1p,
         log1p_, log2, log2_, log_, log_loss, logical_and, logical_and_, logical_not,
@@ -116,27 +121,27 @@ if TYPE_CHECKING:
         max_pool2d_with_index, max_pool3d_with_index, maximum, maxout, mean, mean_all,
         memory_efficient_attention, merged_adam_, merged_momentum_, meshgrid, min, minimum,
         mish, remainder as mod, momentum_, momentum_update_, multi_dot, multinomial,
-        multiply, multiply_, mv, nadam_, nearest_interp, neg, neg_, nll_loss, norm,
-        not_equal, not_equal_, number_count, numel, one_hot, ones_like, p_norm, pad, pad3d,
-        pixel_shuffle, pixel_unshuffle, pool2d, pool3d, positions, pow_, prelu,
+        multiplex, multiply, multiply_, mv, nadam_, nearest_interp, neg, neg_, nll_loss,
+        norm, not_equal, not_equal_, number_count, numel, one_hot, ones_like, p_norm, pad,
+        pad3d, pixel_shuffle, pixel_unshuffle, pool2d, pool3d, positions, pow_, prelu,
         prune_gate_by_capacity, put_along_axis, put_along_axis_, quantize, radam_,
         random_routing, random_routing_, raw_einsum, real, reciprocal, reciprocal_,
         recurrence, reduce_as, relu, relu6, relu_, remainder, remainder_, repeat_interleave,
-        repeat_interleave_with_tensor_index, reshape, reshape_, rms_norm, rmsprop_, rnn,
-        roll, rotary_embedding, round, round_, rprop_, rsqrt, rsqrt_, scale, scale_,
+        repeat_interleave_with_tensor_index, reshape, reshape_, reverse, rms_norm, rmsprop_,
+        rnn, roll, rotary_embedding, round, round_, rprop_, rsqrt, rsqrt_, scale, scale_,
         scatter, scatter_, scatter_nd_add, searchsorted, selu, sequence_mask, sequence_rows,
         set_value, set_value_, set_value_with_tensor, set_value_with_tensor_, sgd_,
         sgd_update_, shape, shard_index, share_data, shuffle_channel, sigmoid, sigmoid_,
         sigmoid_cross_entropy_with_logits, sigmoid_cross_entropy_with_logits_, sign, silu, sin,
         sin_, sinh, sinh_, softmax_, softplus, softshrink, softsign, solve, spectral_norm,
         split, split_with_num, sqrt, sqrt_, square, squared_l2_norm, squeeze, squeeze_,
-        stack, stanh, strided_slice, subtract, subtract_, sum, sum_outer, swiglu, swish,
-        sync_batch_norm_, take_along_axis, tan, tan_, tanh, tanh_, tanh_shrink,
-        temporal_shift, thresholded_relu, thresholded_relu_, tile, trace, transpose,
-        transpose_, triangular_solve, trilinear_interp, trunc, trunc_,
-        truncated_gaussian_random, unbind, unfold, uniform_inplace, uniform_inplace_, unpool,
-        unpool3d, unsqueeze, unsqueeze_, unstack, update_loss_scaling_, warpctc, warprnnt,
-        where_, zero_unless, zeros_like,
+        stack, stanh, strided_slice, strided_view, subtract, subtract_, sum, sum_outer,
+        swiglu, swish, sync_batch_norm_, take_along_axis, tan, tan_, tanh, tanh_,
+        tanh_shrink, temporal_shift, tensor_unfold, thresholded_relu, thresholded_relu_, tile,
+        trace, transpose, transpose_, triangular_solve, trilinear_interp, trunc, trunc_,
+        truncated_gaussian_random, unbind, uniform_inplace, uniform_inplace_, unpool,
+        unpool3d, unsqueeze, unsqueeze_, unstack, update_loss_scaling_, view_dtype,
+        view_shape, warpctc, warprnnt, where_, zero_unless, zeros_like,
     )
 # fmt: on
 
@@ -145,6 +150,7 @@ __getattr__, __dir__ = PACKAGE.serve(__name__, renamed={"clone": "assign", "mod"
 ops = rt.Ops(PACKAGE)
 dtype_of_totals = PACKAGE.function("dtype_of_totals")
 or_float = PACKAGE.function("or_float")
+is_shape = PACKAGE.function("is_shape")
 
 
 def argmax(
@@ -181,6 +187,13 @@ def argsort(
 ) -> Tensor:
     """The indices that sort x."""
     return ops.argsort(x, axis, descending, stable)[1]
+
+
+def as_strided(
+    x: Tensor, shape: rt.Ints, stride: rt.Ints, offset: int = 0, *, name: str | None = None
+) -> Tensor:
+    """strided_view with Paddle's offset, which counts bytes."""
+    return ops.as_strided(x, shape, stride, offset)
 
 
 def broadcast_to(x: Tensor, shape: rt.Ints, *, name: str | None = None) -> Tensor:
@@ -289,6 +302,11 @@ def gather(
     return ops.gather(x, index, 0 if axis is None else axis)
 
 
+def increment(x: Tensor, value: float = 1.0, *, name: str | None = None) -> Tensor:
+    """Add value to x in place."""
+    return ops.increment_(x, value)
+
+
 def index_add(
     x: Tensor, index: Tensor, axis: int, value: Tensor, *, name: str | None = None
 ) -> Tensor:
@@ -326,6 +344,20 @@ def logit(x: Tensor, eps: float | None = None, *, name: str | None = None) -> Te
 def logit_(x: Tensor, eps: float | None = None, *, name: str | None = None) -> Tensor:
     """`logit`, in place."""
     return ops.logit_(x, eps or 0.0)
+
+
+def logspace(
+    start: rt.Operand,
+    stop: rt.Operand,
+    num: rt.Operand,
+    base: rt.Operand = 10.0,
+    dtype: rt.DTypeLike = None,
+    *,
+    name: str | None = None
+) -> Tensor:
+    """base to the power of num evenly spaced values from start to stop."""
+    start, stop, base = [ops.full([], number, "float64") for number in (start, stop, base)]
+    return ops.logspace(start, stop, ops.full([], num, "int64"), base, or_float(dtype))
 
 
 def logsumexp(
@@ -449,6 +481,18 @@ def tril_(x: Tensor, diagonal: int = 0, *, name: str | None = None) -> Tensor:
     return ops.tril_(x, diagonal)
 
 
+def tril_indices(
+    row: int,
+    col: int | None = None,
+    offset: int = 0,
+    dtype: rt.DTypeLike = "int64",
+    *,
+    name: str | None = None
+) -> Tensor:
+    """The rows and the columns of the elements on or below a diagonal."""
+    return ops.tril_indices(row, row if col is None else col, offset, dtype)
+
+
 def triu(x: Tensor, diagonal: int = 0, *, name: str | None = None) -> Tensor:
     """The matrices in x with zeros below a diagonal."""
     return ops.triu(x, diagonal)
@@ -457,6 +501,41 @@ def triu(x: Tensor, diagonal: int = 0, *, name: str | None = None) -> Tensor:
 def triu_(x: Tensor, diagonal: int = 0, *, name: str | None = None) -> Tensor:
     """`triu`, in place."""
     return ops.triu_(x, diagonal)
+
+
+def triu_indices(
+    row: int,
+    col: int | None = None,
+    offset: int = 0,
+    dtype: rt.DTypeLike = "int64",
+    *,
+    name: str | None = None
+) -> Tensor:
+    """The rows and the columns of the elements on or above a diagonal."""
+    return ops.triu_indices(row, row if col is None else col, offset, dtype)
+
+
+def unfold(
+    x: Tensor,
+    kernel_sizes: Any = None,
+    strides: Any = None,
+    paddings: Any = None,
+    dilations: rt.Ints = None,
+    *,
+    axis: Any = None,
+    size: Any = None,
+    step: Any = None,
+    name: str | None = None
+) -> Tensor:
+    """unfold(x, axis, size, step) views windows. With dilations, this is the op on images."""
+    axis = kernel_sizes if axis is None else axis
+    size = strides if size is None else size
+    step = paddings if step is None else step
+    return (
+        ops.tensor_unfold(x, axis, size, step)
+        if dilations is None
+        else ops.unfold(x, kernel_sizes, strides, paddings, dilations)
+    )
 
 
 def uniform(
@@ -487,6 +566,24 @@ def unique(
     found = ops.unique(x, return_index, return_inverse, return_counts, axis, dtype)
     wanted = [each for each in found if each is not None]
     return wanted[0] if len(wanted) == 1 else (*wanted,)
+
+
+def view(x: Tensor, shape_or_dtype: Any, *more: int, name: str | None = None) -> Tensor:
+    """A view in another shape, given as a list or as several sizes, or in another dtype."""
+    return (
+        ops.view_shape(x, [shape_or_dtype, *more])
+        if more
+        else (
+            ops.view_shape(x, shape_or_dtype)
+            if is_shape(shape_or_dtype)
+            else ops.view_dtype(x, shape_or_dtype)
+        )
+    )
+
+
+def view_as(x: Tensor, other: Tensor, *, name: str | None = None) -> Tensor:
+    """A view in the shape of other."""
+    return ops.view_shape(x, other.shape)
 
 
 def where(

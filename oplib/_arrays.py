@@ -46,3 +46,11 @@ def by_rows(function: Callable[..., object], *arrays: Array) -> Array:
     out = empty(arrays[0].shape, arrays[0].dtype)
     in_blocks(function, *map(as_rows, (*arrays, out)))
     return out
+
+
+def with_diagonal(out: Array, values: Array, offset: int, axis1: int, axis2: int) -> Array:
+    """`out`, after `values` were written on a diagonal of it."""
+    view = out.diagonal(offset, axis1, axis2)
+    view.flags.writeable = True
+    view[...] = values
+    return out

@@ -38,3 +38,9 @@ def gather_nd_terms(x: Meta, index: Meta) -> tuple[list[Term], Term]:
     term = dims_except(x.ndim, *range(depth))
     picks = tuple(f"pick{dim}" for dim in range(index.ndim - 1))
     return [term, (*picks, None)], (*picks, *term[depth:])
+
+
+def matrix_terms(ndim: int, axis1: int, axis2: int) -> tuple[Term, Term]:
+    """The terms of a batch of matrices and of its diagonals."""
+    matrices = dims_except(ndim, axis1, axis2)
+    return matrices, (*(factor for factor in matrices if factor is not None), None)

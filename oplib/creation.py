@@ -120,3 +120,23 @@ def linspace(start: Array, stop: Array, number: Array, dtype: DType | None) -> A
 def linspace_reference(start: Array, stop: Array, number: Array, *attributes: Any) -> Array:
     step = (stop.item() - start.item()) / max(number.item() - 1, 1)
     return table([number.item()], lambda i: start.item() + i[0] * step)
+
+
+def logspace_infer_meta(
+    start: Meta, stop: Meta, num: Meta, base: Meta, dtype: DType | None
+) -> Meta:
+    require_single(base=base)
+    return linspace_infer_meta(start, stop, num, dtype)
+
+
+def logspace(start: Array, stop: Array, num: Array, base: Array, dtype: DType | None) -> Array:
+    out = np.power(base.item(), linspace(start, stop, num, dtypes.float64))
+    return out.astype(dtypes.float32 if dtype is None else dtype, copy=False)
+
+
+def logspace_reference(start: Array, stop: Array, num: Array, base: Array, *rest: Any) -> Array:
+    return np.logspace(start.item(), stop.item(), num.item(), base=base.item())
+
+
+def full_with_tensor_reference(value: Array, shape: Dims, dtype: DType | None) -> Array:
+    return full_reference(shape, value.item(), dtype, None)

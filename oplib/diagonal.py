@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import numpy as np
 
-from gradsmith.runtime import Array, Block, Meta, Rule, ShardInfo, Term, dtypes, moves_data
+from gradsmith.runtime import Array, Block, Meta, Rule, ShardInfo, dtypes, moves_data
 
+from ._arrays import with_diagonal
 from ._axes import distinct_axes, reduced_shape
 from ._checks import require_ndim
 from ._naive import table
-from ._terms import adjoint, dims_except
+from ._terms import adjoint, matrix_terms
 from .choose import zero_unless
 
 
@@ -20,14 +21,8 @@ def diagonal_infer_meta(x: Meta, offset: int, axis1: int, axis2: int) -> Meta:
     return Meta((*reduced_shape(x.shape, (row, column), False), length), x.dtype)
 
 
-def _terms(ndim: int, axis1: int, axis2: int) -> tuple[Term, Term]:
-    """The terms of a batch of matrices and of its diagonals."""
-    matrices = dims_except(ndim, axis1, axis2)
-    return matrices, (*(factor for factor in matrices if factor is not None), None)
-
-
 def diagonal_rule(x: Meta, offset: int, axis1: int, axis2: int) -> Rule:
-    matrices, diagonals = _terms(x.ndim, axis1, axis2)
+    matrices, diagonals = matrix_terms(x.ndim, axis1, axis2)
     return Rule([matrices], [diagonals])
 
 
@@ -43,20 +38,13 @@ def diagonal_reference(x: Array, offset: int, axis1: int, axis2: int) -> Array:
 
 
 def diagonal_grad_rule(x: Meta, out_grad: Meta, offset: int, axis1: int, axis2: int) -> Rule:
-    matrices, diagonals = _terms(x.ndim, axis1, axis2)
+    matrices, diagonals = matrix_terms(x.ndim, axis1, axis2)
     return adjoint([matrices], diagonals)
-
-
-def _with_diagonal(out: Array, values: Array, offset: int, axis1: int, axis2: int) -> Array:
-    view = out.diagonal(offset, axis1, axis2)
-    view.flags.writeable = True
-    view[...] = values
-    return out
 
 
 @moves_data
 def diagonal_grad(x: Array, out_grad: Array, offset: int, axis1: int, axis2: int) -> Array:
-    return _with_diagonal(np.zeros(x.shape, out_grad.dtype), out_grad, offset, axis1, axis2)
+    return with_diagonal(np.zeros(x.shape, out_grad.dtype), out_grad, offset, axis1, axis2)
 
 
 def diag_embed_infer_meta(input: Meta, offset: int, dim1: int, dim2: int) -> Meta:
@@ -68,14 +56,14 @@ def diag_embed_infer_meta(input: Meta, offset: int, dim1: int, dim2: int) -> Met
 
 
 def diag_embed_rule(input: Meta, offset: int, dim1: int, dim2: int) -> Rule:
-    matrices, diagonals = _terms(input.ndim + 1, dim1, dim2)
+    matrices, diagonals = matrix_terms(input.ndim + 1, dim1, dim2)
     return Rule([diagonals], [matrices])
 
 
 @moves_data
 def diag_embed(input: Array, offset: int, dim1: int, dim2: int) -> Array:
     shape = diag_embed_infer_meta(Meta(input.shape, input.dtype), offset, dim1, dim2).shape
-    return _with_diagonal(np.zeros(shape, input.dtype), input, offset, dim1, dim2)
+    return with_diagonal(np.zeros(shape, input.dtype), input, offset, dim1, dim2)
 
 
 def diag_embed_reference(x: Array, offset: int, dim1: int, dim2: int, fill: float = 0) -> Array:
@@ -101,7 +89,7 @@ def diag(x: Array, offset: int, padding_value: float) -> Array:
     if x.ndim == 2:
         return diagonal(x, offset, 0, 1)
     size = x.size + abs(offset)
-    return _with_diagonal(np.full((size, size), padding_value, x.dtype), x, offset, 0, 1)
+    return with_diagonal(np.full((size, size), padding_value, x.dtype), x, offset, 0, 1)
 
 
 def diag_reference(x: Array, offset: int, padding_value: float) -> Array:
@@ -117,7 +105,7 @@ def trace_infer_meta(x: Meta, offset: int, axis1: int, axis2: int) -> Meta:
 
 def trace_rule(x: Meta, offset: int, axis1: int, axis2: int) -> Rule:
     """Each rank sums the part of the diagonal that crosses its block."""
-    batch = _terms(x.ndim, axis1, axis2)[1][:-1]
+    batch = matrix_terms(x.ndim, axis1, axis2)[1][:-1]
     return Rule([range(x.ndim)], [batch], sum=[axis1 % x.ndim, axis2 % x.ndim])
 
 

@@ -57,7 +57,8 @@ class _Function:
         self.catalog, self.report = catalog, catalog.report
         self.draft, self.definition = draft, definition
         self.args = {arg.name: arg for arg in draft.args or ()}
-        self.may_write = definition.name.text.endswith("_")
+        owns_up = "in place" in (definition.description or "")
+        self.may_write = definition.name.text.endswith("_") or owns_up
 
     def link(self) -> PythonFunction | PythonAlias | None:
         definition = self.definition

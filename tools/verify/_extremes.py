@@ -263,10 +263,11 @@ def _takes(given: Case, case: Case, dtype: DType) -> bool:
     if dtype in _HALVES and any(array.dtype.kind == "c" for array in case.arrays):
         return False
     try:
-        _narrowed(given, case, dtype).outputs  # noqa: B018
+        outputs = _narrowed(given, case, dtype).outputs
     except Exception:
         return False
-    return True
+    # A view whose shape follows the dtype reads bytes, so float64 is no truth for it.
+    return not case.op.view or [*map(np.shape, outputs)] == [*map(np.shape, case.outputs)]
 
 
 def _fits(truth: _Trial, dtype: DType) -> bool:
