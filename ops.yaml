@@ -3987,7 +3987,11 @@
   domain: base > 0
   reference: logspace_reference
   samples:
-    - {start: [1], stop: [], num: {values: 4, dtype: int32}, base: {values: 3}, dtype: float64}
+    - start: {values: [-1.5]}
+      stop: {values: 2}
+      num: {values: 4, dtype: int32}
+      base: {values: 3}
+      dtype: float64
 
 - op: full_with_tensor
   description: A tensor filled with the one element of value.
