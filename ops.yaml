@@ -5874,7 +5874,7 @@
   samples:
     - &bilinear {x: [3, 2, 3, 4], out_h: 4, out_w: 2}
     - &linear {x: [2, 3, 4], scale: [1.75], interp_method: linear, align_corners: false}
-    - &nearest {x: [2, 3, 2, 2], scale: [1.5, 2], interp_method: nearest, data_format: NHWC}
+    - &nearest {x: [2, 3, 4, 2], scale: [1.5, 1.75], interp_method: nearest, data_format: NHWC}
     - &bicubic {x: [1, 2, 3, 2], out_h: 4, out_w: 3, interp_method: bicubic, align_corners: false}
     - &trilinear {x: [1, 2, 2, 3, 2], out_d: 3, out_h: 2, out_w: 1, interp_method: trilinear}
     - {x: [2, 2, 5], out_w: 3, interp_method: area}
