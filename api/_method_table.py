@@ -8,7 +8,7 @@ from functools import partial
 from importlib import import_module
 from typing import Any
 
-from gradsmith.runtime.base.methods import add_method
+from gradsmith.runtime.base.methods import WHEN_TENSOR_LOADS, add_method
 
 _METHODS = {
     "__array_function__": "_exchange.array_function",
@@ -71,6 +71,7 @@ def _property(path: str) -> property:
 
 for _name, _path in (_METHODS | _PROPERTIES).items():
     add_method(_name, partial(_property if _name in _PROPERTIES else load, _path))
+WHEN_TENSOR_LOADS.append(lambda: load("_left_out.mark_methods")())
 
 # The generator must run while its output is absent or broken. Any use of an op raises again.
 with suppress(ImportError, SyntaxError):

@@ -8,6 +8,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+from gradsmith._left_out import missing
 from gradsmith.runtime.base.dtypes import as_dtype
 
 _DTYPES = (
@@ -30,7 +31,7 @@ def _find(owner: str, name: str, homes: Iterable[str], more: Iterable[str] = ())
     for module in () if name.startswith("_") else modules:
         if name in _public(module):
             return getattr(module, name)
-    raise AttributeError(f"module {owner!r} has no attribute {name!r}")
+    raise missing(owner, name, sys.modules[owner].__dir__)
 
 
 def serve(owner: str, *homes: str) -> tuple[Callable[[str], Any], Callable[[], list[str]]]:

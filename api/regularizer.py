@@ -5,6 +5,7 @@ from __future__ import annotations
 from numbers import Real
 
 import gradsmith.generated as ops
+from gradsmith._left_out import explain_missing
 from gradsmith.runtime import Tensor
 
 __all__ = ["L1Decay", "L2Decay"]
@@ -44,3 +45,6 @@ def checked_regularizer(value: object) -> WeightDecayRegularizer:
     if not isinstance(value, WeightDecayRegularizer):
         raise TypeError(f"a regularizer must be like regularizer.L2Decay(0.01), not {value!r}")
     return value
+
+
+explain_missing(__name__)

@@ -5,7 +5,7 @@
     paddle_examples.py -v top.add      with the source of each example that does not pass
 
 An example is one code block. Its results are the tensors, arrays and numbers that it prints, shows
-or leaves in variables. Paddle runs it with three seeds, and a result that varies is compared by
+or leaves in variables. Paddle runs it with several seeds, and a result that varies is compared by
 shape and dtype alone. To keep those few, every run gets the same values from `DRAWS`. Paddle's side
 is kept in the temporary folder; raise `FORMAT` with a change that alters it.
 """
@@ -28,6 +28,7 @@ import tempfile
 from collections import Counter
 from collections.abc import Callable, Iterator
 from fnmatch import fnmatchcase
+from functools import partial
 from importlib import import_module, metadata
 from operator import attrgetter
 from pathlib import Path
@@ -104,6 +105,18 @@ def replaying(draw: Callable[..., Any], drawn: list[Any], count: Iterator[int]) 
     return replay
 
 
+def numpys_draws() -> dict[str, Any]:
+    """The functions of `np.random`, fixed for the example but not for Paddle or its workers."""
+    own, process = np.random.RandomState(0), os.getpid()
+
+    def either(name: str, shared: Any, *args: Any, **kwargs: Any) -> Any:
+        is_own = sys._getframe(1).f_code.co_filename == "<example>" and os.getpid() == process
+        return (getattr(own, name) if is_own else shared)(*args, **kwargs)
+
+    names = {*dir(own)} & {*np.random.__all__}
+    return {name: partial(either, name, getattr(np.random, name)) for name in names}
+
+
 def run(package: str, source: str, seed: int, drawn: list[Any]) -> tuple[Results, list[Any]]:
     """Runs an example with `paddle` standing for a package. It leaves the process changed."""
     top, results, prints = import_module(package), {}, Counter[int]()
@@ -118,7 +131,7 @@ def run(package: str, source: str, seed: int, drawn: list[Any]) -> tuple[Results
     count, set_seed = itertools.count(), top.seed
     changes = {n: replaying(getattr(top, n), drawn, count) for n in DRAWS if hasattr(top, n)}
     top.set_default_dtype("float32"), top.set_grad_enabled(True)
-    set_seed(seed), random.seed(0), np.random.seed(0)
+    set_seed(seed), random.seed(0), np.random.seed(seed)
     tree = ast.parse(source)
     for statement in tree.body:
         if isinstance(statement, ast.Expr) and not ast.unparse(statement).startswith("print("):
@@ -126,7 +139,10 @@ def run(package: str, source: str, seed: int, drawn: list[Any]) -> tuple[Results
             statement.value = ast.copy_location(shown, statement)
     scope = {"__name__": "example", "paddle": top}
     scope["__builtins__"] = vars(builtins) | {"__import__": importing, "print": show}
-    with patch.multiple(top, seed=lambda given: set_seed(given + seed), **changes):
+    with (
+        patch.multiple(top, seed=lambda given: set_seed(given + seed), **changes),
+        patch.multiple(np.random, **numpys_draws()),
+    ):
         exec(compile(ast.fix_missing_locations(tree), "<example>", "exec"), scope)
     for name, value in scope.items():
         results.update(flattened(name, value, top.Tensor))
@@ -175,14 +191,17 @@ def expected(source: str) -> Any:
         if re.search(pattern, code):
             return reason
     found = apart(on_paddle, source, bool(UNDEFINED.search(code)))
-    return "fails in Paddle" if isinstance(found[0], str) else found
+    return f"fails in Paddle: {found[1]}" if isinstance(found[0], str) else found
 
 
 def on_paddle(source: str, is_undefined: bool) -> tuple[Results, list[Any], set[str]]:
     results, drawn = run("paddle", source, 1, [])
     varying = set(results) if is_undefined else set()
-    for seed in (2, 3):
-        again, _ = run("paddle", source, seed, drawn)
+    for seed in range(2, 12):
+        if seed > 3 and not varying:
+            break
+        with import_module("paddle").utils.unique_name.guard():  # a parameter's name is used once
+            again, _ = run("paddle", source, seed, drawn)
         for place, (_, values) in list(results.items()):
             if place not in again or again[place][1].shape != values.shape:
                 del results[place]

@@ -1,5 +1,7 @@
 """Training in mixed precision."""
 
+from gradsmith._left_out import explain_missing
+
 from ._cast import auto_cast, get_autocast_dtype, is_autocast_enabled
 from ._decorate import decorate
 from ._scaler import GradScaler
@@ -23,3 +25,6 @@ def is_float16_supported(device: str | None = None) -> bool:
 def is_bfloat16_supported(device: str | None = None) -> bool:
     """True, as for float16."""
     return True
+
+
+explain_missing(__name__)

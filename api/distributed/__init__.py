@@ -3,6 +3,7 @@
 from importlib import import_module as _import_module
 from typing import Any as _Any
 
+from gradsmith._left_out import missing as _missing
 from gradsmith.runtime.comm.events import record_comms
 from gradsmith.runtime.layout.mesh import ProcessMesh
 from gradsmith.runtime.layout.placements import Partial, Placement, ReduceType, Replicate, Shard
@@ -69,5 +70,5 @@ def __getattr__(name: str) -> _Any:
     if name in ("auto_parallel", "fleet"):
         return _import_module(f"{__name__}.{name}")
     if name not in _ELSEWHERE:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        raise _missing(__name__, name, __all__.copy)
     return getattr(_import_module(_ELSEWHERE[name]), name)

@@ -1,5 +1,7 @@
 """Layers, losses and gradient clipping, with Paddle's names, arguments and defaults."""
 
+from gradsmith._left_out import explain_missing
+
 from . import functional, initializer, loss, utils
 from ._attention import MultiHeadAttention
 from ._clip import ClipGradByGlobalNorm, ClipGradByNorm, ClipGradByValue
@@ -126,3 +128,5 @@ __all__ = [
     "loss",
     "utils",
 ]
+
+explain_missing(__name__)

@@ -1,5 +1,7 @@
 """Optimizers and learning rate schedules, with Paddle's names, arguments and defaults."""
 
+from gradsmith._left_out import explain_missing
+
 from . import lr
 from ._base import Optimizer
 from ._more_rules import ASGD, Adadelta, Adagrad, Adamax, Lamb, NAdam, RAdam, RMSProp, Rprop
@@ -22,3 +24,5 @@ __all__ = [
     "Rprop",
     "lr",
 ]
+
+explain_missing(__name__)

@@ -9,9 +9,24 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
+WHEN_TENSOR_LOADS: list[Callable[[], None]] = []
 
-class Methods:
+
+class Absent:
+    """Holds names that only raise an error which says why. `__getattr__` would slow every op."""
+
     __slots__ = ()
+
+
+class Methods(Absent):
+    __slots__ = ()
+
+    def __init_subclass__(cls) -> None:
+        while WHEN_TENSOR_LOADS:
+            WHEN_TENSOR_LOADS.pop()()
+
+    def __dir__(self) -> list[str]:
+        return [n for n in super().__dir__() if n not in vars(Absent) or hasattr(type(self), n)]
 
 
 class _OnFirstUse:

@@ -1,4 +1,7 @@
-"""Keeps alive the module paths that released pickles and generated packages name."""
+"""Keeps alive the module paths that released pickles and generated packages name.
+
+Its hook also explains the import of a module that only Paddle has.
+"""
 
 from __future__ import annotations
 
@@ -31,6 +34,11 @@ class _OldPaths:
     """An import hook. It stands last, so it is asked only for modules that do not exist."""
 
     def find_spec(self, name: str, *_: object) -> ModuleSpec | None:
+        if name.startswith("gradsmith.") and name not in _MOVED:
+            from gradsmith._left_out import is_left_out, saying
+
+            if is_left_out(name):
+                raise ModuleNotFoundError(saying(name), name=name)
         return ModuleSpec(name, self, is_package=True) if name in _MOVED else None  # type: ignore[arg-type]
 
     def create_module(self, spec: ModuleSpec) -> None:
