@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from math import prod
 
-from gradsmith.runtime import LARGE, Array, Dims, DType, empty, in_blocks
+from gradsmith.runtime import LARGE, Array, Dims, DType, copy, empty, in_blocks
 
 MANY = 1024
 """From this many elements on, several cheap passes beat one slow one."""
@@ -14,15 +14,6 @@ MANY = 1024
 def zeros(shape: Dims, dtype: DType) -> Array:
     out = empty(shape, dtype)
     out.fill(0)
-    return out
-
-
-def copy(x: Array) -> Array:
-    """A C-contiguous copy."""
-    if x.size < LARGE:
-        return x.copy()
-    out = empty(x.shape, x.dtype)
-    out[...] = x
     return out
 
 

@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from gradsmith.runtime import Array, DType, Meta, moves_data
+from gradsmith.runtime import Array, DType, Meta, copy, moves_data
 
-from ._arrays import copy
 from ._naive import mapped, pointwise
 
 

@@ -8,7 +8,7 @@ from math import pi, sqrt
 
 import numpy as np
 
-from gradsmith.runtime import Array, Meta, Rule, by_elements, empty
+from gradsmith.runtime import LARGE, Array, Meta, Rule, by_elements, empty
 
 from ._arrays import MANY
 from ._naive import pointwise
@@ -84,7 +84,16 @@ def swiglu(x: Array, y: Array | None) -> Array:
     if y is None:
         half = x.shape[-1] // 2
         x, y = x[..., :half], x[..., half:]
-    return silu(x) * y
+    if x.size < LARGE or x.shape != y.shape:
+        return silu(x) * y
+    return by_elements(_swiglu_block, x.shape, x.dtype, x, y)
+
+
+def _swiglu_block(x: Array, y: Array, out: Array) -> None:
+    np.exp(np.negative(x, out), out)
+    out += 1
+    np.divide(x, out, out)
+    out *= y
 
 
 def swiglu_reference(x: Array, y: Array | None) -> Array:

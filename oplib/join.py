@@ -16,12 +16,12 @@ from gradsmith.runtime import (
     DType,
     Meta,
     Rule,
+    copy,
     dtypes,
     empty,
     moves_data,
 )
 
-from ._arrays import copy
 from ._axes import normalize_axis, unsqueezed, with_size
 from ._naive import mapped
 from .shape import unsqueeze_infer_spmd

@@ -4,7 +4,7 @@ import gradsmith.runtime.random as random
 
 from .base import dtypes
 from .base.blocks import by_elements, in_blocks
-from .base.buffers import LARGE, changes_a_copy, copy_to_change, empty
+from .base.buffers import LARGE, changes_a_copy, copy, copy_to_change, empty
 from .base.meta import (
     UNKNOWN,
     Array,
@@ -42,6 +42,7 @@ __all__ = [
     "by_elements",
     "changes_a_copy",
     "computes_in_float32",
+    "copy",
     "copy_to_change",
     "dtypes",
     "empty",

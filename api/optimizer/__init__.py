@@ -4,8 +4,8 @@ from gradsmith._left_out import explain_missing
 
 from . import lr
 from ._base import Optimizer
-from ._more_rules import ASGD, Adadelta, Adagrad, Adamax, Lamb, NAdam, RAdam, RMSProp, Rprop
 from ._rules import SGD, Adam, AdamW, Momentum
+from ._stepping import ASGD, Adadelta, Adagrad, Adamax, Lamb, NAdam, RAdam, RMSProp, Rprop
 
 __all__ = [
     "ASGD",

@@ -30,6 +30,7 @@ CALLS = {
     "tril": lambda x, w: ops.tril(x, 0),
     "gelu": lambda x, w: ops.gelu(x, False),
     "tanh gelu": lambda x, w: ops.gelu(x, True),
+    "swiglu": lambda x, w: ops.swiglu(x, x * w),
     "softmax": lambda x, w: ops.softmax(x * w * 30.0 - 20.0, -1),
     "log_softmax": lambda x, w: ops.log_softmax(x, 2),
     "cross entropy": cross_entropy,
