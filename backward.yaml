@@ -878,6 +878,25 @@
   formula: x_grad = scale(zero_unless(out_grad, mask), dropout_factor(p, is_test, mode))
 
 
+# ---- Draws whose parameters are tensors ----------------------------------------------------------
+
+- backward_op: poisson_grad
+  forward: poisson
+  formula: x_grad = zeros_like(out_grad)
+
+- backward_op: exponential__grad
+  forward: exponential_
+  formula: x_grad = zeros_like(out_grad)
+
+# For a one-hot result this is zero.
+- backward_op: gumbel_softmax_grad
+  forward: gumbel_softmax
+  formula: x_grad = out * (out_grad - sum(out * out_grad, [axis], None, True)) / temperature
+
+- backward_op: rrelu_grad
+  forward: rrelu
+  formula: x_grad = out_grad * noise
+
 # ---- Filling, picking and reinterpreting ---------------------------------------------------------
 
 - backward_op: fill_diagonal_grad

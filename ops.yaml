@@ -3971,6 +3971,141 @@
   samples:
     - {x: [5, 7], fixed: {values: [7, 0], dtype: int64}}
 
+# ---- Draws whose parameters are tensors ----------------------------------------------------------
+
+- op: binomial
+  description: The successes in count trials, each of which has the probability prob.
+  args: (Tensor count, Tensor prob)
+  output: Tensor(out)
+  infer_meta:
+    func: BinomialInferMeta
+    spmd_rule: {dims: "..., ... -> ..."}
+  kernel: {func: binomial}
+  domain: count >= 0, 0 <= prob <= 1
+  samples:
+    - {count: {shape: [5, 7], dtype: int64, low: 0, high: 99}, prob: {shape: [7], low: 0, high: 1}}
+
+- op: poisson
+  description: Counts drawn from Poisson distributions with the means in x.
+  args: (Tensor x)
+  output: Tensor(out)
+  infer_meta:
+    func: float_draw_infer_meta
+    spmd_rule: {dims: "... -> ..."}
+  kernel: {func: poisson}
+  backward: poisson_grad
+  domain: x >= 0
+  samples:
+    - {x: {shape: [5, 7], low: 0, high: 9}}
+
+- op: exponential_
+  description: Overwrite x with exponential waiting times of the rate lam.
+  args: (Tensor x, float lam)
+  output: Tensor(out)
+  python: exponential_(x, lam=1.0)
+  infer_meta:
+    func: float_draw_infer_meta
+    param: [x]
+    spmd_rule: {dims: "... -> ..."}
+  kernel: {func: exponential}
+  inplace: (x -> out)
+  backward: exponential__grad
+  samples:
+    - {x: [5, 7], lam: 2}
+
+- op: standard_gamma
+  description: Values drawn from gamma distributions with the shapes in x, and the scale 1.
+  args: (Tensor x)
+  output: Tensor(out)
+  no_gradient: x
+  infer_meta:
+    func: float_draw_infer_meta
+    spmd_rule: {dims: "... -> ..."}
+  kernel: {func: standard_gamma}
+  domain: x >= 0
+  samples:
+    - {x: {shape: [5, 7], low: 0.1, high: 4}}
+
+- op: dirichlet
+  description: Shares that sum to 1 along the last dim, drawn with the concentrations in alpha.
+  args: (Tensor alpha)
+  output: Tensor(out)
+  no_gradient: alpha
+  infer_meta:
+    func: DirichletInferMeta
+    spmd_rule: {dims: "..._ -> ..._"}
+  kernel: {func: dirichlet}
+  domain: alpha > 0
+  samples:
+    - {alpha: {shape: [5, 3], low: 0.1, high: 4}}
+
+- op: gumbel_softmax
+  description: The softmax of x with Gumbel noise, over temperature. If hard, one at its peak.
+  args: (Tensor x, float temperature = 1.0, bool hard = false, int axis = -1)
+  output: Tensor(out)
+  python:
+    nn.functional: |
+      def gumbel_softmax(x, temperature=1.0, hard=False, axis=-1):
+          """A relaxed draw from the logits. A hard one is one-hot, with the relaxed gradient."""
+          soft = gumbel_softmax(x, temperature, False, axis)
+          return straight_through_impl(soft, axis) if hard else soft
+  infer_meta: {func: GumbelSoftmaxInferMeta, spmd_rule: gumbel_softmax_rule}
+  kernel: {func: gumbel_softmax}
+  backward: gumbel_softmax_grad
+  samples:
+    - {x: [5, 7], temperature: 1.5}
+    - {x: [3, 5], hard: true, axis: 0}
+
+- op: rrelu
+  description: x, where negative times a slope drawn from lower to upper, or in a test their mean.
+  args: (Tensor x, float lower = 0.125, float upper = 0.3333333333333333, bool is_test = false)
+  output: Tensor(out), Tensor(noise)
+  intermediate: noise
+  python:
+    nn.functional: |
+      def rrelu(x, lower=0.125, upper=0.3333333333333333, training: bool = True):
+          return rrelu(x, lower, upper, not training)
+  infer_meta:
+    func: RReluInferMeta
+    spmd_rule: {dims: "... -> ..., ..."}
+  kernel: {func: rrelu}
+  backward: rrelu_grad
+  reference: rrelu_reference
+  samples:
+    - {x: [5, 7]}
+    - {x: [5, 7], lower: 0.25, upper: 0.5, is_test: true}
+
+# "truncated" counts the token that crosses ps only up to ps. Any other mode counts it whole, as
+# Paddle does for its registry's default too. No token under threshold is drawn, unless all are.
+# A seed other than -1 fixes the draws, and topp_seed fixes each row's. With k 0 the top k are None.
+- op: top_p_sampling
+  description: A token of each row, drawn from the likeliest that add up to ps, and the top k.
+  args: (Tensor x, Tensor ps, Tensor threshold, Tensor topp_seed, int seed = -1, int k = 0,
+    str mode = "truncate")
+  output: Tensor(out), Tensor(ids), Tensor(topk_scores), Tensor(topk_ids)
+  optional: threshold, topp_seed, topk_scores, topk_ids
+  python: |
+    def top_p_sampling(
+        x, ps, threshold=None, topp_seed=None, seed=-1, k=0, mode="truncated",
+        return_top: bool = False,
+    ) -> Any:
+        results = top_p_sampling(x, ps, threshold, topp_seed, seed, k, mode)
+        return results if return_top else (results[0], results[1])
+  no_gradient: x, ps, threshold
+  infer_meta: {func: TopPSamplingInferMeta, spmd_rule: top_p_sampling_rule}
+  kernel: {func: top_p_sampling}
+  samples:
+    - x: {values: [[0.125, 0.5, 0.375], [0.25, 0, 0.75], [0.5, 0.25, 0.25]]}
+      ps: {values: [0.75, 1, 0.625]}
+      threshold: null
+      topp_seed: null
+    - x: {values: [[0.125, 0.5, 0.375], [0.25, 0, 0.75], [0.5, 0.25, 0.25]]}
+      ps: {values: [[1], [1], [0.625]]}
+      threshold: {values: [0.25, 0, 1]}
+      topp_seed: {shape: [3], dtype: int64, low: 0, high: 99}
+      k: 2
+      mode: truncated
+
 # ---- Filling, picking and reinterpreting ---------------------------------------------------------
 
 - op: logspace
@@ -4630,6 +4765,146 @@
     - x: [8, 2]
       indices: {shape: [8, 2], dtype: int64, low: 0, high: 3}
       label: {shape: [8, 1], dtype: int64, low: 0, high: 3}
+
+# ---- Decoding and metrics ------------------------------------------------------------------------
+
+- op: gather_tree
+  description: The whole sequences of a beam search, from [steps, batch, beams] of ids and parents.
+  args: (Tensor ids, Tensor parents)
+  output: Tensor(out)
+  python: {nn.functional: gather_tree}
+  no_gradient: ids
+  infer_meta:
+    func: gather_tree_infer_meta
+    spmd_rule: {dims: "_b_, _b_ -> _b_"}
+  kernel: {func: trace_beams}
+  reference: gather_tree_reference
+  samples:
+    - ids: {shape: [4, 5, 3], dtype: int64, low: 0, high: 99}
+      parents: {shape: [4, 5, 3], dtype: int64, low: 0, high: 3}
+
+# With has_ends, the last row of transitions scores the first tag, and the row before it the last.
+- op: viterbi_paths
+  description: The best score of each sequence, and its tags with zeros after its length.
+  args: (Tensor potentials, Tensor transitions, Tensor lengths, bool has_ends)
+  output: Tensor(scores), Tensor(path)
+  promote: potentials, transitions
+  no_gradient: potentials, transitions, lengths
+  infer_meta:
+    func: viterbi_paths_infer_meta
+    spmd_rule: {dims: "b__, __, b -> b, b_"}
+  kernel: {func: viterbi_paths}
+  reference: viterbi_paths_reference
+  samples:
+    - potentials: [5, 4, 3]
+      transitions: [3, 3]
+      lengths: {values: [4, 1, 0, 2, 3], dtype: int64}
+      has_ends: true
+
+- op: viterbi_decode
+  description: viterbi_paths, with the paths cut to the greatest length.
+  args: (Tensor potentials, Tensor transition_params, Tensor lengths,
+    bool include_bos_eos_tag = true)
+  output: Tensor(scores), Tensor(path)
+  python: {text: viterbi_decode}
+  no_gradient: potentials, transition_params
+  formula: |
+    scores, padded = viterbi_paths(potentials, transition_params, lengths, include_bos_eos_tag)
+    path = slice(padded, [1], [0], [max(lengths)], [], []) if lengths.size else padded
+  reference: viterbi_decode_reference
+  samples:
+    - potentials: [3, 4, 2]
+      transition_params: [2, 2]
+      lengths: {values: [3, 1, 2], dtype: int64}
+
+- op: edit_distance
+  description: The number of rows, and the fewest edits from each row of hyps to that of refs.
+  args: (Tensor hyps, Tensor refs, Tensor hypslength, Tensor refslength, bool normalized = false)
+  output: Tensor(sequencenum), Tensor(out)
+  optional: hypslength, refslength
+  python:
+    nn.functional: |
+      def edit_distance(
+          input: Tensor, label: Tensor, normalized=True, ignored_tokens: Ints = None,
+          input_length: Tensor | None = None, label_length: Tensor | None = None,
+      ):
+          """The number of rows and then their distances, in the order that Paddle's code has."""
+          return edit_distance(
+              input, label, input_length, label_length, without_ignored(normalized, ignored_tokens)
+          )
+  no_gradient: hyps, refs
+  infer_meta:
+    func: EditDistanceInferMeta
+    spmd_rule: {rows: ["S0, S0, S0, S0 -> P, S0"]}
+  kernel: {func: edit_distance}
+  reference: edit_distance_reference
+  samples:
+    - hyps: {shape: [5, 6], dtype: int64, low: 0, high: 3}
+      refs: {shape: [5, 4], dtype: int64, low: 0, high: 3}
+      hypslength: {values: [6, 0, 3, 5, 1], dtype: int64}
+      refslength: {values: [4, 2, 0, 3, 4], dtype: int64}
+    - hyps: {shape: [3, 2], dtype: int64, low: 0, high: 3}
+      refs: {shape: [3, 5], dtype: int64, low: 0, high: 3}
+      hypslength: null
+      refslength: null
+      normalized: true
+
+- op: score_histogram
+  description: How often the last column of x falls in each bin, for labels above 0 and for 0.
+  args: (Tensor x, Tensor label, int num_thresholds)
+  output: Tensor(out)
+  infer_meta:
+    func: score_histogram_infer_meta
+    spmd_rule: {dims: "b_, b_ -> __", sum: b}
+  kernel: {func: score_histogram}
+  domain: 0 <= x <= 1
+  reference: score_histogram_reference
+  samples:
+    - x: {shape: [9, 2], low: 0, high: 1}
+      label: {shape: [9, 1], dtype: int64, low: -1, high: 2}
+      num_thresholds: 4
+
+# Each statistic holds the counts of the last slide_steps batches, their totals and the number of
+# batches. With slide_steps 0 it holds only the totals of all. A weight of 0 makes the batch empty.
+- op: histogram_auc
+  description: The area under the ROC curve, and the statistics, after one more score_histogram.
+  args: (Tensor counts, Tensor stat_pos, Tensor stat_neg, Tensor weight, str curve, int slide_steps)
+  output: Tensor(auc), Tensor(stat_pos_out), Tensor(stat_neg_out)
+  optional: weight
+  no_gradient: weight
+  infer_meta: {func: histogram_auc_infer_meta}
+  kernel: {func: histogram_auc}
+  reference: histogram_auc_reference
+  samples:
+    - counts: {shape: [2, 3], dtype: int64, low: 1, high: 9}
+      stat_pos: {values: [1, 0, 2, 0, 1, 1, 1, 1, 3, 3], dtype: int64}
+      stat_neg: {values: [2, 1, 0, 1, 1, 0, 3, 2, 0, 3], dtype: int64}
+      weight: {values: [[0]]}
+      curve: ROC
+      slide_steps: 2
+
+- op: auc
+  description: histogram_auc of a batch of probabilities and labels.
+  args: (Tensor x, Tensor label, Tensor stat_pos, Tensor stat_neg, Tensor ins_tag_weight,
+    str curve = "ROC", int num_thresholds = 8191, int slide_steps = 1)
+  output: Tensor(auc), Tensor(stat_pos_out), Tensor(stat_neg_out)
+  optional: ins_tag_weight
+  no_gradient: x, ins_tag_weight
+  formula: |
+    counts = score_histogram(x, reshape(label, [label.size, 1]), num_thresholds)
+    auc, stat_pos_out, stat_neg_out = histogram_auc(
+        counts, stat_pos, stat_neg, ins_tag_weight, curve, slide_steps
+    )
+  domain: 0 <= x <= 1
+  reference: auc_reference
+  samples:
+    - x: {shape: [9, 2], low: 0, high: 1}
+      label: {shape: [9], dtype: int64, low: 0, high: 2}
+      stat_pos: {values: [[1, 0, 2]], dtype: int64}
+      stat_neg: {values: [[2, 1, 0]], dtype: int64}
+      ins_tag_weight: null
+      num_thresholds: 2
+      slide_steps: 0
 
 # ---- Scans ---------------------------------------------------------------------------------------
 # An exclusive one leaves each element out of its own result.

@@ -12,7 +12,7 @@ __version__ = "0.1.0"
 
 _SUBMODULES = (
     *("amp", "autograd", "debug", "distributed", "incubate", "io", "linalg", "metric", "nn"),
-    *("ops", "optimizer", "program", "pytorch", "regularizer", "report", "verify"),
+    *("ops", "optimizer", "program", "pytorch", "regularizer", "report", "text", "verify"),
 )
 
 if _TYPE_CHECKING:

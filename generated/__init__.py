@@ -12,29 +12,30 @@ _package = _Package(
         abs abs_ accuracy acos acos_ acosh acosh_ adadelta_ adagrad_ adam_ adam_update_ adamax_
         adamw_ add add_ add_n addmm addmm_ affine affine_channel affine_channel_ affine_grid all
         allclose amax amin any arange argmax argmin argsort as_strided asgd_ asin asin_ asinh
-        asinh_ assign assign_ assign_pos atan atan_ atan2 atanh atanh_ attention_weights
+        asinh_ assign assign_ assign_pos atan atan_ atan2 atanh atanh_ attention_weights auc
         batch_norm bce_loss bce_loss_ bernoulli bicubic_interp bilinear bilinear_interp bincount
-        bitwise_and bitwise_and_ bitwise_not bitwise_not_ bitwise_or bitwise_or_ bitwise_xor
-        bitwise_xor_ blocked_attention bmm broadcast_tensors c_embedding cast cast_ ceil ceil_
-        celu channel_shuffle check_finite_and_unscale_ cholesky clip clip_ clip_by_norm
-        coalesce_tensor concat conj conv2d conv2d_transpose conv2d_weight conv3d
+        binomial bitwise_and bitwise_and_ bitwise_not bitwise_not_ bitwise_or bitwise_or_
+        bitwise_xor bitwise_xor_ blocked_attention bmm broadcast_tensors c_embedding cast cast_
+        ceil ceil_ celu channel_shuffle check_finite_and_unscale_ cholesky clip clip_
+        clip_by_norm coalesce_tensor concat conj conv2d conv2d_transpose conv2d_weight conv3d
         conv3d_transpose copysign copysign_ cos cos_ cosh cosh_ crop cross
         cross_entropy_with_softmax cross_entropy_with_softmax_ cummax cummin cumprod cumprod_
         cumsum cumsum_ decayed_adagrad depthwise_conv2d depthwise_conv2d_transpose det diag
-        diag_embed diagonal dist divide divide_ dot dropout dropout_seed einsum elementwise_pow
-        elu elu_ embedding empty empty_like equal equal_ equal_all erf erf_ exp exp_ expand
-        expand_as expm1 expm1_ eye fill fill_ fill_diagonal fill_diagonal_ fill_diagonal_tensor
-        fill_diagonal_tensor_ flash_attn flash_attn_general flash_attn_qkvpacked
-        flash_attn_sequences flash_attn_unpadded flash_attn_varlen_qkvpacked flashmask_attention
-        flashmask_rows flatten flatten_ flip floor floor_ floor_divide floor_divide_ fmax fmin
-        fold fractional_max_pool2d fractional_max_pool3d frobenius_norm ftrl full full_like
-        full_with_tensor fused_adam_ fused_bias_act fused_bias_dropout_residual_layer_norm
-        fused_bias_residual_layernorm fused_dropout_add fused_gemm_epilogue
-        fused_linear_param_grad_add fused_rms_norm fused_rotary_position_embedding
-        fused_softmax_mask fused_softmax_mask_upper_triangle gather gather_nd gaussian
-        gaussian_inplace gaussian_inplace_ gelu greater_equal greater_equal_ greater_than
-        greater_than_ grid_sample group_norm hardshrink hardsigmoid hardswish hardtanh hardtanh_
-        hinge_loss hsigmoid_loss huber_loss identity_loss imag increment increment_ index_add
+        diag_embed diagonal dirichlet dist divide divide_ dot dropout dropout_seed edit_distance
+        einsum elementwise_pow elu elu_ embedding empty empty_like equal equal_ equal_all erf
+        erf_ exp exp_ expand expand_as expm1 expm1_ exponential_ eye fill fill_ fill_diagonal
+        fill_diagonal_ fill_diagonal_tensor fill_diagonal_tensor_ flash_attn flash_attn_general
+        flash_attn_qkvpacked flash_attn_sequences flash_attn_unpadded
+        flash_attn_varlen_qkvpacked flashmask_attention flashmask_rows flatten flatten_ flip
+        floor floor_ floor_divide floor_divide_ fmax fmin fold fractional_max_pool2d
+        fractional_max_pool3d frobenius_norm ftrl full full_like full_with_tensor fused_adam_
+        fused_bias_act fused_bias_dropout_residual_layer_norm fused_bias_residual_layernorm
+        fused_dropout_add fused_gemm_epilogue fused_linear_param_grad_add fused_rms_norm
+        fused_rotary_position_embedding fused_softmax_mask fused_softmax_mask_upper_triangle
+        gather gather_nd gather_tree gaussian gaussian_inplace gaussian_inplace_ gelu
+        greater_equal greater_equal_ greater_than greater_than_ grid_sample group_norm
+        gumbel_softmax hardshrink hardsigmoid hardswish hardtanh hardtanh_ hinge_loss
+        histogram_auc hsigmoid_loss huber_loss identity_loss imag increment increment_ index_add
         index_add_ index_put index_put_ index_sample index_select instance_norm interpolate
         inverse is_empty isclose isfinite isinf isnan kldiv_loss kron kthvalue label_mask
         label_smooth lamb_ layer_norm leaky_relu leaky_relu_ lerp lerp_ less_equal less_equal_
@@ -46,78 +47,82 @@ _package = _Package(
         mean_all memory_efficient_attention merged_adam_ merged_momentum_ meshgrid min minimum
         mish momentum_ momentum_update_ multi_dot multinomial multiplex multiply multiply_ mv
         nadam_ nearest_interp neg neg_ nll_loss nonzero norm not_equal not_equal_ number_count
-        numel one_hot ones ones_like p_norm pad pad3d pixel_shuffle pixel_unshuffle pool2d
-        pool3d positions pow pow_ prelu prod prune_gate_by_capacity put_along_axis
+        numel one_hot ones ones_like p_norm pad pad3d pixel_shuffle pixel_unshuffle poisson
+        pool2d pool3d positions pow pow_ prelu prod prune_gate_by_capacity put_along_axis
         put_along_axis_ quantize radam_ randint random_routing random_routing_ randperm
         raw_einsum real reciprocal reciprocal_ recurrence reduce_as relu relu_ relu6 remainder
         remainder_ repeat_interleave repeat_interleave_with_tensor_index reshape reshape_
-        reverse rms_norm rmsprop_ rnn roll rotary_embedding round round_ rprop_ rsqrt rsqrt_
-        scale scale_ scatter scatter_ scatter_nd_add searchsorted selu sequence_mask
-        sequence_rows set_value set_value_ set_value_with_tensor set_value_with_tensor_ sgd_
-        sgd_update_ shape shard_index share_data shuffle_channel sigmoid sigmoid_
-        sigmoid_cross_entropy_with_logits sigmoid_cross_entropy_with_logits_ sign silu sin sin_
-        sinh sinh_ slice softmax softmax_ softplus softshrink softsign solve spectral_norm split
-        split_with_num sqrt sqrt_ square squared_l2_norm squeeze squeeze_ stack stanh
-        strided_slice strided_view subtract subtract_ sum sum_outer swiglu swish
-        sync_batch_norm_ take_along_axis tan tan_ tanh tanh_ tanh_shrink temporal_shift
-        tensor_unfold thresholded_relu thresholded_relu_ tile topk trace transpose transpose_
-        triangular_solve tril tril_ tril_indices trilinear_interp triu triu_ triu_indices trunc
-        trunc_ truncated_gaussian_random unbind unfold uniform uniform_inplace uniform_inplace_
-        unique unpool unpool3d unsqueeze unsqueeze_ unstack update_loss_scaling_ view_dtype
-        view_shape warpctc warprnnt where where_ zero_unless zeros zeros_like
+        reverse rms_norm rmsprop_ rnn roll rotary_embedding round round_ rprop_ rrelu rsqrt
+        rsqrt_ scale scale_ scatter scatter_ scatter_nd_add score_histogram searchsorted selu
+        sequence_mask sequence_rows set_value set_value_ set_value_with_tensor
+        set_value_with_tensor_ sgd_ sgd_update_ shape shard_index share_data shuffle_channel
+        sigmoid sigmoid_ sigmoid_cross_entropy_with_logits sigmoid_cross_entropy_with_logits_
+        sign silu sin sin_ sinh sinh_ slice softmax softmax_ softplus softshrink softsign solve
+        spectral_norm split split_with_num sqrt sqrt_ square squared_l2_norm squeeze squeeze_
+        stack standard_gamma stanh strided_slice strided_view subtract subtract_ sum sum_outer
+        swiglu swish sync_batch_norm_ take_along_axis tan tan_ tanh tanh_ tanh_shrink
+        temporal_shift tensor_unfold thresholded_relu thresholded_relu_ tile top_p_sampling topk
+        trace transpose transpose_ triangular_solve tril tril_ tril_indices trilinear_interp
+        triu triu_ triu_indices trunc trunc_ truncated_gaussian_random unbind unfold uniform
+        uniform_inplace uniform_inplace_ unique unpool unpool3d unsqueeze unsqueeze_ unstack
+        update_loss_scaling_ view_dtype view_shape viterbi_decode viterbi_paths warpctc warprnnt
+        where where_ zero_unless zeros zeros_like
         """,
     entries="""
         abs accuracy acos acosh adadelta_ adagrad_ adam_ adam_update_ adamax_ adamw_ add add_n
         addmm affine affine_channel affine_grid all allclose amax amin any arange argmax argmin
         argsort as_strided asgd_ asin asinh assign assign_pos atan atan2 atanh attention_weights
-        batch_norm bce_loss bernoulli bicubic_interp bilinear bilinear_interp bincount
-        bitwise_and bitwise_not bitwise_or bitwise_xor blocked_attention blocked_attention_grad
-        bmm broadcast_tensors c_embedding cast ceil celu channel_shuffle
+        auc batch_norm bce_loss bernoulli bicubic_interp bilinear bilinear_interp bincount
+        binomial bitwise_and bitwise_not bitwise_or bitwise_xor blocked_attention
+        blocked_attention_grad bmm broadcast_tensors c_embedding cast ceil celu channel_shuffle
         check_finite_and_unscale_ cholesky clip clip_by_norm coalesce_tensor concat conj conv2d
         conv2d_transpose conv2d_weight conv3d conv3d_transpose copysign cos cosh crop cross
         cross_entropy_with_softmax cross_entropy_with_softmax_grad cummax cummin cumprod cumsum
         decayed_adagrad depthwise_conv2d depthwise_conv2d_transpose det det_grad diag diag_embed
-        diagonal diagonal_grad dist divide dot dropout dropout_seed einsum elementwise_pow elu
-        embedding embedding_grad empty empty_like equal equal_all erf exp expand expand_as expm1
-        eye fill fill_diagonal fill_diagonal_tensor flash_attn flash_attn_general
-        flash_attn_qkvpacked flash_attn_sequences flash_attn_unpadded
-        flash_attn_varlen_qkvpacked flashmask_attention flashmask_rows flatten flip floor
-        floor_divide fmax fmin fold fractional_max_pool2d fractional_max_pool3d frobenius_norm
-        ftrl full full_like full_with_tensor fused_adam_ fused_bias_act
-        fused_bias_dropout_residual_layer_norm fused_bias_residual_layernorm fused_dropout_add
-        fused_gemm_epilogue fused_linear_param_grad_add fused_rms_norm
+        diagonal diagonal_grad dirichlet dist divide dot dropout dropout_seed edit_distance
+        einsum elementwise_pow elu embedding embedding_grad empty empty_like equal equal_all erf
+        exp expand expand_as expm1 exponential_ eye fill fill_diagonal fill_diagonal_tensor
+        flash_attn flash_attn_general flash_attn_qkvpacked flash_attn_sequences
+        flash_attn_unpadded flash_attn_varlen_qkvpacked flashmask_attention flashmask_rows
+        flatten flip floor floor_divide fmax fmin fold fractional_max_pool2d
+        fractional_max_pool3d frobenius_norm ftrl full full_like full_with_tensor fused_adam_
+        fused_bias_act fused_bias_dropout_residual_layer_norm fused_bias_residual_layernorm
+        fused_dropout_add fused_gemm_epilogue fused_linear_param_grad_add fused_rms_norm
         fused_rotary_position_embedding fused_softmax_mask fused_softmax_mask_upper_triangle
-        gather gather_grad gather_nd gather_nd_grad gaussian gaussian_inplace gelu gelu_grad
-        greater_equal greater_than grid_sample group_norm hardshrink hardsigmoid hardswish
-        hardtanh hinge_loss hsigmoid_loss huber_loss identity_loss imag increment index_add
-        index_put index_put_grad index_sample index_select instance_norm interpolate
-        interpolate_grad inverse is_empty isclose isfinite isinf isnan kldiv_loss kron kthvalue
-        label_mask label_smooth lamb_ layer_norm layer_norm_grad leaky_relu lerp less_equal
-        less_than limit_by_capacity linear_interp linear_scan linspace log log10 log1p log2
-        log_loss log_softmax logcumsumexp logical_and logical_not logical_or logical_xor logit
-        logsigmoid logspace logsumexp lp_pool2d margin_cross_entropy masked_select
-        masked_select_grad matmul matrix_power max max_pool2d_with_index max_pool3d_with_index
-        maximum maxout mean mean_all memory_efficient_attention merged_adam_ merged_momentum_
-        meshgrid min minimum mish momentum_ momentum_update_ multi_dot multinomial multiplex
-        multiply mv nadam_ nearest_interp neg nll_loss nll_loss_grad nonzero norm not_equal
-        number_count numel one_hot ones ones_like p_norm pad pad3d pad3d_grad pixel_shuffle
-        pixel_unshuffle pool2d pool2d_double_grad pool2d_grad pool3d positions pow prelu prod
+        gather gather_grad gather_nd gather_nd_grad gather_tree gaussian gaussian_inplace gelu
+        gelu_grad greater_equal greater_than grid_sample group_norm gumbel_softmax hardshrink
+        hardsigmoid hardswish hardtanh hinge_loss histogram_auc hsigmoid_loss huber_loss
+        identity_loss imag increment index_add index_put index_put_grad index_sample
+        index_select instance_norm interpolate interpolate_grad inverse is_empty isclose
+        isfinite isinf isnan kldiv_loss kron kthvalue label_mask label_smooth lamb_ layer_norm
+        layer_norm_grad leaky_relu lerp less_equal less_than limit_by_capacity linear_interp
+        linear_scan linspace log log10 log1p log2 log_loss log_softmax logcumsumexp logical_and
+        logical_not logical_or logical_xor logit logsigmoid logspace logsumexp lp_pool2d
+        margin_cross_entropy masked_select masked_select_grad matmul matrix_power max
+        max_pool2d_with_index max_pool3d_with_index maximum maxout mean mean_all
+        memory_efficient_attention merged_adam_ merged_momentum_ meshgrid min minimum mish
+        momentum_ momentum_update_ multi_dot multinomial multiplex multiply mv nadam_
+        nearest_interp neg nll_loss nll_loss_grad nonzero norm not_equal number_count numel
+        one_hot ones ones_like p_norm pad pad3d pad3d_grad pixel_shuffle pixel_unshuffle poisson
+        pool2d pool2d_double_grad pool2d_grad pool3d positions pow prelu prod
         prune_gate_by_capacity put_along_axis quantize radam_ randint random_routing randperm
         raw_einsum real reciprocal recurrence recurrence_grad reduce_as relu relu6 remainder
         repeat_interleave repeat_interleave_with_tensor_index reshape reshape_grad reverse
-        rms_norm rms_norm_grad rmsprop_ rnn roll rotary_embedding round rprop_ rsqrt scale
-        scatter scatter_grad scatter_nd_add searchsorted selu sequence_mask sequence_rows
-        set_value set_value_with_tensor sgd_ sgd_update_ shape shard_index share_data
-        shuffle_channel sigmoid sigmoid_cross_entropy_with_logits sigmoid_double_grad
+        rms_norm rms_norm_grad rmsprop_ rnn roll rotary_embedding round rprop_ rrelu rsqrt scale
+        scatter scatter_grad scatter_nd_add score_histogram searchsorted selu sequence_mask
+        sequence_rows set_value set_value_with_tensor sgd_ sgd_update_ shape shard_index
+        share_data shuffle_channel sigmoid sigmoid_cross_entropy_with_logits sigmoid_double_grad
         sigmoid_grad sign silu sin sinh slice softmax softmax_grad softplus softshrink softsign
-        solve spectral_norm split split_with_num sqrt square squared_l2_norm squeeze stack stanh
-        strided_slice strided_slice_grad strided_view strided_view_grad subtract sum sum_outer
-        swiglu swish sync_batch_norm_ take_along_axis take_along_axis_grad tan tanh tanh_shrink
-        temporal_shift tensor_unfold tensor_unfold_grad thresholded_relu tile topk trace
-        trace_grad transpose triangular_solve tril tril_indices trilinear_interp triu
-        triu_indices trunc truncated_gaussian_random unbind unfold uniform uniform_inplace
-        unique unpool unpool3d unsqueeze unstack update_loss_scaling_ view_dtype view_shape
-        warpctc warpctc_grad warprnnt warprnnt_grad where zero_unless zeros zeros_like
+        solve spectral_norm split split_with_num sqrt square squared_l2_norm squeeze stack
+        standard_gamma stanh strided_slice strided_slice_grad strided_view strided_view_grad
+        subtract sum sum_outer swiglu swish sync_batch_norm_ take_along_axis
+        take_along_axis_grad tan tanh tanh_shrink temporal_shift tensor_unfold
+        tensor_unfold_grad thresholded_relu tile top_p_sampling topk trace trace_grad transpose
+        triangular_solve tril tril_indices trilinear_interp triu triu_indices trunc
+        truncated_gaussian_random unbind unfold uniform uniform_inplace unique unpool unpool3d
+        unsqueeze unstack update_loss_scaling_ view_dtype view_shape viterbi_decode
+        viterbi_paths warpctc warpctc_grad warprnnt warprnnt_grad where zero_unless zeros
+        zeros_like
         """,
     homes={
         "gradsmith.oplib.activation": """
@@ -224,6 +229,11 @@ _package = _Package(
             cross_entropy_with_softmax_infer_spmd label_mask_reference
             cross_entropy_with_softmax_reference
             """,
+        "gradsmith.oplib.decoding": """
+            top_p_sampling trace_beams viterbi_paths top_p_sampling_infer_meta
+            gather_tree_infer_meta viterbi_paths_infer_meta top_p_sampling_rule
+            gather_tree_reference viterbi_paths_reference viterbi_decode_reference
+            """,
         "gradsmith.oplib.descent": """
             sgd momentum merged_momentum asgd rprop sgd_infer_meta momentum_infer_meta
             merged_momentum_infer_meta asgd_infer_meta rprop_infer_meta sgd_infer_spmd momentum_rule
@@ -236,6 +246,11 @@ _package = _Package(
             diag_embed_infer_meta diag_infer_meta trace_infer_meta tril_infer_meta triu_infer_meta
             diagonal_rule diagonal_grad_rule diag_embed_rule diag_rule trace_rule diagonal_reference
             diag_embed_reference diag_reference trace_reference tril_reference triu_reference
+            """,
+        "gradsmith.oplib.distributions": """
+            binomial poisson exponential standard_gamma dirichlet gumbel_softmax rrelu
+            binomial_infer_meta float_draw_infer_meta dirichlet_infer_meta gumbel_softmax_infer_meta
+            rrelu_infer_meta gumbel_softmax_rule straight_through_impl rrelu_reference
             """,
         "gradsmith.oplib.einsum": """
             einsum einsum_infer_meta einsum_rule einsum_adjoints einsum_reference
@@ -325,6 +340,11 @@ _package = _Package(
             matmul affine bmm sum_outer matmul_infer_meta affine_infer_meta bmm_infer_meta
             sum_outer_infer_meta matmul_infer_spmd sum_outer_infer_spmd matmul_reference
             affine_reference bmm_reference sum_outer_reference
+            """,
+        "gradsmith.oplib.metrics": """
+            edit_distance score_histogram histogram_auc edit_distance_infer_meta
+            score_histogram_infer_meta histogram_auc_infer_meta without_ignored
+            edit_distance_reference score_histogram_reference histogram_auc_reference auc_reference
             """,
         "gradsmith.oplib.norms": """
             logsumexp frobenius_norm p_norm squared_l2_norm dist logsumexp_infer_meta
@@ -492,53 +512,55 @@ _package.add_methods(
     abs abs_ accuracy acos acos_ acosh acosh_ adadelta_ adagrad_ adam_ adam_update_ adamax_
     adamw_ add add_ addmm addmm_ affine affine_channel affine_channel_ affine_grid all
     allclose amax amin any arange asgd_ asin asin_ asinh asinh_ assign assign_ assign_pos
-    atan atan_ atan2 atanh atanh_ attention_weights batch_norm bce_loss bce_loss_ bernoulli
-    bicubic_interp bilinear bilinear_interp bincount bitwise_and bitwise_and_ bitwise_not
-    bitwise_not_ bitwise_or bitwise_or_ bitwise_xor bitwise_xor_ blocked_attention bmm
-    c_embedding cast cast_ ceil ceil_ celu channel_shuffle cholesky clip clip_ clip_by_norm
-    conj conv2d conv2d_transpose conv2d_weight conv3d conv3d_transpose copysign copysign_
-    cos cos_ cosh cosh_ crop cross cross_entropy_with_softmax cross_entropy_with_softmax_
-    cumprod_ cumsum_ decayed_adagrad depthwise_conv2d depthwise_conv2d_transpose det diag
-    diag_embed diagonal dist divide divide_ dot dropout dropout_seed elementwise_pow elu
-    elu_ embedding empty_like equal equal_ equal_all erf erf_ exp exp_ expand expand_as
-    expm1 expm1_ fill fill_ fill_diagonal fill_diagonal_ fill_diagonal_tensor
-    fill_diagonal_tensor_ flash_attn flash_attn_general flash_attn_qkvpacked
-    flash_attn_sequences flash_attn_unpadded flash_attn_varlen_qkvpacked flashmask_attention
-    flashmask_rows flip floor floor_ floor_divide floor_divide_ fmax fmin fold
-    fractional_max_pool2d fractional_max_pool3d frobenius_norm ftrl full_with_tensor
-    fused_bias_act fused_bias_dropout_residual_layer_norm fused_bias_residual_layernorm
-    fused_dropout_add fused_gemm_epilogue fused_linear_param_grad_add fused_rms_norm
+    atan atan_ atan2 atanh atanh_ attention_weights auc batch_norm bce_loss bce_loss_
+    bernoulli bicubic_interp bilinear bilinear_interp bincount binomial bitwise_and
+    bitwise_and_ bitwise_not bitwise_not_ bitwise_or bitwise_or_ bitwise_xor bitwise_xor_
+    blocked_attention bmm c_embedding cast cast_ ceil ceil_ celu channel_shuffle cholesky
+    clip clip_ clip_by_norm conj conv2d conv2d_transpose conv2d_weight conv3d
+    conv3d_transpose copysign copysign_ cos cos_ cosh cosh_ crop cross
+    cross_entropy_with_softmax cross_entropy_with_softmax_ cumprod_ cumsum_ decayed_adagrad
+    depthwise_conv2d depthwise_conv2d_transpose det diag diag_embed diagonal dirichlet dist
+    divide divide_ dot dropout dropout_seed edit_distance elementwise_pow elu elu_ embedding
+    empty_like equal equal_ equal_all erf erf_ exp exp_ expand expand_as expm1 expm1_ fill
+    fill_ fill_diagonal fill_diagonal_ fill_diagonal_tensor fill_diagonal_tensor_ flash_attn
+    flash_attn_general flash_attn_qkvpacked flash_attn_sequences flash_attn_unpadded
+    flash_attn_varlen_qkvpacked flashmask_attention flashmask_rows flip floor floor_
+    floor_divide floor_divide_ fmax fmin fold fractional_max_pool2d fractional_max_pool3d
+    frobenius_norm ftrl full_with_tensor fused_bias_act
+    fused_bias_dropout_residual_layer_norm fused_bias_residual_layernorm fused_dropout_add
+    fused_gemm_epilogue fused_linear_param_grad_add fused_rms_norm
     fused_rotary_position_embedding fused_softmax_mask fused_softmax_mask_upper_triangle
-    gather_nd gaussian_inplace gaussian_inplace_ gelu greater_equal greater_equal_
-    greater_than greater_than_ grid_sample group_norm hardshrink hardsigmoid hardswish
-    hardtanh hardtanh_ hinge_loss hsigmoid_loss huber_loss identity_loss imag increment_
-    index_put index_put_ index_sample index_select instance_norm interpolate inverse
-    is_empty isclose isfinite isinf isnan kldiv_loss kron kthvalue label_mask label_smooth
-    lamb_ layer_norm leaky_relu leaky_relu_ lerp lerp_ less_equal less_equal_ less_than
-    less_than_ limit_by_capacity linear_interp linear_scan linspace log log_ log10 log10_
-    log1p log1p_ log2 log2_ log_loss logical_and logical_and_ logical_not logical_not_
-    logical_or logical_or_ logical_xor logical_xor_ logsigmoid logspace lp_pool2d
-    margin_cross_entropy masked_select matmul matrix_power max max_pool2d_with_index
-    max_pool3d_with_index maximum maxout mean mean_all memory_efficient_attention min
-    minimum mish momentum_ momentum_update_ multinomial multiply multiply_ mv nadam_
-    nearest_interp neg neg_ nll_loss norm not_equal not_equal_ number_count numel one_hot
-    ones_like p_norm pad pad3d pixel_shuffle pixel_unshuffle pool2d pool3d positions pow_
-    prelu prune_gate_by_capacity put_along_axis put_along_axis_ quantize radam_
-    random_routing random_routing_ real reciprocal reciprocal_ recurrence reduce_as relu
-    relu_ relu6 remainder remainder_ repeat_interleave repeat_interleave_with_tensor_index
-    reshape reshape_ reverse rms_norm rmsprop_ rnn roll rotary_embedding round round_ rprop_
-    rsqrt rsqrt_ scale scale_ scatter scatter_ scatter_nd_add searchsorted selu
-    sequence_mask sequence_rows set_value set_value_ set_value_with_tensor
-    set_value_with_tensor_ sgd_ sgd_update_ shape shard_index share_data shuffle_channel
-    sigmoid sigmoid_ sigmoid_cross_entropy_with_logits sigmoid_cross_entropy_with_logits_
-    sign silu sin sin_ sinh sinh_ softmax_ softplus softshrink softsign solve spectral_norm
-    split split_with_num sqrt sqrt_ square squared_l2_norm squeeze squeeze_ stanh
+    gather_nd gather_tree gaussian_inplace gaussian_inplace_ gelu greater_equal
+    greater_equal_ greater_than greater_than_ grid_sample group_norm gumbel_softmax
+    hardshrink hardsigmoid hardswish hardtanh hardtanh_ hinge_loss histogram_auc
+    hsigmoid_loss huber_loss identity_loss imag increment_ index_put index_put_ index_sample
+    index_select instance_norm interpolate inverse is_empty isclose isfinite isinf isnan
+    kldiv_loss kron kthvalue label_mask label_smooth lamb_ layer_norm leaky_relu leaky_relu_
+    lerp lerp_ less_equal less_equal_ less_than less_than_ limit_by_capacity linear_interp
+    linear_scan linspace log log_ log10 log10_ log1p log1p_ log2 log2_ log_loss logical_and
+    logical_and_ logical_not logical_not_ logical_or logical_or_ logical_xor logical_xor_
+    logsigmoid logspace lp_pool2d margin_cross_entropy masked_select matmul matrix_power max
+    max_pool2d_with_index max_pool3d_with_index maximum maxout mean mean_all
+    memory_efficient_attention min minimum mish momentum_ momentum_update_ multinomial
+    multiply multiply_ mv nadam_ nearest_interp neg neg_ nll_loss norm not_equal not_equal_
+    number_count numel one_hot ones_like p_norm pad pad3d pixel_shuffle pixel_unshuffle
+    poisson pool2d pool3d positions pow_ prelu prune_gate_by_capacity put_along_axis
+    put_along_axis_ quantize radam_ random_routing random_routing_ real reciprocal
+    reciprocal_ recurrence reduce_as relu relu_ relu6 remainder remainder_ repeat_interleave
+    repeat_interleave_with_tensor_index reshape reshape_ reverse rms_norm rmsprop_ rnn roll
+    rotary_embedding round round_ rprop_ rrelu rsqrt rsqrt_ scale scale_ scatter scatter_
+    scatter_nd_add score_histogram searchsorted selu sequence_mask sequence_rows set_value
+    set_value_ set_value_with_tensor set_value_with_tensor_ sgd_ sgd_update_ shape
+    shard_index share_data shuffle_channel sigmoid sigmoid_
+    sigmoid_cross_entropy_with_logits sigmoid_cross_entropy_with_logits_ sign silu sin sin_
+    sinh sinh_ softmax_ softplus softshrink softsign solve spectral_norm split
+    split_with_num sqrt sqrt_ square squared_l2_norm squeeze squeeze_ standard_gamma stanh
     strided_slice strided_view subtract subtract_ sum sum_outer swiglu swish
     sync_batch_norm_ take_along_axis tan tan_ tanh tanh_ tanh_shrink temporal_shift
     tensor_unfold thresholded_relu thresholded_relu_ tile trace transpose transpose_
     triangular_solve trilinear_interp trunc trunc_ unbind uniform_inplace uniform_inplace_
-    unpool unpool3d unsqueeze unsqueeze_ unstack view_dtype view_shape warpctc warprnnt
-    where_ zero_unless zeros_like
+    unpool unpool3d unsqueeze unsqueeze_ unstack view_dtype view_shape viterbi_decode
+    viterbi_paths warpctc warprnnt where_ zero_unless zeros_like
     """,
     aliases={"astype": "cast", "conjugate": "conj"},
     operators={
@@ -565,9 +587,10 @@ _package.add_methods(
     },
     python="""
         argmax argmin argsort as_strided broadcast_to chunk clone count_nonzero cummax cummin
-        cumprod cumsum flatten flatten_ full_like gather increment index_add index_add_
-        log_softmax logcumsumexp logit logit_ logsumexp mm mod nonzero outer pow prod slice
-        softmax sort topk tril tril_ triu triu_ unfold unique view view_as where
+        cumprod cumsum exponential_ flatten flatten_ full_like gather increment index_add
+        index_add_ log_softmax logcumsumexp logit logit_ logsumexp mm mod nonzero outer pow prod
+        slice softmax sort top_p_sampling topk tril tril_ triu triu_ unfold unique view view_as
+        where
         """,
 )
 __getattr__ = _package.load
@@ -618,6 +641,7 @@ else:
     from ._atan2 import atan2 as atan2
     from ._atanh import atanh as atanh, atanh_ as atanh_
     from ._attention_weights import attention_weights as attention_weights
+    from ._auc import auc as auc
     from ._batch_norm import batch_norm as batch_norm
     from ._bce_loss import bce_loss as bce_loss, bce_loss_ as bce_loss_
     from ._bernoulli import bernoulli as bernoulli
@@ -625,6 +649,7 @@ else:
     from ._bilinear import bilinear as bilinear
     from ._bilinear_interp import bilinear_interp as bilinear_interp
     from ._bincount import bincount as bincount
+    from ._binomial import binomial as binomial
     from ._bitwise_and import bitwise_and as bitwise_and, bitwise_and_ as bitwise_and_
     from ._bitwise_not import bitwise_not as bitwise_not, bitwise_not_ as bitwise_not_
     from ._bitwise_or import bitwise_or as bitwise_or, bitwise_or_ as bitwise_or_
@@ -671,11 +696,13 @@ else:
     from ._diag import diag as diag
     from ._diag_embed import diag_embed as diag_embed
     from ._diagonal import diagonal as diagonal
+    from ._dirichlet import dirichlet as dirichlet
     from ._dist import dist as dist
     from ._divide import divide as divide, divide_ as divide_
     from ._dot import dot as dot
     from ._dropout import dropout as dropout
     from ._dropout_seed import dropout_seed as dropout_seed
+    from ._edit_distance import edit_distance as edit_distance
     from ._einsum import einsum as einsum
     from ._elementwise_pow import elementwise_pow as elementwise_pow
     from ._elu import elu as elu, elu_ as elu_
@@ -689,6 +716,7 @@ else:
     from ._expand import expand as expand
     from ._expand_as import expand_as as expand_as
     from ._expm1 import expm1 as expm1, expm1_ as expm1_
+    from ._exponential_ import exponential_ as exponential_
     from ._eye import eye as eye
     from ._fill import fill as fill, fill_ as fill_
     from ._fill_diagonal import fill_diagonal as fill_diagonal, fill_diagonal_ as fill_diagonal_
@@ -743,6 +771,7 @@ else:
     )
     from ._gather import gather as gather
     from ._gather_nd import gather_nd as gather_nd
+    from ._gather_tree import gather_tree as gather_tree
     from ._gaussian import gaussian as gaussian
     from ._gaussian_inplace import (
         gaussian_inplace as gaussian_inplace,
@@ -753,11 +782,13 @@ else:
     from ._greater_than import greater_than as greater_than, greater_than_ as greater_than_
     from ._grid_sample import grid_sample as grid_sample
     from ._group_norm import group_norm as group_norm
+    from ._gumbel_softmax import gumbel_softmax as gumbel_softmax
     from ._hardshrink import hardshrink as hardshrink
     from ._hardsigmoid import hardsigmoid as hardsigmoid
     from ._hardswish import hardswish as hardswish
     from ._hardtanh import hardtanh as hardtanh, hardtanh_ as hardtanh_
     from ._hinge_loss import hinge_loss as hinge_loss
+    from ._histogram_auc import histogram_auc as histogram_auc
     from ._hsigmoid_loss import hsigmoid_loss as hsigmoid_loss
     from ._huber_loss import huber_loss as huber_loss
     from ._identity_loss import identity_loss as identity_loss
@@ -850,6 +881,7 @@ else:
     from ._pad3d import pad3d as pad3d
     from ._pixel_shuffle import pixel_shuffle as pixel_shuffle
     from ._pixel_unshuffle import pixel_unshuffle as pixel_unshuffle
+    from ._poisson import poisson as poisson
     from ._pool2d import pool2d as pool2d
     from ._pool3d import pool3d as pool3d
     from ._positions import positions as positions
@@ -890,10 +922,12 @@ else:
     from ._rotary_embedding import rotary_embedding as rotary_embedding
     from ._round import round as round, round_ as round_
     from ._rprop_ import rprop_ as rprop_
+    from ._rrelu import rrelu as rrelu
     from ._rsqrt import rsqrt as rsqrt, rsqrt_ as rsqrt_
     from ._scale import scale as scale, scale_ as scale_
     from ._scatter import scatter as scatter, scatter_ as scatter_
     from ._scatter_nd_add import scatter_nd_add as scatter_nd_add
+    from ._score_histogram import score_histogram as score_histogram
     from ._searchsorted import searchsorted as searchsorted
     from ._selu import selu as selu
     from ._sequence_mask import sequence_mask as sequence_mask
@@ -932,6 +966,7 @@ else:
     from ._squared_l2_norm import squared_l2_norm as squared_l2_norm
     from ._squeeze import squeeze as squeeze, squeeze_ as squeeze_
     from ._stack import stack as stack
+    from ._standard_gamma import standard_gamma as standard_gamma
     from ._stanh import stanh as stanh
     from ._strided_slice import strided_slice as strided_slice
     from ._strided_view import strided_view as strided_view
@@ -952,6 +987,7 @@ else:
         thresholded_relu_ as thresholded_relu_,
     )
     from ._tile import tile as tile
+    from ._top_p_sampling import top_p_sampling as top_p_sampling
     from ._topk import topk as topk
     from ._trace import trace as trace
     from ._transpose import transpose as transpose, transpose_ as transpose_
@@ -978,6 +1014,8 @@ else:
     from ._update_loss_scaling_ import update_loss_scaling_ as update_loss_scaling_
     from ._view_dtype import view_dtype as view_dtype
     from ._view_shape import view_shape as view_shape
+    from ._viterbi_decode import viterbi_decode as viterbi_decode
+    from ._viterbi_paths import viterbi_paths as viterbi_paths
     from ._warpctc import warpctc as warpctc
     from ._warprnnt import warprnnt as warprnnt
     from ._where import where as where, where_ as where_

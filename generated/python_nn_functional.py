@@ -10,17 +10,18 @@ from .python import log_softmax, softmax
 
 # fmt: off
 __all__ = [
-    "affine_grid", "bilinear", "celu", "channel_shuffle", "elu", "flash_attn_qkvpacked",
-    "flash_attn_unpadded", "flash_attn_varlen_qkvpacked", "grid_sample", "hardshrink",
-    "hardsigmoid", "hardswish", "hardtanh", "hardtanh_", "hsigmoid_loss", "interpolate",
-    "leaky_relu", "leaky_relu_", "log_loss", "log_sigmoid", "log_softmax", "maxout", "mish",
-    "normalize", "pixel_shuffle", "pixel_unshuffle", "relu", "relu6", "relu_", "selu",
-    "sequence_mask", "sigmoid", "silu", "softmax", "softplus", "softshrink", "softsign",
-    "swiglu", "swish", "tanh", "tanhshrink", "temporal_shift", "thresholded_relu", "upsample",
+    "affine_grid", "bilinear", "celu", "channel_shuffle", "edit_distance", "elu",
+    "flash_attn_qkvpacked", "flash_attn_unpadded", "flash_attn_varlen_qkvpacked", "gather_tree",
+    "grid_sample", "gumbel_softmax", "hardshrink", "hardsigmoid", "hardswish", "hardtanh",
+    "hardtanh_", "hsigmoid_loss", "interpolate", "leaky_relu", "leaky_relu_", "log_loss",
+    "log_sigmoid", "log_softmax", "maxout", "mish", "normalize", "pixel_shuffle",
+    "pixel_unshuffle", "relu", "relu6", "relu_", "rrelu", "selu", "sequence_mask", "sigmoid",
+    "silu", "softmax", "softplus", "softshrink", "softsign", "swiglu", "swish", "tanh",
+    "tanhshrink", "temporal_shift", "thresholded_relu", "upsample",
 ]
 if TYPE_CHECKING:
     from . import (
-        celu, channel_shuffle, elu, grid_sample, hardshrink, hardswish,
+        celu, channel_shuffle, elu, gather_tree, grid_sample, hardshrink, hardswish,
         logsigmoid as log_sigmoid, maxout, pixel_shuffle, pixel_unshuffle, relu, relu6,
         relu_, selu, sigmoid, silu, softplus, softshrink, softsign, swiglu, swish, tanh,
         tanh_shrink as tanhshrink, temporal_shift, thresholded_relu,
@@ -32,6 +33,8 @@ __getattr__, __dir__ = PACKAGE.serve(
     __name__, renamed={"log_sigmoid": "logsigmoid", "tanhshrink": "tanh_shrink"}
 )
 ops = rt.Ops(PACKAGE)
+without_ignored = PACKAGE.function("without_ignored")
+straight_through_impl = PACKAGE.function("straight_through_impl")
 resizing = PACKAGE.function("resizing")
 resizing_method = PACKAGE.function("resizing_method")
 
@@ -48,6 +51,22 @@ def bilinear(
 ) -> Tensor:
     """For each row of x and y and each matrix of weight, x @ matrix @ y plus a bias."""
     return ops.bilinear(x1, x2, weight, bias)
+
+
+def edit_distance(
+    input: Tensor,
+    label: Tensor,
+    normalized: bool = True,
+    ignored_tokens: rt.Ints = None,
+    input_length: Tensor | None = None,
+    label_length: Tensor | None = None,
+    *,
+    name: str | None = None
+) -> tuple[Tensor, Tensor]:
+    """The number of rows and then their distances, in the order that Paddle's code has."""
+    return ops.edit_distance(
+        input, label, input_length, label_length, without_ignored(normalized, ignored_tokens)
+    )
 
 
 def flash_attn_qkvpacked(
@@ -141,6 +160,19 @@ def flash_attn_varlen_qkvpacked(
     )
 
 
+def gumbel_softmax(
+    x: Tensor,
+    temperature: float = 1.0,
+    hard: bool = False,
+    axis: int = -1,
+    *,
+    name: str | None = None
+) -> Tensor:
+    """A relaxed draw from the logits. A hard one is one-hot, with the relaxed gradient."""
+    soft = ops.gumbel_softmax(x, temperature, False, axis)
+    return straight_through_impl(soft, axis) if hard else soft
+
+
 def hardsigmoid(
     x: Tensor, slope: float = 0.1666667, offset: float = 0.5, *, name: str | None = None
 ) -> Tensor:
@@ -224,6 +256,18 @@ def normalize(
 ) -> Tensor:
     """x divided by its p-norm along an axis."""
     return x / ops.maximum(ops.p_norm(x, p, axis, epsilon, True), epsilon)
+
+
+def rrelu(
+    x: Tensor,
+    lower: float = 0.125,
+    upper: float = 0.3333333333333333,
+    training: bool = True,
+    *,
+    name: str | None = None
+) -> Tensor:
+    """x, where negative times a slope drawn from lower to upper, or in a test their mean."""
+    return ops.rrelu(x, lower, upper, not training)
 
 
 def sequence_mask(

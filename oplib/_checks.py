@@ -71,6 +71,19 @@ def require_single(**tensors: Meta) -> None:
             raise ValueError(f"{name} must hold one number, but its shape is {list(x.shape)}")
 
 
+def require_one_each(rows: int, **tensors: Meta | None) -> None:
+    """Each is absent, or a vector or a column with an element for each row."""
+    for name, x in tensors.items():
+        if x is not None and x.shape != (rows, 1):
+            require_shape(x, name, (rows,))
+
+
+def check_lengths(lengths: Array, most: int, name: str) -> None:
+    outside = (lengths < 0) | (lengths > most)
+    if outside.any():
+        raise IndexError(f"{name} holds {lengths[outside][0]}, and must lie between 0 and {most}")
+
+
 def check_indices(indices: Array, count: int, name: str, things: str) -> None:
     outside = (indices < 0) | (indices >= count)
     if np.count_nonzero(outside):

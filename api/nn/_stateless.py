@@ -97,6 +97,17 @@ class ReLU6(_Applies):
     _function = "relu6"
 
 
+class RReLU(Layer):
+    """A leaky ReLU whose slopes are random while training, and otherwise their mean."""
+
+    def __init__(self, lower: float = 1 / 8, upper: float = 1 / 3, name: str | None = None) -> None:
+        super().__init__(name)
+        self.lower, self.upper = lower, upper
+
+    def forward(self, x: Tensor) -> Tensor:
+        return F.rrelu(x, self.lower, self.upper, self.training)
+
+
 class LeakyReLU(_Applies):
     _function = "leaky_relu"
 

@@ -22,6 +22,20 @@ LAWS = [
     ("multinomial", (array([1, 2, 1]), DRAWS, True), stats.binom(2, 0.5)),
     ("randint", (-3, 4, [DRAWS]), stats.randint(-3, 4)),
     ("bernoulli", (np.full(DRAWS, 0.3),), stats.bernoulli(0.3)),
+    ("binomial", (np.full(DRAWS, 7), array(0.3)), stats.binom(7, 0.3)),
+    ("binomial", (np.full(DRAWS, 10**9), array(1 - 1e-8)), stats.binom(10**9, 1 - 1e-8)),
+    ("poisson", (np.full(DRAWS, 0.7),), stats.poisson(0.7)),
+    ("poisson", (np.full(DRAWS, 900.0),), stats.poisson(900)),
+    ("exponential_", (gs.zeros([DRAWS]), 4), stats.expon(0, 0.25)),
+    ("standard_gamma", (np.full(DRAWS, 0.4),), stats.gamma(0.4)),
+    ("dirichlet", (np.tile([0.3, 2, 1], (DRAWS, 1)),), stats.beta(0.3, 3)),
+    ("gumbel_softmax", (np.zeros((DRAWS, 2)),), stats.uniform()),
+    ("gumbel_softmax", (np.log(np.tile([1, 2, 1], (DRAWS, 1))), 9, True), stats.bernoulli(0.25)),
+    (
+        "top_p_sampling",
+        (np.tile([0.3, 0.1, 0.6], (DRAWS, 1)), np.full(DRAWS, 0.7), None, None),
+        stats.rv_discrete(values=([0.3, 0.6], [1 / 3, 2 / 3])),
+    ),
     (
         "dropout",
         (np.full(DRAWS, 0.75), None, 0.25, False, UPSCALE, 0, False),
@@ -71,8 +85,13 @@ def test_every_op_has_a_reference_or_a_law():
 
 @pytest.mark.parametrize(("name", "args", "law"), LAWS)
 def test_distribution(name, args, law):
+    def draw():
+        """Of the first output, the first column."""
+        out = call(name, *args)
+        return (out[0] if isinstance(out, tuple) else out).numpy().reshape(DRAWS, -1)[:, 0]
+
     gs.seed(0)
-    first, second = (call(name, *args).numpy() for _ in range(2))
+    first, second = draw(), draw()
     # Kolmogorov's bound for p = 0.001, which errs on the safe side for a discrete law.
     points = np.r_[first, law.ppf(np.linspace(0.01, 0.99, 99))]
     shares = np.searchsorted(np.sort(first), points, "right") / DRAWS
