@@ -11,7 +11,18 @@ from . import _logger  # noqa: F401  # isort: skip
 __version__ = "0.1.0"
 
 _SUBMODULES = (
-    *("amp", "autograd", "debug", "distributed", "incubate", "io", "linalg", "metric", "nn"),
+    *(
+        "amp",
+        "autograd",
+        "base",
+        "debug",
+        "distributed",
+        "incubate",
+        "io",
+        "linalg",
+        "metric",
+        "nn",
+    ),
     *("ops", "optimizer", "program", "pytorch", "regularizer", "report", "text", "verify"),
 )
 

@@ -36,7 +36,7 @@ def _within(values: Array, name: str, high: float = inf) -> Array:
 
 
 def _count(tail: Callable[[Array], Array], share: Array, mean: Array, most: Any = inf) -> Array:
-    """By bisection, the least k from 0 to `most` for which `tail(k)`, P(X > k), is under `share`."""
+    """By bisection, the least k up to `most` for which `tail(k)`, P(X > k), is under `share`."""
     # With a variance of at most the mean, under 2 ** -54 of the mass lies further out.
     reach = 9 * np.sqrt(mean) + 26
     low, high = np.maximum(np.floor(mean - reach), -1), np.minimum(np.ceil(mean + reach), most)

@@ -118,7 +118,8 @@ def histogram_auc_infer_meta(
         require_integer(stat, name)
         if stat.size != size:
             raise ValueError(f"{name} must hold {size} counts, not {stat.size}")
-    return Meta((), dtypes.float64), stat_pos, stat_neg
+    shape = (size,) if slide_steps else (1, size)  # as Paddle has them
+    return Meta((), dtypes.float64), Meta(shape, stat_pos.dtype), Meta(shape, stat_neg.dtype)
 
 
 def _tally(stat: Array, counts: Array, slide_steps: int) -> tuple[Array, Array]:
@@ -131,7 +132,7 @@ def _tally(stat: Array, counts: Array, slide_steps: int) -> tuple[Array, Array]:
         oldest[:] = counts
         flat[-1] += 1
     rows[-1] += counts
-    return flat.reshape(stat.shape), rows[-1].astype(np.float64)
+    return flat if slide_steps else rows, rows[-1].astype(np.float64)
 
 
 def histogram_auc(
@@ -161,7 +162,7 @@ def histogram_auc_reference(counts: Array, *rest: Any) -> tuple[Array, ...]:
             if slot is not None:
                 stat[slot] = count
         totals.append(stat[steps * bins :][:bins])
-        new.append(np.reshape([*stat[:-1], stat[-1] + (steps > 0)], old.shape))
+        new.append(np.array([*stat[:-1], stat[-1] + 1] if steps else [stat]))
     pairs = np.outer(*totals)
     return np.array((np.tril(pairs, -1).sum() + pairs.trace() / 2) / (pairs.sum() or 1)), *new
 

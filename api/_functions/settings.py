@@ -78,3 +78,10 @@ def set_device(device: str) -> str:
     if device != "cpu":
         raise ValueError(f"gradsmith runs on 'cpu' only, not on {device!r}")
     return device
+
+
+def set_flags(flags: dict[str, object]) -> None:
+    """Accept those of Paddle's flags that ask for what always holds here, and refuse the rest."""
+    for flag, value in flags.items():
+        if flag != "FLAGS_use_stride_kernel" or not value:
+            raise ValueError(f"set_flags: gradsmith has no switch for {flag}={value!r}; remove it")

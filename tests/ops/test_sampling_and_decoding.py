@@ -106,7 +106,7 @@ def test_edit_distance_of_words():
         return tensor(tokens, M2, S0), tensor(ints([*map(len, words)]))
 
     (hyps, have), (refs, want) = padded("kitten", "", "flaw"), padded("sitting", "ab", "lawn")
-    count, out = F.edit_distance(hyps, refs, False, None, have, want)
+    count, out = F.loss.edit_distance(hyps, refs, False, None, have, want)
     assert (count.tolist(), out.tolist(), layout(out)) == ([3], [[3], [2], [2]], "S0")
     with pytest.raises(ValueError, match="ignored_tokens"):
         F.edit_distance(hyps, refs, ignored_tokens=[32])

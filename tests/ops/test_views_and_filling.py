@@ -105,6 +105,13 @@ def test_python_functions():
     assert gs.ops.increment(counter) is not counter
 
 
+def test_views_cannot_be_switched_off():
+    gs.base.set_flags({"FLAGS_use_stride_kernel": True})
+    for flags in ({"FLAGS_use_stride_kernel": False}, {"FLAGS_check_nan_inf": 1}):
+        with pytest.raises(ValueError, match="no switch"):
+            gs.set_flags(flags)
+
+
 def test_coalesced_tensors_are_views_of_one_buffer():
     (_, second), fused = gs.ops.coalesce_tensor([gs.ones([2, 2]), gs.ones([3])], "float32", True)
     second.fill_(2)

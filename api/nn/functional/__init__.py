@@ -17,6 +17,7 @@ from gradsmith.runtime.core.modes import CASTING, setting_of
 
 from .._orders import paddles_order
 from . import flash_attention as flash_attention
+from . import loss as loss
 
 if TYPE_CHECKING:
     from gradsmith.generated.python_nn_functional import *  # noqa: F403
