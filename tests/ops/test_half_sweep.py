@@ -19,6 +19,7 @@ MAGNITUDES = {"small": 2.0**-9, "ordinary": 1.0, "large": 300.0}
 FLOORS = {
     ("sigmoid", "gradient"): 1,  # these come from the saved output, which saturates
     ("softmax", "gradient"): 1,
+    ("gumbel_softmax", "gradient"): 1,
     ("tanh_shrink", "output"): 1e-6,  # x - tanh(x) cancels in float32 too
 }
 
