@@ -223,6 +223,63 @@
   forward: erf
   formula: x_grad = out_grad * 1.1283791670955126 * exp(-x * x)
 
+# ---- Special functions ---------------------------------------------------------------------------
+
+- backward_op: erfinv_grad
+  forward: erfinv
+  formula: x_grad = out_grad * 0.886226925452758 * exp(out * out)
+
+- backward_op: gammaln_grad
+  forward: gammaln
+  formula: x_grad = out_grad * digamma(x)
+
+- backward_op: lgamma_grad
+  forward: lgamma
+  formula: x_grad = out_grad * digamma(x)
+
+- backward_op: digamma_grad
+  forward: digamma
+  formula: x_grad = out_grad * polygamma(x, 1)
+
+- backward_op: polygamma_grad
+  forward: polygamma
+  formula: x_grad = out_grad * polygamma(x, n + 1)
+
+# The derivative by the order has no closed form, and as in Paddle there is none.
+- backward_op: gammainc_grad
+  forward: gammainc
+  formula: |
+    log_power = (x - 1) * log(y + ((x == 1) & (y == 0)))
+    y_grad = reduce_as(out_grad * exp(log_power - y - gammaln(x)), y)
+
+- backward_op: gammaincc_grad
+  forward: gammaincc
+  formula: |
+    log_power = (x - 1) * log(y + ((x == 1) & (y == 0)))
+    y_grad = -reduce_as(out_grad * exp(log_power - y - gammaln(x)), y)
+
+- backward_op: i0_grad
+  forward: i0
+  formula: x_grad = out_grad * i1(x)
+
+- backward_op: i0e_grad
+  forward: i0e
+  formula: x_grad = out_grad * (i1e(x) - sign(x) * out)
+
+- backward_op: i1_grad
+  forward: i1
+  formula: x_grad = out_grad * (i0(x) - where(x == 0, 0.5, out / (x + (x == 0))))
+
+- backward_op: i1e_grad
+  forward: i1e
+  formula: x_grad = out_grad * (i0e(x) - sign(x) * out - where(x == 0, 0.5, out / (x + (x == 0))))
+
+- backward_op: heaviside_grad
+  forward: heaviside
+  formula: |
+    x_grad = zeros_like(x)
+    y_grad = reduce_as(zero_unless(out_grad, x == 0), y)
+
 # ---- Trigonometric and hyperbolic functions ------------------------------------------------------
 
 - backward_op: sin_grad
@@ -1138,6 +1195,25 @@
     dims = [] if keepdim or x.ndim == 0 else [axis]
     x_grad = take_along_axis_grad(x, unsqueeze(indices, dims), unsqueeze(out_grad, dims), axis)
 
+# ---- Statistics and norms ------------------------------------------------------------------------
+
+- backward_op: mode_grad
+  forward: mode
+  formula: |
+    dims = [] if keepdim or x.ndim == 0 else [axis]
+    x_grad = take_along_axis_grad(x, unsqueeze(indices, dims), unsqueeze(out_grad, dims), axis)
+
+- backward_op: nanmedian_grad
+  forward: nanmedian
+  formula: |
+    dropped = dropped_axes(x.ndim, axis, keepdim)
+    lane = lane_shape(x.shape, axis)
+    places = reshape(cumsum(ones(lane, "int64"), 0, True, True), lane)
+    spread = unsqueeze(out_grad, dropped)
+    middles = [medians] if mode == "min" else unbind(medians, -1)
+    shares = [zero_unless(spread, places == unsqueeze(middle, dropped)) for middle in middles]
+    x_grad = add_n(shares) / len(middles)
+
 # ---- Scans ---------------------------------------------------------------------------------------
 # linear_scan carries a gradient back without dividing, so zeros need no care.
 
@@ -1355,6 +1431,63 @@
     half = triangular_solve(lower, middle, False, True)
     turned = triangular_solve(conj(lower), transpose(half, swap), False, True)
     x_grad = turned if upper else transpose(turned, swap)
+
+# ---- Complex numbers, Fourier transforms and signals ---------------------------------------------
+# A formula gets the conjugate of a gradient, and its result is conjugated. So it applies the
+# transpose of a linear map, and the matrix of a Fourier transform is its own transpose.
+
+- backward_op: complex_grad
+  forward: complex
+  formula: |
+    real_grad = reduce_as(out_grad, real)
+    imag_grad = reduce_as(out_grad * 1j, imag)
+
+- backward_op: angle_grad
+  forward: angle
+  formula: |
+    x_grad = (
+        zero_unless(out_grad * -1j / (x + (x == 0)), x != 0) if is_complex(x.dtype)
+        else zeros_like(out_grad)
+    )
+
+- backward_op: as_complex_grad
+  forward: as_complex
+  formula: x_grad = as_real(conj(out_grad))
+
+- backward_op: as_real_grad
+  forward: as_real
+  formula: x_grad = conj(as_complex(out_grad))
+
+- backward_op: fft_c2c_grad
+  forward: fft_c2c
+  formula: x_grad = fft_c2c(out_grad, axes, normalization, forward)
+
+- backward_op: fft_r2c_grad
+  forward: fft_r2c
+  formula: |
+    whole = pad(out_grad, paddings_to(out_grad.shape, [x.shape[axes[-1]]], axes[-1:]), 0)
+    x_grad = real(fft_c2c(whole, axes, normalization, forward))
+
+# Frequencies that have a mirror image count twice.
+- backward_op: fft_c2r_grad
+  forward: fft_c2r
+  formula: |
+    last = axes[-1:]
+    half = fft_r2c(out_grad, axes, normalization, forward, True)
+    mirrored = slice(half, last, [1], [(out_grad.shape[axes[-1]] + 1) // 2], [], [])
+    both = half + pad(mirrored, paddings_to(mirrored.shape, [half.shape[axes[-1]]], last, 1), 0)
+    sized = pad(both, paddings_to(both.shape, [x.shape[axes[-1]]], last), 0)
+    x_grad = sized if is_complex(x.dtype) else real(sized)
+
+- backward_op: frame_grad
+  forward: frame
+  formula: |
+    covered = overlap_add(out_grad, hop_length, axis)
+    x_grad = pad(covered, paddings_to(covered.shape, [x.shape[axis]], [axis]), 0)
+
+- backward_op: overlap_add_grad
+  forward: overlap_add
+  formula: x_grad = frame(out_grad, x.shape[-2 if axis else 1], hop_length, axis)
 
 # ---- Convolution and pooling ---------------------------------------------------------------------
 # The gradients of each convolution are the other two.

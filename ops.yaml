@@ -777,6 +777,275 @@
   samples:
     - {x: [5, 7]}
 
+# ---- Special functions ---------------------------------------------------------------------------
+
+- op: erfinv
+  description: The inverse of the error function.
+  args: (Tensor x)
+  output: Tensor(out)
+  floating: x
+  infer_meta:
+    func: RealInferMeta
+    spmd_rule: {dims: "... -> ..."}
+  kernel: {func: erfinv}
+  inplace: (x -> out)
+  torch: torch.special.erfinv(x)
+  backward: erfinv_grad
+  reference: erfinv_reference
+  domain: -1 < x < 1
+  samples:
+    - {x: {shape: [5, 7], low: -0.9, high: 0.9}}
+
+- op: gammaln
+  description: The logarithm of the absolute value of the gamma function.
+  args: (Tensor x)
+  output: Tensor(out)
+  floating: x
+  infer_meta:
+    func: RealInferMeta
+    spmd_rule: {dims: "... -> ..."}
+  kernel: {func: gammaln}
+  inplace: (x -> out)
+  torch: torch.special.gammaln(x)
+  backward: gammaln_grad
+  reference: gammaln_reference
+  domain: x != 0
+  samples:
+    - {x: {shape: [5, 7], low: 0.2, high: 6}}
+    - {x: {values: [-0.5, -1.25, -3.75]}}
+
+- op: lgamma
+  description: The same as gammaln.
+  args: (Tensor x)
+  output: Tensor(out)
+  floating: x
+  infer_meta:
+    func: RealInferMeta
+    spmd_rule: {dims: "... -> ..."}
+  kernel: {func: gammaln}
+  inplace: (x -> out)
+  torch: torch.special.gammaln(x)
+  backward: lgamma_grad
+  reference: gammaln_reference
+  domain: x != 0
+  samples:
+    - {x: {shape: [5, 7], low: 0.2, high: 6}}
+
+- op: multigammaln
+  description: The logarithm of the multivariate gamma function of dimension p.
+  args: (Tensor x, int p)
+  output: Tensor(out)
+  floating: x
+  formula: |
+    quarter_log_pi = 0.28618247146235004
+    out = add_n([gammaln(x - step) for step in half_steps(p)]) + p * (p - 1) * quarter_log_pi
+  inplace: (x -> out)
+  reference: multigammaln_reference
+  domain: x > 1
+  samples:
+    - {x: {shape: [5, 7], low: 1.5, high: 6}, p: 3}
+
+- op: digamma
+  description: The derivative of gammaln.
+  args: (Tensor x)
+  output: Tensor(out)
+  floating: x
+  infer_meta:
+    func: RealInferMeta
+    spmd_rule: {dims: "... -> ..."}
+  kernel: {func: digamma}
+  inplace: (x -> out)
+  torch: torch.special.digamma(x)
+  backward: digamma_grad
+  reference: digamma_reference
+  domain: x != 0
+  samples:
+    - {x: {shape: [5, 7], low: 0.2, high: 6}}
+    - {x: {values: [-0.5, -1.25, -3.75]}}
+
+- op: polygamma
+  description: The n-th derivative of digamma.
+  args: (Tensor x, int n)
+  output: Tensor(out)
+  floating: x
+  infer_meta:
+    func: RealInferMeta
+    param: [x]
+    spmd_rule: {dims: "... -> ..."}
+  kernel: {func: polygamma}
+  inplace: (x -> out)
+  torch: torch.special.polygamma(n, x)
+  backward: polygamma_grad
+  reference: polygamma_reference
+  domain: x != 0
+  samples:
+    - {x: {shape: [5, 7], low: 0.2, high: 6}, n: 2}
+    - {x: {shape: [5, 7], low: 0.2, high: 6}, n: 0}
+    - {x: {values: [-0.5, -1.25, -3.75]}, n: 1}
+
+- op: gammainc
+  description: The regularized lower incomplete gamma function of order x, at y.
+  args: (Tensor x, Tensor y)
+  output: Tensor(out)
+  promote: x, y
+  floating: x, y
+  infer_meta:
+    func: RealInferMeta
+    spmd_rule: {dims: "..., ... -> ..."}
+  kernel: {func: gammainc}
+  inplace: (x -> out)
+  torch: torch.special.gammainc(x, y)
+  backward: gammainc_grad
+  reference: gammainc_reference
+  domain: x > 0, y > 0
+  samples:
+    - {x: {shape: [5, 7], low: 0.2, high: 6}, y: {shape: [7], low: 0.2, high: 6}}
+
+- op: gammaincc
+  description: The regularized upper incomplete gamma function of order x, at y.
+  args: (Tensor x, Tensor y)
+  output: Tensor(out)
+  promote: x, y
+  floating: x, y
+  infer_meta:
+    func: RealInferMeta
+    spmd_rule: {dims: "..., ... -> ..."}
+  kernel: {func: gammaincc}
+  inplace: (x -> out)
+  torch: torch.special.gammaincc(x, y)
+  backward: gammaincc_grad
+  reference: gammaincc_reference
+  domain: x > 0, y > 0
+  samples:
+    - {x: {shape: [5, 7], low: 0.2, high: 6}, y: {shape: [7], low: 0.2, high: 6}}
+
+- op: i0
+  description: The modified Bessel function of the first kind, of order 0.
+  args: (Tensor x)
+  output: Tensor(out)
+  floating: x
+  infer_meta:
+    func: RealInferMeta
+    spmd_rule: {dims: "... -> ..."}
+  kernel: {func: i0}
+  inplace: (x -> out)
+  torch: torch.special.i0(x)
+  backward: i0_grad
+  reference: i0_reference
+  samples:
+    - {x: [5, 7]}
+
+- op: i0e
+  description: i0(x) times exp(-abs(x)).
+  args: (Tensor x)
+  output: Tensor(out)
+  floating: x
+  infer_meta:
+    func: RealInferMeta
+    spmd_rule: {dims: "... -> ..."}
+  kernel: {func: i0e}
+  torch: torch.special.i0e(x)
+  backward: i0e_grad
+  reference: i0e_reference
+  samples:
+    - {x: [5, 7]}
+
+- op: i1
+  description: The modified Bessel function of the first kind, of order 1.
+  args: (Tensor x)
+  output: Tensor(out)
+  floating: x
+  infer_meta:
+    func: RealInferMeta
+    spmd_rule: {dims: "... -> ..."}
+  kernel: {func: i1}
+  torch: torch.special.i1(x)
+  backward: i1_grad
+  reference: i1_reference
+  samples:
+    - {x: [5, 7]}
+
+- op: i1e
+  description: i1(x) times exp(-abs(x)).
+  args: (Tensor x)
+  output: Tensor(out)
+  floating: x
+  infer_meta:
+    func: RealInferMeta
+    spmd_rule: {dims: "... -> ..."}
+  kernel: {func: i1e}
+  torch: torch.special.i1e(x)
+  backward: i1e_grad
+  reference: i1e_reference
+  samples:
+    - {x: [5, 7]}
+
+- op: heaviside
+  description: 1 where x is positive, y where it is 0, and else 0.
+  args: (Tensor x, Tensor y)
+  output: Tensor(out)
+  promote: x, y
+  infer_meta:
+    func: RealInferMeta
+    spmd_rule: {dims: "..., ... -> ..."}
+  kernel: {func: heaviside}
+  torch: torch.where(x == 0, y, x > 0)
+  backward: heaviside_grad
+  reference: heaviside_reference
+  samples:
+    - {x: [5, 7], y: [7]}
+    - {x: {shape: [5, 7], dtype: int64, low: -1, high: 2}, y: [7]}
+
+- op: nextafter
+  description: The float that is next to x in the direction of y.
+  args: (Tensor x, Tensor y)
+  output: Tensor(out)
+  promote: x, y
+  floating: x, y
+  no_gradient: x, y
+  infer_meta:
+    func: RealInferMeta
+    spmd_rule: {dims: "..., ... -> ..."}
+  kernel: {func: nextafter}
+  torch: torch.nextafter(x, y)
+  reference: nextafter_reference
+  samples:
+    - {x: [5, 7], y: [7]}
+
+- op: bitwise_left_shift
+  description: The bits of x moved up by y places. A negative y, or one past the width, gives 0.
+  args: (Tensor x, Tensor y, bool is_arithmetic = true)
+  output: Tensor(out)
+  promote: x, y
+  no_gradient: x, y
+  infer_meta:
+    func: BitwiseShiftInferMeta
+    spmd_rule: {dims: "..., ... -> ..."}
+  kernel: {func: bitwise_left_shift}
+  inplace: (x -> out)
+  operator: lshift
+  reference: bitwise_left_shift_reference
+  samples:
+    - x: {shape: [5, 7], dtype: int8, low: -100, high: 100}
+      y: {shape: [7], dtype: int8, low: -2, high: 11}
+
+- op: bitwise_right_shift
+  description: The bits of x moved down by y places. An arithmetic shift fills up with the sign.
+  args: (Tensor x, Tensor y, bool is_arithmetic = true)
+  output: Tensor(out)
+  promote: x, y
+  no_gradient: x, y
+  infer_meta:
+    func: BitwiseShiftInferMeta
+    spmd_rule: {dims: "..., ... -> ..."}
+  kernel: {func: bitwise_right_shift}
+  inplace: (x -> out)
+  operator: rshift
+  reference: bitwise_right_shift_reference
+  samples:
+    - x: {shape: [5, 7], dtype: int8, low: -100, high: 100}
+      y: {shape: [7], dtype: int8, low: -2, high: 11}
+
 # ---- Trigonometric and hyperbolic functions ------------------------------------------------------
 
 - op: sin
@@ -4906,6 +5175,118 @@
       num_thresholds: 2
       slide_steps: 0
 
+# ---- Statistics and norms ------------------------------------------------------------------------
+
+# Where min equals max, the range is that of the data. Weighted counts and densities are float32.
+- op: histogram_between
+  description: How many elements fall into each of some equal bins, the last of which includes max.
+  args: (Tensor input, Tensor weight, int64_t bins = 100, double min = 0, double max = 0,
+    bool density = false)
+  output: Tensor(out)
+  optional: weight
+  no_gradient: input, weight
+  infer_meta: {func: HistogramInferMeta, spmd_rule: histogram_rule}
+  kernel: {func: histogram}
+  reference: histogram_reference
+  samples:
+    - {input: [5, 7], weight: null, bins: 4, min: -1.5, max: 1}
+    - {input: [5, 7], weight: [5, 7], bins: 3, min: -1, max: 2}
+    - {input: {shape: [5, 7], dtype: int64, low: 0, high: 9}, weight: null, bins: 4, density: true}
+
+- op: histogram
+  description: histogram_between, with integers as its bounds.
+  args: (Tensor input, Tensor weight, int64_t bins = 100, int min = 0, int max = 0,
+    bool density = false)
+  output: Tensor(out)
+  python: |
+    def histogram(input, bins=100, min: float = 0, max: float = 0, weight=None, density=False):
+        """How many elements fall into each of some equal bins, the last of which includes max."""
+        return histogram_between(input, weight, bins, min, max, density)
+  optional: weight
+  formula: out = histogram_between(input, weight, bins, min, max, density)
+  reference: histogram_reference
+  samples:
+    - {input: [5, 7], weight: null, bins: 4, min: -1, max: 2}
+
+- op: mode
+  description: The smallest of the most frequent values along axis, and its last position.
+  args: (Tensor x, int axis = -1, bool keepdim = false)
+  output: Tensor(out), Tensor(indices)
+  infer_meta: {func: ModeInferMeta, spmd_rule: mode_rule}
+  kernel: {func: mode}
+  backward: mode_grad
+  reference: mode_reference
+  samples:
+    - {x: [5, 7], axis: 0, keepdim: true}
+    - {x: {shape: [5, 7], dtype: int64, low: 0, high: 3}}
+
+# medians holds positions among the reduced elements, or -1: of both middle values, or of the lower.
+- op: nanmedian
+  description: The median of what is not NaN. Of two middle values, mode takes the avg or the min.
+  args: (Tensor x, IntArray axis = {}, bool keepdim = true, str mode = "avg")
+  output: Tensor(out), Tensor(medians)
+  python: |
+    def nanmedian(x, axis=None, keepdim=False, mode="avg") -> Any:
+        """The median of what is not NaN. With mode "min" along one axis, also its position."""
+        both = nanmedian(x, axis, keepdim, mode)
+        return both if mode == "min" and is_one_axis(axis) else both[0]
+  infer_meta: {func: NanmedianInferMeta, spmd_rule: nanmedian_rule}
+  kernel: {func: nanmedian}
+  backward: nanmedian_grad
+  reference: nanmedian_reference
+  samples:
+    - {x: [5, 6], axis: [1]}
+    - {x: [3, 5, 2], axis: [0, 2], keepdim: false, mode: min}
+    - {x: {values: [[1, .nan, 4, 2], [.nan, .nan, .nan, .nan], [3, .nan, .nan, 5]]}, axis: [1]}
+    - {x: [3, 2], keepdim: false}
+
+- op: unique_consecutive
+  description: One of each run of equal elements, or slices; the run of each; and the runs' lengths.
+  args: (Tensor x, bool return_inverse = false, bool return_counts = false, int[] axis = {},
+    DataType dtype = DataType::FLOAT32)
+  output: Tensor(out), Tensor(index), Tensor(counts)
+  python: |
+    def unique_consecutive(
+        x, return_inverse=False, return_counts=False, axis=None, dtype="int64"
+    ) -> Any:
+        """One of each run of equal elements; if asked for, each one's run and the runs' lengths."""
+        found = unique_consecutive(x, return_inverse, return_counts, axis, dtype)
+        asked = [each for each in found if each is not None]
+        return (*asked,) if len(asked) > 1 else asked[0]
+  optional: index, counts
+  no_gradient: x
+  infer_meta: {func: UniqueConsecutiveInferMeta}
+  kernel: {func: unique_consecutive}
+  reference: unique_consecutive_reference
+  samples:
+    - {x: {shape: [5, 7], dtype: int64, low: 0, high: 2}, return_counts: true, dtype: int32}
+    - {x: {values: [[1, 1, 1, 3], [2, 2, 0, 0]]}, return_inverse: true, axis: [1], dtype: int64}
+
+- op: l1_norm
+  description: The sum of the absolute values.
+  args: (Tensor x)
+  output: Tensor(out)
+  formula: out = sum(abs(x))
+  reference: l1_norm_reference
+  samples:
+    - {x: [5, 7]}
+
+- op: renorm
+  description: x, with each slice along axis scaled down until its p-norm is at most max_norm.
+  args: (Tensor x, float p, int axis, float max_norm)
+  output: Tensor(out)
+  floating: x
+  formula: |
+    rows = flatten(unsqueeze(transpose(x, moved_first(x.ndim, axis)), [-1]), 1, -1)
+    norms = reshape(p_norm(rows, p, 1), lane_shape(x.shape, [axis]))
+    is_over = norms > max_norm
+    out = x * where(is_over, max_norm / where(is_over, norms, 1), 1)
+  inplace: (x -> out)
+  reference: renorm_reference
+  samples:
+    - {x: [5, 7], p: 2, axis: 0, max_norm: 3}
+    - {x: [3, 5, 2], p: 1, axis: -2, max_norm: 6}
+
 # ---- Scans ---------------------------------------------------------------------------------------
 # An exclusive one leaves each element out of its own result.
 
@@ -5388,6 +5769,243 @@
   samples:  # a random matrix is symmetric only if it has one element
     - {x: {shape: [5, 1, 1], low: 0.5, high: 2}}
     - {x: {shape: [5, 1, 1], low: 0.5, high: 2}, upper: true}
+
+# ---- Complex numbers, Fourier transforms and signals ---------------------------------------------
+
+- op: complex
+  description: The complex numbers with these parts.
+  args: (Tensor real, Tensor imag)
+  output: Tensor(out)
+  python: |
+    def polar(abs: Tensor, angle: Tensor):
+        """The complex numbers with these absolute values and angles."""
+        return complex(abs * cos(angle), abs * sin(angle))
+  promote: real, imag
+  floating: real, imag
+  infer_meta:
+    func: ComplexInferMeta
+    spmd_rule: {dims: "..., ... -> ..."}
+  kernel: {func: complex}
+  torch: torch.complex(real, imag)
+  backward: complex_grad
+  reference: complex_reference
+  samples:
+    - {real: [5, 7], imag: [7]}
+
+- op: angle
+  description: The angle from the positive real axis, from -pi to pi.
+  args: (Tensor x)
+  output: Tensor(out)
+  floating: x
+  infer_meta:
+    func: RealAndImagInferMeta
+    spmd_rule: {dims: "... -> ..."}
+  kernel: {func: angle}
+  torch: torch.angle(x)
+  backward: angle_grad
+  reference: angle_reference
+  samples:
+    - {x: {shape: [5, 7], dtype: complex128}}
+    - {x: [5, 7]}
+
+- op: as_complex
+  description: Complex numbers from a last dim that holds their two parts.
+  args: (Tensor x)
+  output: Tensor(out)
+  infer_meta:
+    func: AsComplexInferMeta
+    spmd_rule: {dims: "..._ -> ..."}
+  kernel: {func: as_complex}
+  torch: torch.complex(x[..., 0], x[..., 1])
+  backward: as_complex_grad
+  reference: as_complex_reference
+  samples:
+    - {x: [5, 7, 2]}
+
+- op: as_real
+  description: The two parts of complex numbers, along a new last dim.
+  args: (Tensor x)
+  output: Tensor(out)
+  infer_meta:
+    func: AsRealInferMeta
+    spmd_rule: {dims: "... -> ..._"}
+  kernel: {func: as_real}
+  torch: torch.stack([x.real, x.imag], -1)
+  backward: as_real_grad
+  reference: as_real_reference
+  samples:
+    - {x: {shape: [5, 7], dtype: complex128}}
+
+# The normalization names the direction that divides by the length; under ortho both take its root.
+- op: fft_c2c
+  description: The discrete Fourier transform over some axes, or its inverse.
+  args: (Tensor x, int64_t[] axes, str normalization, bool forward)
+  output: Tensor(out)
+  floating: x
+  infer_meta:
+    func: FFTC2CInferMeta
+    spmd_rule: {func: fft_rule, linear: [x]}
+  kernel: {func: fft_c2c}
+  flops: fft_flops(x.shape, axes)
+  backward: fft_c2c_grad
+  reference: fft_c2c_reference
+  samples:
+    - {x: {shape: [5, 7], dtype: complex128}, axes: [1], normalization: backward, forward: true}
+    - {x: {shape: [3, 5, 4], dtype: complex128}, axes: [0, 2], normalization: ortho, forward: false}
+    - {x: {shape: [5, 7], dtype: complex128}, axes: [0], normalization: forward, forward: false}
+
+- op: fft_r2c
+  description: The transform of real numbers; if onesided, only the first half of the last axis.
+  args: (Tensor x, int64_t[] axes, str normalization, bool forward, bool onesided)
+  output: Tensor(out)
+  floating: x
+  infer_meta: {func: FFTR2CInferMeta, spmd_rule: fft_rule}
+  kernel: {func: fft_r2c}
+  flops: fft_flops(x.shape, axes) // 2
+  backward: fft_r2c_grad
+  reference: fft_r2c_reference
+  samples:
+    - {x: [5, 7], axes: [1], normalization: backward, forward: true, onesided: true}
+    - {x: [4, 5, 3], axes: [2, 0], normalization: ortho, forward: false, onesided: true}
+    - {x: [5, 7], axes: [0], normalization: forward, forward: true, onesided: false}
+
+- op: fft_c2r
+  description: The real transform of a Hermitian tensor, given by the first half of the last axis.
+  args: (Tensor x, int64_t[] axes, str normalization, bool forward, int64_t last_dim_size = 0)
+  output: Tensor(out)
+  floating: x
+  infer_meta: {func: FFTC2RInferMeta, spmd_rule: fft_rule}
+  kernel: {func: fft_c2r}
+  flops: fft_flops(x.shape, axes)
+  backward: fft_c2r_grad
+  reference: fft_c2r_reference
+  samples:
+    - {x: {shape: [5, 7], dtype: complex128}, axes: [1], normalization: backward, forward: false}
+    - x: {shape: [3, 5, 4], dtype: complex128}
+      axes: [2, 0]
+      normalization: ortho
+      forward: true
+      last_dim_size: 7
+    - {x: {shape: [5, 7], dtype: complex128}, axes: [0], normalization: forward, forward: false, last_dim_size: 2}
+
+- op: fourier
+  description: The transform of the kind c2c, r2c or c2r, of a signal cut or padded to the sizes s.
+  args: (Tensor x, IntArray s, IntArray axes, str norm, bool forward, str kind)
+  output: Tensor(out)
+  python:
+    fft: |
+      def fft(x, n: int | None = None, axis: int = -1, norm="backward"):
+          """The discrete Fourier transform along one axis."""
+          return fourier(x, n, [axis], norm, True, "c2c")
+      def fft2(x, s=None, axes=(-2, -1), norm="backward"):
+          """The discrete Fourier transform over two axes."""
+          return fourier(x, s, axes, norm, True, "c2c")
+      def fftn(x, s=None, axes=None, norm="backward"):
+          """The discrete Fourier transform over some axes, or all."""
+          return fourier(x, s, axes, norm, True, "c2c")
+      def ifft(x, n: int | None = None, axis: int = -1, norm="backward"):
+          """The inverse of fft, along one axis."""
+          return fourier(x, n, [axis], norm, False, "c2c")
+      def ifft2(x, s=None, axes=(-2, -1), norm="backward"):
+          """The inverse of fft2, over two axes."""
+          return fourier(x, s, axes, norm, False, "c2c")
+      def ifftn(x, s=None, axes=None, norm="backward"):
+          """The inverse of fftn, over some axes, or all."""
+          return fourier(x, s, axes, norm, False, "c2c")
+      def rfft(x, n: int | None = None, axis: int = -1, norm="backward"):
+          """Half of the spectrum of a real signal, along one axis."""
+          return fourier(x, n, [axis], norm, True, "r2c")
+      def rfft2(x, s=None, axes=(-2, -1), norm="backward"):
+          """Half of the spectrum of a real signal, over two axes."""
+          return fourier(x, s, axes, norm, True, "r2c")
+      def rfftn(x, s=None, axes=None, norm="backward"):
+          """Half of the spectrum of a real signal, over some axes, or all."""
+          return fourier(x, s, axes, norm, True, "r2c")
+      def irfft(x, n: int | None = None, axis: int = -1, norm="backward"):
+          """The inverse of rfft, along one axis."""
+          return fourier(x, n, [axis], norm, False, "c2r")
+      def irfft2(x, s=None, axes=(-2, -1), norm="backward"):
+          """The inverse of rfft2, over two axes."""
+          return fourier(x, s, axes, norm, False, "c2r")
+      def irfftn(x, s=None, axes=None, norm="backward"):
+          """The inverse of rfftn, over some axes, or all."""
+          return fourier(x, s, axes, norm, False, "c2r")
+      def hfft(x, n: int | None = None, axis: int = -1, norm="backward"):
+          """The real spectrum of a Hermitian signal, of which x is half, along one axis."""
+          return fourier(x, n, [axis], norm, True, "c2r")
+      def hfft2(x, s=None, axes=(-2, -1), norm="backward"):
+          """The real spectrum of a Hermitian signal, of which x is half, over two axes."""
+          return fourier(x, s, axes, norm, True, "c2r")
+      def hfftn(x, s=None, axes=None, norm="backward"):
+          """The real spectrum of a Hermitian signal, of which x is half, over some axes, or all."""
+          return fourier(x, s, axes, norm, True, "c2r")
+      def ihfft(x, n: int | None = None, axis: int = -1, norm="backward"):
+          """The inverse of hfft, along one axis."""
+          return fourier(x, n, [axis], norm, False, "r2c")
+      def ihfft2(x, s=None, axes=(-2, -1), norm="backward"):
+          """The inverse of hfft2, over two axes."""
+          return fourier(x, s, axes, norm, False, "r2c")
+      def ihfftn(x, s=None, axes=None, norm="backward"):
+          """The inverse of hfftn, over some axes, or all."""
+          return fourier(x, s, axes, norm, False, "r2c")
+  floating: x
+  formula: |
+    dims = fft_axes(x.ndim, s, axes)
+    sizes = s[:-1] if one_of(kind, "kind", ["c2c", "r2c", "c2r"]) == "c2r" else s
+    sized = pad(x, paddings_to(x.shape, sizes, dims[: len(sizes)]), 0) if sizes else x
+    out = (
+        fft_c2r(sized, dims, norm, forward, s[-1] if s else 0) if kind == "c2r"
+        else fft_c2c(sized, dims, norm, forward) if kind == "c2c" and is_complex(x.dtype)
+        else fft_r2c(sized, dims, norm, forward, kind == "r2c")
+    )
+  reference: fourier_reference
+  samples:
+    - {x: {shape: [5, 7], dtype: complex128}, s: [4], axes: [], norm: backward, forward: true, kind: c2c}
+    - {x: [3, 5], s: [], axes: [], norm: ortho, forward: false, kind: r2c}
+    - {x: [3, 5], s: [6, 5], axes: [1, 0], norm: forward, forward: true, kind: c2r}
+
+# Along axis -1 frames are [..., frame_length, count], and along axis 0 [count, frame_length, ...].
+- op: frame
+  description: Windows of a signal, each of which starts hop_length after the one before.
+  args: (Tensor x, int frame_length, int hop_length, int axis = -1)
+  output: Tensor(out)
+  python: {signal: frame}
+  infer_meta:
+    func: FrameInferMeta
+    spmd_rule: {func: frame_rule, linear: [x]}
+  kernel: {func: frame}
+  backward: frame_grad
+  reference: frame_reference
+  samples:
+    - {x: [5, 8], frame_length: 3, hop_length: 2}
+    - {x: [9, 5], frame_length: 2, hop_length: 3, axis: 0}
+
+- op: overlap_add
+  description: The sum of frames, each of which starts hop_length after the one before.
+  args: (Tensor x, int hop_length, int axis = -1)
+  output: Tensor(out)
+  python: {signal: overlap_add}
+  infer_meta:
+    func: OverlapAddInferMeta
+    spmd_rule: {func: overlap_add_rule, linear: [x]}
+  kernel: {func: overlap_add}
+  backward: overlap_add_grad
+  reference: overlap_add_reference
+  samples:
+    - {x: [5, 3, 4], hop_length: 2}
+    - {x: [3, 2, 5], hop_length: 3, axis: 0}
+
+- op: stft
+  description: The spectrum of each frame times the window, as [..., frequencies, frames].
+  args: (Tensor x, Tensor window, int n_fft, int hop_length, bool normalized, bool onesided)
+  output: Tensor(out)
+  formula: |
+    frames = frame(x, n_fft, hop_length, -1) * reshape(window, [n_fft, 1])
+    norm = "ortho" if normalized else "backward"
+    out = fourier(frames, [], [-2], norm, True, "r2c" if onesided else "c2c")
+  reference: stft_reference
+  samples:
+    - {x: [5, 9], window: [4], n_fft: 4, hop_length: 2, normalized: false, onesided: true}
 
 # ---- Convolution and pooling ---------------------------------------------------------------------
 # With a data_format such as NCL or NDHWC, the ops for images also take sequences and volumes.
@@ -6238,6 +6856,16 @@
   description: x shifted round each axis; without an axis, round the flattened tensor.
   args: (Tensor x, IntArray shifts = {}, int64_t[] axis = {})
   output: Tensor(out)
+  python:
+    fft: |
+      def fftshift(x, axes: Ints = None):
+          """The spectrum with frequency 0 moved to the middle of some axes, or all."""
+          dims = listed_axes(x.ndim, axes)
+          return roll(x, [x.shape[dim] // 2 for dim in dims], dims)
+      def ifftshift(x, axes: Ints = None):
+          """The inverse of fftshift."""
+          dims = listed_axes(x.ndim, axes)
+          return roll(x, [-(x.shape[dim] // 2) for dim in dims], dims)
   infer_meta:
     func: RollInferMeta
     spmd_rule: {func: roll_rule, linear: [x]}

@@ -95,3 +95,21 @@ def check_indices(indices: Array, count: int, name: str, things: str) -> None:
 def real_dtype(dtype: DType) -> DType:
     """The dtype of a complex number's parts. Any other dtype stays."""
     return np.dtype(f"f{dtype.itemsize // 2}") if dtype.kind == "c" else dtype
+
+
+def complex_dtype(dtype: DType) -> DType:
+    """The narrowest complex dtype that holds a float's or a complex number's precision."""
+    if not dtypes.is_inexact(dtype):
+        raise TypeError(f"expected a float or complex tensor, not {dtype}; cast it first")
+    return np.dtype(f"c{max(2 * real_dtype(dtype).itemsize, 8)}")
+
+
+def require_square(x: Meta) -> None:
+    if x.ndim < 2 or x.shape[-1] != x.shape[-2]:
+        raise ValueError(f"x must be square in its last two dims, but has shape {list(x.shape)}")
+
+
+def require_matrices(x: Meta) -> None:
+    require_ndim(x, "x", 2)
+    if not dtypes.is_inexact(x.dtype):
+        raise TypeError(f"expected a float or complex matrix, not {x.dtype}; cast it first")

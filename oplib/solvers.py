@@ -11,17 +11,12 @@ from gradsmith.runtime import Array, Dims, Meta, Rule, ShardInfo, dtypes
 
 from . import helper
 from ._axes import broadcast_shapes
-from ._checks import require_ndim
+from ._checks import require_ndim, require_square
 from ._naive import table
 
 
-def _require_square(x: Meta) -> None:
-    if x.ndim < 2 or x.shape[-1] != x.shape[-2]:
-        raise ValueError(f"x must be square in its last two dims, but has shape {list(x.shape)}")
-
-
 def inverse_infer_meta(x: Meta, *attributes: Any) -> Meta:
-    _require_square(x)
+    require_square(x)
     if not dtypes.is_inexact(x.dtype):
         raise TypeError(f"expected a float or complex matrix, not {x.dtype}; cast it first")
     return x
@@ -80,7 +75,7 @@ def determinant_grad(x: Array, out: Array, out_grad: Array) -> Array:
 
 
 def matrix_power_infer_meta(x: Meta, n: int) -> Meta:
-    _require_square(x)
+    require_square(x)
     return x if n >= 0 else inverse_infer_meta(x)
 
 

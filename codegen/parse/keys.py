@@ -12,6 +12,7 @@ from .nodes import Node, Text
 UNARY_OPERATORS = ("neg", "abs", "invert")
 OPERATORS = (
     *("add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "matmul", "and", "or", "xor"),
+    *("lshift", "rshift"),
     *("eq", "ne", "lt", "le", "gt", "ge", *UNARY_OPERATORS),
 )
 AMP_LISTS = ("white", "black", "extra_black")

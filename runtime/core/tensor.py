@@ -259,6 +259,8 @@ class Tensor(Methods):
         __matmul__: ClassVar[_Operator]
         __and__: ClassVar[_Operator]
         __or__: ClassVar[_Operator]
+        __lshift__: ClassVar[_Operator]
+        __rshift__: ClassVar[_Operator]
         __lt__: ClassVar[_Operator]
         __le__: ClassVar[_Operator]
         __gt__: ClassVar[_Operator]
