@@ -1432,6 +1432,151 @@
     turned = triangular_solve(conj(lower), transpose(half, swap), False, True)
     x_grad = turned if upper else transpose(turned, swap)
 
+# ---- Decompositions of matrices ------------------------------------------------------------------
+# A formula gets the conjugate of a gradient, and its result is conjugated. So the textbook's formula
+# with adjoints holds for the conjugates of the saved tensors.
+
+# The columns past the square of a wide matrix are q times those of r.
+- backward_op: qr_grad
+  forward: qr
+  optional: q_grad
+  formula: |
+    size = qr_rank(x.shape, mode)
+    basis = conj(qr(x)[0] if mode == "r" else q)
+    square, square_grad = conj(r[..., :size]), r_grad[..., :size]
+    rest, rest_grad = conj(r[..., size:]), r_grad[..., size:]
+    through_rest = basis @ (rest @ adjoint(rest_grad))
+    basis_grad = through_rest if q_grad is None else q_grad + through_rest
+    inner = square_grad @ adjoint(square) - adjoint(basis) @ basis_grad
+    mirrored = triu(inner, 1) + adjoint(triu(inner, 1)) + real(inner) * eye(size, size, "bool")
+    pulled = triangular_solve(square, adjoint(basis @ mirrored + basis_grad))
+    x_grad = concat([adjoint(pulled), basis @ rest_grad], -1)
+
+# What lies below or beside the square is a solution with one of its triangles.
+- backward_op: lu_grad
+  forward: lu
+  formula: |
+    size = diagonal_length(out.shape)
+    swap = last_two_swapped(out.ndim)
+    square, own = out[..., :size, :size], out_grad[..., :size, :size]
+    below = triangular_solve(square, transpose(out_grad[..., size:, :size], swap))
+    beside = triangular_solve(square, out_grad[..., :size, size:], False, True, True)
+    lower_grad = tril(own - matmul(beside, out[..., :size, size:], False, True), -1)
+    upper_grad = triu(own - matmul(out[..., size:, :size], below, True, True), 0)
+    through_lower = lower_grad + matmul(tril(square, -1), lower_grad, True)
+    inner = tril(through_lower, -1) + triu(matmul(upper_grad, triu(square, 0), False, True), 0)
+    half = triangular_solve(square, inner, False, True, True)
+    turned = concat([triangular_solve(square, transpose(half, swap)), below], -1)
+    columns = transpose(turned, swap)
+    whole = columns if size == out.shape[-1] else concat([columns, beside], -1)
+    x_grad = lu_unpack(zeros_like(out), pivots, False)[0] @ whole
+
+- backward_op: lu_unpack_grad
+  forward: lu_unpack
+  optional: l_grad, u_grad
+  formula: |
+    lower = [] if l_grad is None else [tril(l_grad, -1)]
+    upper = [] if u_grad is None else [triu(u_grad, 0)]
+    parts = [pad(g, paddings_to(g.shape, x.shape[-2:], [-2, -1]), 0) for g in [*lower, *upper]]
+    x_grad = add_n(parts) if parts else zeros_like(x)
+
+# The sign of a complex determinant turns with the imaginary part of its logarithm.
+- backward_op: slogdet_grad
+  forward: slogdet
+  formula: |
+    growth = real(out_grad[1])
+    slope = growth + imag(out_grad[0] * out[0]) * 1j if is_complex(x.dtype) else growth
+    x_grad = unsqueeze(slope, [-1, -1]) * inverse(transpose(x, last_two_swapped(x.ndim)))
+
+# As for matrix_power.
+- backward_op: matrix_exp_grad
+  forward: matrix_exp
+  formula: |
+    turned = transpose(x, last_two_swapped(x.ndim)) if x.ndim else reshape(x, [1, 1])
+    size = turned.shape[-1]
+    top = concat([turned, reshape(out_grad, turned.shape)], -1)
+    blocks = concat([top, concat([zeros_like(turned), turned], -1)], -2)
+    x_grad = reshape(matrix_exp(blocks)[..., :size, size:], x.shape)
+
+# A vector can neither grow nor turn the phase of its anchor, which is its largest real element.
+- backward_op: eig_grad
+  forward: eig
+  formula: |
+    values, vectors = conj(out_w), conj(out_v)
+    size = values.shape[-1]
+    along = sum(out_v * out_v_grad, [-2], None, True)
+    heights = zero_unless(abs(vectors), imag(vectors) == 0)
+    is_anchor = argmax(heights, -2, True) == cumsum(ones([size, 1], "int64"), 0, False, True)
+    turn = zero_unless(imag(along) * 1j / where(is_anchor, vectors, 1), is_anchor)
+    inner = adjoint(vectors) @ (out_v_grad - vectors * real(along) - turn)
+    gaps = out_w[..., None, :] - out_w[..., None]
+    middle = divide_or_zero(triu(inner, 1) + tril(inner, -1), gaps) + diag_embed(out_w_grad)
+    whole = solve(adjoint(vectors), middle @ adjoint(vectors))
+    x_grad = whole if is_complex(x.dtype) else real(whole)
+
+# The input is taken to be Hermitian, and so is its gradient. Here and in svd, the loss must not
+# depend on the phase of a complex vector.
+- backward_op: eigh_grad
+  forward: eigh
+  formula: |
+    vectors = conj(out_v)
+    inner = adjoint(vectors) @ out_v_grad
+    gaps = out_w[..., None, :] - out_w[..., None]
+    side = divide_or_zero(triu(inner - adjoint(inner), 1), 2 * gaps)
+    x_grad = vectors @ (side + adjoint(side) + diag_embed(out_w_grad)) @ adjoint(vectors)
+
+- backward_op: eigvalsh_grad
+  forward: eigvalsh
+  formula: |
+    vectors = conj(eigh(x, uplo)[1])
+    x_grad = vectors * eigenvalues_grad[..., None, :] @ adjoint(vectors)
+
+# As in Paddle, the vectors that full_matrices adds count as constants.
+- backward_op: svd_grad
+  forward: svd
+  formula: |
+    size = s.shape[-1]
+    left, left_grad = conj(u[..., :size]), u_grad[..., :size]
+    right, right_grad = conj(vh[..., :size, :]), vh_grad[..., :size, :]
+    row, column = s[..., None, :], s[..., None]
+    on_left, on_right = adjoint(left) @ left_grad, right_grad @ adjoint(right)
+    plus, minus = on_left + on_right, on_left - on_right
+    turning = divide_or_zero(plus - adjoint(plus), 2 * (row + column))
+    mixing = divide_or_zero(triu(minus - adjoint(minus), 1), 2 * (row - column))
+    inner = turning + mixing + adjoint(mixing) + diag_embed(s_grad)
+    tall = divide_or_zero(left_grad - left @ on_left, row) if u.shape[-2] > size else None
+    wide = divide_or_zero(right_grad - on_right @ right, column) if vh.shape[-1] > size else None
+    x_grad = (
+        (left @ inner + tall) @ right if tall is not None
+        else left @ (inner @ right + wide) if wide is not None
+        else left @ inner @ right
+    )
+
+- backward_op: svdvals_grad
+  forward: svdvals
+  formula: |
+    factors = svd(x)
+    x_grad = conj(factors[0] * out_grad[..., None, :] @ factors[2])
+
+# Divided differences of the inverted values, which stay finite where those are equal or cut off.
+- backward_op: pinv_grad
+  forward: pinv
+  formula: |
+    u, s, vh = svd(conj(x))
+    kept = s > rcond * s[..., :1]
+    inverted = zero_unless(1 / where(kept, s, 1), kept)
+    row, column = inverted[..., None, :], inverted[..., None]
+    steps = divide_or_zero(row - column, s[..., None, :] - s[..., None])
+    even = where(kept[..., None, :] & kept[..., None], -row * column, steps)
+    odd = divide_or_zero(row + column, s[..., None, :] + s[..., None])
+    on_right, on_left = adjoint(vh @ out_grad), adjoint(out_grad @ u)
+    inner = adjoint(u) @ on_right
+    middle = (even * (inner + adjoint(inner)) + odd * (inner - adjoint(inner))) * 0.5
+    tall = (on_right - u @ inner) * row * row
+    wide = (on_left - inner @ vh) * column * column
+    whole = (u @ middle + tall) @ vh + u @ wide
+    x_grad = (whole + adjoint(whole)) * 0.5 if hermitian else whole
+
 # ---- Complex numbers, Fourier transforms and signals ---------------------------------------------
 # A formula gets the conjugate of a gradient, and its result is conjugated. So it applies the
 # transpose of a linear map, and the matrix of a Fourier transform is its own transpose.

@@ -5202,6 +5202,13 @@
     def histogram(input, bins=100, min: float = 0, max: float = 0, weight=None, density=False):
         """How many elements fall into each of some equal bins, the last of which includes max."""
         return histogram_between(input, weight, bins, min, max, density)
+    def histogram_bin_edges(input, bins=100, min: float = 0, max: float = 0):
+        """The edges of equal bins from min to max, or over the data if both are 0."""
+        is_open = min == 0 and max == 0
+        low = amin(input) if is_open else full([], min, "float64")
+        high = amax(input) if is_open else full([], max, "float64")
+        margin = (low == high) * 0.5
+        return linspace(low - margin, high + margin, full([], bins + 1, "int64"), or_float(None), None)
   optional: weight
   formula: out = histogram_between(input, weight, bins, min, max, density)
   reference: histogram_reference
@@ -5470,6 +5477,11 @@
   description: The dot product of two vectors, or of the matching rows of two matrices.
   args: (Tensor x, Tensor y)
   output: Tensor(out)
+  python:
+    top, linalg: |
+      def vecdot(x, y, axis: int = -1):
+          """The dot products along an axis, with x conjugated."""
+          return sum(conj(x) * y, [axis])
   promote: x, y
   infer_meta:
     func: DotInferMeta
@@ -5605,6 +5617,7 @@
   description: A diagonal of the matrices in dims axis1 and axis2, as a new last dim.
   args: (Tensor x, int offset = 0, int axis1 = 0, int axis2 = 1)
   output: Tensor(out)
+  python: {linalg: diagonal}
   infer_meta:
     func: DiagonalInferMeta
     spmd_rule: {func: diagonal_rule, linear: [x]}
@@ -5769,6 +5782,394 @@
   samples:  # a random matrix is symmetric only if it has one element
     - {x: {shape: [5, 1, 1], low: 0.5, high: 2}}
     - {x: {shape: [5, 1, 1], low: 0.5, high: 2}, upper: true}
+
+# ---- Decompositions of matrices ------------------------------------------------------------------
+
+- op: adjoint
+  description: The conjugate transpose of each matrix.
+  args: (Tensor x)
+  output: Tensor(out)
+  python:
+    top, linalg: |
+      def matrix_transpose(x):
+          """Each matrix transposed."""
+          return transpose(x, last_two_swapped(x.ndim))
+  formula: |
+    turned = transpose(x, last_two_swapped(x.ndim))
+    out = conj(turned) if is_complex(x.dtype) else turned
+  reference: adjoint_reference
+  samples:
+    - {x: {shape: [2, 3, 5], dtype: complex128}}
+
+# Gradients divide by gaps between values. Where two are equal, an unused vector must not give NaN.
+- op: divide_or_zero
+  description: x / y, and 0 where both are 0.
+  args: (Tensor x, Tensor y)
+  output: Tensor(out)
+  formula: out = x / (y + ((x == 0) & (y == 0)))
+  reference: divide_or_zero_reference
+  domain: y != 0
+  samples:
+    - {x: [5, 7], y: {shape: [7], low: 0.5, high: 2}}
+    - {x: {values: [0, 0, 3], dtype: int64}, y: {values: [0, 2, 2], dtype: int64}}
+
+- op: qr
+  description: Orthonormal columns and an upper triangle whose product is x. Mode "r" leaves out q.
+  args: (Tensor x, str mode = "reduced")
+  output: Tensor(q), Tensor(r)
+  python:
+    top, linalg: |
+      def qr(x, mode="reduced") -> Any:
+          """Orthonormal columns and an upper triangle whose product is x; in mode "r" only that."""
+          both = qr(x, mode)
+          return both[1] if mode == "r" else both
+  optional: q
+  floating: x
+  infer_meta:
+    func: QrInferMeta
+    spmd_rule: {dims: "...__ -> ...__, ...__"}
+  kernel: {func: qr}
+  flops: 4 * x.size * min(x.shape[-2:])
+  backward: qr_grad
+  reference: qr_reference
+  samples:
+    - {x: [5, 3, 2]}
+    - {x: {shape: [2, 3], dtype: complex128}}
+    - {x: {shape: [3, 2], dtype: complex128}, mode: r}
+    - {x: {shape: [3, 2], dtype: int64, low: -9, high: 10}, mode: complete}
+
+# With the reflections' vectors as the columns of V, their product is I - V T V* for a triangle T.
+- op: householder_product
+  description: The first columns of the product of the reflections that LAPACK's geqrf describes.
+  args: (Tensor x, Tensor tau)
+  output: Tensor(out)
+  python:
+    linalg: |
+      householder_product
+      def ormqr(x, tau, y: Tensor, left: bool = True, transpose: bool = False):
+          """y times householder_product(x, tau) or its transpose, from the left or the right."""
+          q = householder_product(x, tau)
+          return matmul(q, y, transpose) if left else matmul(y, q, False, transpose)
+  formula: |
+    count = reflection_count(x.shape, tau.shape)
+    first = eye(x.shape[-2], x.shape[-1], x.dtype)
+    vectors = (tril(x, -1) + first)[..., :count]
+    scaled = tau[..., None] * adjoint(vectors)
+    pulled = triangular_solve(scaled @ vectors, scaled[..., : x.shape[-1]], True, False, True)
+    out = first - vectors @ pulled
+  reference: householder_product_reference
+  samples:
+    - {x: [5, 4, 3], tau: [5, 2]}
+    - {x: {shape: [3, 2], dtype: complex128}, tau: {shape: [2], dtype: complex128}}
+
+# Row k was swapped with row pivots[k]. infos is the first zero on the diagonal. Both count from 1.
+- op: lu
+  description: The two triangles of x with its rows swapped, in one matrix.
+  args: (Tensor x, bool pivot = true)
+  output: Tensor(out), Tensor(pivots), Tensor(infos)
+  python:
+    top, linalg: |
+      def lu(x, pivot=True, get_infos: bool = False) -> Any:
+          """Both triangles in one matrix, the pivots, and if asked for where a pivot is zero."""
+          found = lu(x, pivot)
+          return found if get_infos else found[:2]
+  floating: x
+  infer_meta:
+    func: LUInferMeta
+    spmd_rule: {dims: "...__ -> ...__, ..._, ..."}
+  kernel: {func: lu}
+  inplace: (x -> out)
+  flops: x.size * min(x.shape[-2:])
+  backward: lu_grad
+  reference: lu_reference
+  domain: x != 0
+  samples:
+    - {x: [5, 3, 3]}
+    - {x: {shape: [4, 2], dtype: complex128}}
+    - {x: [2, 3], pivot: false}
+    - {x: {values: [[1, 2, 3], [2, 4, 1], [4, 8, 2]], dtype: int64}}
+
+- op: lu_unpack
+  description: The permutation and the two triangles from lu's results, whose product is its input.
+  args: (Tensor x, Tensor y, bool unpack_ludata = true, bool unpack_pivots = true)
+  output: Tensor(pmat), Tensor(l), Tensor(u)
+  python:
+    linalg: |
+      lu_unpack
+      def lu_solve(b: Tensor, lu: Tensor, pivots: Tensor, trans: str = "N"):
+          """The solution for b of the system that lu factored, its transpose or its adjoint."""
+          is_plain = one_of(trans, "trans", ["N", "T", "C"]) == "N"
+          swaps = lu_unpack(lu, pivots, False)[0]
+          lu = conj(lu) if trans == "C" else lu
+          b = matmul(swaps, b, True) if is_plain else b
+          b = triangular_solve(lu, b, not is_plain, not is_plain, is_plain)
+          b = triangular_solve(lu, b, is_plain, not is_plain, not is_plain)
+          return b if is_plain else matmul(swaps, b)
+  optional: pmat, l, u
+  no_gradient: y
+  infer_meta: {func: LUUnpackInferMeta, spmd_rule: lu_unpack_rule}
+  kernel: {func: lu_unpack}
+  backward: lu_unpack_grad
+  reference: lu_unpack_reference
+  samples:
+    - {x: [5, 4, 3], y: {shape: [5, 3], dtype: int32, low: 1, high: 2}}
+    - {x: [3, 4], y: {values: [3, 3, 3], dtype: int32}}
+
+- op: cholesky_solve
+  description: The solution for x of the system whose Cholesky factor is y.
+  args: (Tensor x, Tensor y, bool upper = false)
+  output: Tensor(out)
+  python:
+    linalg: |
+      cholesky_solve
+      def cholesky_inverse(x, upper=False):
+          """The inverse of the matrix whose Cholesky factor is x."""
+          return cholesky_solve(eye(x.shape[-1], x.shape[-1], x.dtype), x, upper)
+  formula: |
+    lower = adjoint(y) if upper else y
+    out = triangular_solve(adjoint(lower), triangular_solve(lower, x, False))
+  reference: cholesky_solve_reference
+  samples:
+    - {x: [5, 3, 2], y: {shape: [3, 3], low: 1, high: 2}}
+    - {x: {shape: [2, 3], dtype: complex128}, y: {shape: [2, 2], dtype: complex128}, upper: true}
+
+# Paddle's registry gives this op the shape of x. As the kernel has another name, all of ours serves.
+- op: slogdet
+  description: The sign of each determinant and the logarithm of its absolute value, stacked.
+  args: (Tensor x)
+  output: Tensor(out)
+  python: {linalg: slogdet}
+  floating: x
+  infer_meta:
+    func: SignAndLogDetInferMeta
+    spmd_rule: {dims: "...__ -> _..."}
+  kernel: {func: sign_and_log_det}
+  flops: x.size * x.shape[-1]
+  backward: slogdet_grad
+  reference: slogdet_reference
+  samples:
+    - {x: [5, 3, 3]}
+    - {x: {shape: [2, 2], dtype: complex128}}
+
+- op: matrix_exp
+  description: The exponential of each matrix.
+  args: (Tensor x)
+  output: Tensor(out)
+  python: {linalg: matrix_exp}
+  floating: x
+  infer_meta:
+    func: MatrixExpInferMeta
+    spmd_rule: {dims: "...__ -> ...__"}
+  kernel: {func: matrix_exp}
+  flops: 16 * x.size * max([1, *x.shape[-1:]])
+  backward: matrix_exp_grad
+  reference: matrix_exp_reference
+  samples:
+    - {x: [5, 3, 3]}
+
+- op: eig
+  description: The complex eigenvalues, and eigenvectors of length 1 whose largest element is real.
+  args: (Tensor x)
+  output: Tensor(out_w), Tensor(out_v)
+  python: {linalg: eig}
+  floating: x
+  infer_meta:
+    func: EigInferMeta
+    spmd_rule: {dims: "...__ -> ..._, ...__"}
+  kernel: {func: eig}
+  flops: 25 * x.size * x.shape[-1]
+  backward: eig_grad
+  reference: eig_reference
+  domain: x != 0
+  samples:
+    - {x: [5, 3, 3]}
+    - {x: {shape: [3, 3], dtype: complex128}}
+
+- op: eigvals
+  description: The complex eigenvalues.
+  args: (Tensor x)
+  output: Tensor(out)
+  python: {linalg: eigvals}
+  formula: out = eig(x)[0]
+  reference: eigvals_reference
+  samples:
+    - {x: [5, 3, 3]}
+
+# Differences leave the Hermitian matrices, so the larger samples are integers, without a gradient.
+- op: eigh
+  description: The rising eigenvalues and the eigenvectors of a Hermitian matrix, from one triangle.
+  args: (Tensor x, str UPLO = "L")
+  output: Tensor(out_w), Tensor(out_v)
+  python: {linalg: eigh}
+  floating: x
+  infer_meta:
+    func: EighInferMeta
+    spmd_rule: {dims: "...__ -> ..._, ...__"}
+  kernel: {func: eigh}
+  flops: 9 * x.size * x.shape[-1]
+  backward: eigh_grad
+  reference: eigh_reference
+  samples:
+    - {x: [5, 1, 1]}
+    - {x: {shape: [5, 3, 3], dtype: int64, low: -9, high: 10}}
+    - {x: {shape: [3, 3], dtype: int64, low: -9, high: 10}, UPLO: U}
+
+# Only on matrices of one element is it linear.
+- op: eigvalsh
+  description: As eigh, but without the eigenvectors if is_test.
+  args: (Tensor x, str uplo = "L", bool is_test = false)
+  output: Tensor(eigenvalues), Tensor(eigenvectors)
+  python:
+    top, linalg: |
+      def eigvalsh(x, UPLO: str = "L") -> Tensor:
+          """The rising eigenvalues of a Hermitian matrix, from one triangle."""
+          return eigvalsh(x, UPLO, True)[0]
+  optional: eigenvectors
+  floating: x
+  infer_meta:
+    func: EigvalshInferMeta
+    spmd_rule: {dims: "...__ -> ..._, ...__"}
+  kernel: {func: eigvalsh}
+  flops: (2 if is_test else 9) * x.size * x.shape[-1]
+  backward: eigvalsh_grad
+  reference: eigvalsh_reference
+  samples:
+    - {x: [5, 1, 1], is_test: true}
+    - {x: {shape: [5, 3, 3], dtype: int64, low: -9, high: 10}}
+    - {x: {shape: [3, 3], dtype: int64, low: -9, high: 10}, uplo: U, is_test: true}
+
+- op: svd
+  description: Orthonormal u and vh and falling values s, such that x is u @ diag(s) @ vh.
+  args: (Tensor x, bool full_matrices = false)
+  output: Tensor(u), Tensor(s), Tensor(vh)
+  python: {linalg: svd}
+  floating: x
+  infer_meta:
+    func: SvdInferMeta
+    spmd_rule: {dims: "...__ -> ...__, ..._, ...__"}
+  kernel: {func: svd}
+  flops: 14 * x.size * min(x.shape[-2:])
+  backward: svd_grad
+  reference: svd_reference
+  samples:
+    - {x: [5, 3, 2]}
+    - {x: [2, 4]}
+    - {x: [3, 3]}
+    - {x: {shape: [2, 3], dtype: int64, low: -9, high: 10}, full_matrices: true}
+
+- op: svdvals
+  description: The singular values, largest first.
+  args: (Tensor x)
+  output: Tensor(out)
+  python: {linalg: svdvals}
+  floating: x
+  infer_meta:
+    func: SvdvalsInferMeta
+    spmd_rule: {dims: "...__ -> ..._"}
+  kernel: {func: svdvals}
+  flops: 4 * x.size * min(x.shape[-2:])
+  backward: svdvals_grad
+  reference: svdvals_reference
+  samples:
+    - {x: [5, 3, 2]}
+    - {x: {shape: [2, 3], dtype: complex128}}
+
+- op: pinv
+  description: The pseudo-inverse. Singular values up to rcond times the largest count as 0.
+  args: (Tensor x, double rcond = 1.0e-15, bool hermitian = false)
+  output: Tensor(out)
+  python: {linalg: pinv}
+  floating: x
+  infer_meta:
+    func: PinvInferMeta
+    spmd_rule: {dims: "...__ -> ...__"}
+  kernel: {func: pinv}
+  flops: 16 * x.size * min(x.shape[-2:])
+  backward: pinv_grad
+  reference: pinv_reference
+  samples:
+    - {x: [5, 3, 2]}
+    - {x: [3, 4], rcond: 0.6}
+    - {x: {shape: [3, 3], dtype: int64, low: -9, high: 10}, hermitian: true}
+
+- op: lstsq
+  description: The shortest solution among those for which x @ solution is nearest to y.
+  args: (Tensor x, Tensor y, Scalar rcond = 0.0, str driver = "gels")
+  output: Tensor(solution), Tensor(residuals), Tensor(rank), Tensor(singular_values)
+  python:
+    top, linalg: |
+      def lstsq(x, y, rcond: float | None = None, driver: str | None = None) -> Any:
+          """The solution, residuals, rank and singular values. Those a driver lacks are empty."""
+          driver = "gelsy" if driver is None else driver
+          rcond = rounding_share(x.shape, x.dtype) if rcond is None else rcond
+          solution, residuals, rank, values = lstsq(x, y, rcond, driver)
+          nothing = zeros([0], values.dtype)
+          return (
+              solution,
+              nothing if residuals is None else residuals,
+              zeros([0], "int64") if driver == "gels" else rank,
+              nothing if driver in ("gels", "gelsy") else values,
+          )
+  optional: residuals
+  formula: |
+    singular_values = svdvals(x)
+    solution = pinv(x, rcond) @ y
+    is_overdetermined = has_residuals(x.shape, y.shape, driver)
+    residuals = sum(square(abs(x @ solution - y)), [-2]) if is_overdetermined else None
+    rank = sum(singular_values > rcond * singular_values[..., :1], [-1], "int32")
+  reference: lstsq_reference
+  samples:
+    - {x: [5, 4, 2], y: [5, 4, 3]}
+    - {x: [2, 3], y: [2, 4], rcond: 1.0e-6, driver: gelsy}
+
+- op: matrix_rank_atol_rtol
+  description: How many singular values exceed both atol and rtol times the largest.
+  args: (Tensor x, Tensor atol, Tensor rtol, bool hermitian = false)
+  output: Tensor(out)
+  optional: rtol
+  formula: |
+    sizes = abs(eigvalsh(x, "L", True)[0]) if hermitian else svdvals(x)
+    usual = full([], rounding_share(x.shape, x.dtype), sizes.dtype)
+    share = zero_unless(expand_as(usual, atol), atol <= 0) if rtol is None else rtol
+    largest = max(sizes, [-1]) if sizes.shape[-1] else sum(sizes, [-1])
+    out = sum(sizes > maximum(atol, share * largest)[..., None], [-1])
+  reference: matrix_rank_atol_rtol_reference
+  samples:
+    - {x: [5, 3, 4], atol: {shape: [5], low: 0, high: 2}, rtol: null}
+    - {x: [3, 3], atol: {values: 0.1}, rtol: {values: [0.1, 0.9]}, hermitian: true}
+
+# As in Paddle, use_default_tol has no effect here.
+- op: matrix_rank_tol
+  description: How many singular values exceed a tolerance for each matrix.
+  args: (Tensor x, Tensor atol_tensor, bool use_default_tol = true, bool hermitian = false)
+  output: Tensor(out)
+  formula: out = matrix_rank_atol_rtol(x, atol_tensor, zeros_like(atol_tensor), hermitian)
+  reference: matrix_rank_tol_reference
+  samples:
+    - {x: [5, 3, 4], atol_tensor: {shape: [5], low: 0, high: 2}}
+
+- op: matrix_rank
+  description: How many singular values exceed tol, or by default what rounding explains.
+  args: (Tensor x, float tol, bool use_default_tol = true, bool hermitian = false)
+  output: Tensor(out)
+  python:
+    top, linalg: |
+      def matrix_rank(x, tol: Any = None, hermitian=False, atol: Any = None, rtol: Any = None):
+          """How many singular values exceed tol, or both atol and rtol times the largest."""
+          zero = zeros([], part_dtype(x.dtype))
+          atol = zero + absolute_tolerance(tol, atol, rtol)
+          rtol = zero if tol is not None else None if rtol is None else zero + rtol
+          return matrix_rank_atol_rtol(x, atol, rtol, hermitian)
+  formula: |
+    zero = zeros([], part_dtype(x.dtype))
+    out = (
+        matrix_rank_atol_rtol(x, zero, None, hermitian) if use_default_tol
+        else matrix_rank_atol_rtol(x, zero + tol, zero, hermitian)
+    )
+  reference: matrix_rank_reference
+  samples:
+    - {x: [5, 3, 4], tol: 1.5, use_default_tol: false}
+    - {x: {values: [[1, 2], [0, 0], [0, 0]]}, tol: 0}
 
 # ---- Complex numbers, Fourier transforms and signals ---------------------------------------------
 

@@ -24,6 +24,7 @@ _SUBMODULES = (
         "nn",
     ),
     *("ops", "optimizer", "program", "pytorch", "regularizer", "report", "text", "verify"),
+    *("fft", "signal"),
 )
 
 if _TYPE_CHECKING:

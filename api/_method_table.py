@@ -53,6 +53,9 @@ _METHODS = {
 _FUNCTIONS = """clip clip_ cumsum_ masked_fill masked_fill_ moveaxis norm put_along_axis
     rank repeat_interleave split std swapaxes t var"""
 _METHODS |= {name: name for name in _FUNCTIONS.split()}
+_METHODS |= {name: f"signal.{name}" for name in ("istft", "stft")}
+_LINALG = "cholesky_inverse cond corrcoef cov ormqr pca_lowrank svd_lowrank"
+_METHODS |= {name: f"linalg.{name}" for name in _LINALG.split()}
 _PROPERTIES = {
     "T": "_methods.reverse_dims",
     "mT": "_methods.swap_last_dims",

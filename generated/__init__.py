@@ -10,119 +10,134 @@ _package = _Package(
     format=2,
     ops="""
         abs abs_ accuracy acos acos_ acosh acosh_ adadelta_ adagrad_ adam_ adam_update_ adamax_
-        adamw_ add add_ add_n addmm addmm_ affine affine_channel affine_channel_ affine_grid all
-        allclose amax amin any arange argmax argmin argsort as_strided asgd_ asin asin_ asinh
-        asinh_ assign assign_ assign_pos atan atan_ atan2 atanh atanh_ attention_weights auc
-        batch_norm bce_loss bce_loss_ bernoulli bicubic_interp bilinear bilinear_interp bincount
-        binomial bitwise_and bitwise_and_ bitwise_not bitwise_not_ bitwise_or bitwise_or_
-        bitwise_xor bitwise_xor_ blocked_attention bmm broadcast_tensors c_embedding cast cast_
-        ceil ceil_ celu channel_shuffle check_finite_and_unscale_ cholesky clip clip_
-        clip_by_norm coalesce_tensor concat conj conv2d conv2d_transpose conv2d_weight conv3d
+        adamw_ add add_ add_n addmm addmm_ adjoint affine affine_channel affine_channel_
+        affine_grid all allclose amax amin angle any arange argmax argmin argsort as_complex
+        as_real as_strided asgd_ asin asin_ asinh asinh_ assign assign_ assign_pos atan atan_
+        atan2 atanh atanh_ attention_weights auc batch_norm bce_loss bce_loss_ bernoulli
+        bicubic_interp bilinear bilinear_interp bincount binomial bitwise_and bitwise_and_
+        bitwise_left_shift bitwise_left_shift_ bitwise_not bitwise_not_ bitwise_or bitwise_or_
+        bitwise_right_shift bitwise_right_shift_ bitwise_xor bitwise_xor_ blocked_attention bmm
+        broadcast_tensors c_embedding cast cast_ ceil ceil_ celu channel_shuffle
+        check_finite_and_unscale_ cholesky cholesky_solve clip clip_ clip_by_norm
+        coalesce_tensor complex concat conj conv2d conv2d_transpose conv2d_weight conv3d
         conv3d_transpose copysign copysign_ cos cos_ cosh cosh_ crop cross
         cross_entropy_with_softmax cross_entropy_with_softmax_ cummax cummin cumprod cumprod_
         cumsum cumsum_ decayed_adagrad depthwise_conv2d depthwise_conv2d_transpose det diag
-        diag_embed diagonal dirichlet dist divide divide_ dot dropout dropout_seed edit_distance
-        einsum elementwise_pow elu elu_ embedding empty empty_like equal equal_ equal_all erf
-        erf_ exp exp_ expand expand_as expm1 expm1_ exponential_ eye fill fill_ fill_diagonal
-        fill_diagonal_ fill_diagonal_tensor fill_diagonal_tensor_ flash_attn flash_attn_general
-        flash_attn_qkvpacked flash_attn_sequences flash_attn_unpadded
+        diag_embed diagonal digamma digamma_ dirichlet dist divide divide_ divide_or_zero dot
+        dropout dropout_seed edit_distance eig eigh eigvals eigvalsh einsum elementwise_pow elu
+        elu_ embedding empty empty_like equal equal_ equal_all erf erf_ erfinv erfinv_ exp exp_
+        expand expand_as expm1 expm1_ exponential_ eye fft_c2c fft_c2r fft_r2c fill fill_
+        fill_diagonal fill_diagonal_ fill_diagonal_tensor fill_diagonal_tensor_ flash_attn
+        flash_attn_general flash_attn_qkvpacked flash_attn_sequences flash_attn_unpadded
         flash_attn_varlen_qkvpacked flashmask_attention flashmask_rows flatten flatten_ flip
-        floor floor_ floor_divide floor_divide_ fmax fmin fold fractional_max_pool2d
-        fractional_max_pool3d frobenius_norm ftrl full full_like full_with_tensor fused_adam_
-        fused_bias_act fused_bias_dropout_residual_layer_norm fused_bias_residual_layernorm
-        fused_dropout_add fused_gemm_epilogue fused_linear_param_grad_add fused_rms_norm
-        fused_rotary_position_embedding fused_softmax_mask fused_softmax_mask_upper_triangle
-        gather gather_nd gather_tree gaussian gaussian_inplace gaussian_inplace_ gelu
-        greater_equal greater_equal_ greater_than greater_than_ grid_sample group_norm
-        gumbel_softmax hardshrink hardsigmoid hardswish hardtanh hardtanh_ hinge_loss
-        histogram_auc hsigmoid_loss huber_loss identity_loss imag increment increment_ index_add
-        index_add_ index_put index_put_ index_sample index_select instance_norm interpolate
-        inverse is_empty isclose isfinite isinf isnan kldiv_loss kron kthvalue label_mask
-        label_smooth lamb_ layer_norm leaky_relu leaky_relu_ lerp lerp_ less_equal less_equal_
-        less_than less_than_ limit_by_capacity linear_interp linear_scan linspace log log_ log10
-        log10_ log1p log1p_ log2 log2_ log_loss log_softmax logcumsumexp logical_and
-        logical_and_ logical_not logical_not_ logical_or logical_or_ logical_xor logical_xor_
-        logit logit_ logsigmoid logspace logsumexp lp_pool2d margin_cross_entropy masked_select
-        matmul matrix_power max max_pool2d_with_index max_pool3d_with_index maximum maxout mean
-        mean_all memory_efficient_attention merged_adam_ merged_momentum_ meshgrid min minimum
-        mish momentum_ momentum_update_ multi_dot multinomial multiplex multiply multiply_ mv
-        nadam_ nearest_interp neg neg_ nll_loss nonzero norm not_equal not_equal_ number_count
-        numel one_hot ones ones_like p_norm pad pad3d pixel_shuffle pixel_unshuffle poisson
-        pool2d pool3d positions pow pow_ prelu prod prune_gate_by_capacity put_along_axis
-        put_along_axis_ quantize radam_ randint random_routing random_routing_ randperm
+        floor floor_ floor_divide floor_divide_ fmax fmin fold fourier fractional_max_pool2d
+        fractional_max_pool3d frame frobenius_norm ftrl full full_like full_with_tensor
+        fused_adam_ fused_bias_act fused_bias_dropout_residual_layer_norm
+        fused_bias_residual_layernorm fused_dropout_add fused_gemm_epilogue
+        fused_linear_param_grad_add fused_rms_norm fused_rotary_position_embedding
+        fused_softmax_mask fused_softmax_mask_upper_triangle gammainc gammainc_ gammaincc
+        gammaincc_ gammaln gammaln_ gather gather_nd gather_tree gaussian gaussian_inplace
+        gaussian_inplace_ gelu greater_equal greater_equal_ greater_than greater_than_
+        grid_sample group_norm gumbel_softmax hardshrink hardsigmoid hardswish hardtanh
+        hardtanh_ heaviside hinge_loss histogram histogram_auc histogram_between
+        householder_product hsigmoid_loss huber_loss i0 i0_ i0e i1 i1e identity_loss imag
+        increment increment_ index_add index_add_ index_put index_put_ index_sample index_select
+        instance_norm interpolate inverse is_empty isclose isfinite isinf isnan kldiv_loss kron
+        kthvalue l1_norm label_mask label_smooth lamb_ layer_norm leaky_relu leaky_relu_ lerp
+        lerp_ less_equal less_equal_ less_than less_than_ lgamma lgamma_ limit_by_capacity
+        linear_interp linear_scan linspace log log_ log10 log10_ log1p log1p_ log2 log2_
+        log_loss log_softmax logcumsumexp logical_and logical_and_ logical_not logical_not_
+        logical_or logical_or_ logical_xor logical_xor_ logit logit_ logsigmoid logspace
+        logsumexp lp_pool2d lstsq lu lu_ lu_unpack margin_cross_entropy masked_select matmul
+        matrix_exp matrix_power matrix_rank matrix_rank_atol_rtol matrix_rank_tol max
+        max_pool2d_with_index max_pool3d_with_index maximum maxout mean mean_all
+        memory_efficient_attention merged_adam_ merged_momentum_ meshgrid min minimum mish mode
+        momentum_ momentum_update_ multi_dot multigammaln multigammaln_ multinomial multiplex
+        multiply multiply_ mv nadam_ nanmedian nearest_interp neg neg_ nextafter nll_loss
+        nonzero norm not_equal not_equal_ number_count numel one_hot ones ones_like overlap_add
+        p_norm pad pad3d pinv pixel_shuffle pixel_unshuffle poisson polygamma polygamma_ pool2d
+        pool3d positions pow pow_ prelu prod prune_gate_by_capacity put_along_axis
+        put_along_axis_ qr quantize radam_ randint random_routing random_routing_ randperm
         raw_einsum real reciprocal reciprocal_ recurrence reduce_as relu relu_ relu6 remainder
-        remainder_ repeat_interleave repeat_interleave_with_tensor_index reshape reshape_
-        reverse rms_norm rmsprop_ rnn roll rotary_embedding round round_ rprop_ rrelu rsqrt
-        rsqrt_ scale scale_ scatter scatter_ scatter_nd_add score_histogram searchsorted selu
-        sequence_mask sequence_rows set_value set_value_ set_value_with_tensor
+        remainder_ renorm renorm_ repeat_interleave repeat_interleave_with_tensor_index reshape
+        reshape_ reverse rms_norm rmsprop_ rnn roll rotary_embedding round round_ rprop_ rrelu
+        rsqrt rsqrt_ scale scale_ scatter scatter_ scatter_nd_add score_histogram searchsorted
+        selu sequence_mask sequence_rows set_value set_value_ set_value_with_tensor
         set_value_with_tensor_ sgd_ sgd_update_ shape shard_index share_data shuffle_channel
         sigmoid sigmoid_ sigmoid_cross_entropy_with_logits sigmoid_cross_entropy_with_logits_
-        sign silu sin sin_ sinh sinh_ slice softmax softmax_ softplus softshrink softsign solve
-        spectral_norm split split_with_num sqrt sqrt_ square squared_l2_norm squeeze squeeze_
-        stack standard_gamma stanh strided_slice strided_view subtract subtract_ sum sum_outer
-        swiglu swish sync_batch_norm_ take_along_axis tan tan_ tanh tanh_ tanh_shrink
-        temporal_shift tensor_unfold thresholded_relu thresholded_relu_ tile top_p_sampling topk
-        trace transpose transpose_ triangular_solve tril tril_ tril_indices trilinear_interp
-        triu triu_ triu_indices trunc trunc_ truncated_gaussian_random unbind unfold uniform
-        uniform_inplace uniform_inplace_ unique unpool unpool3d unsqueeze unsqueeze_ unstack
-        update_loss_scaling_ view_dtype view_shape viterbi_decode viterbi_paths warpctc warprnnt
-        where where_ zero_unless zeros zeros_like
+        sign silu sin sin_ sinh sinh_ slice slogdet softmax softmax_ softplus softshrink
+        softsign solve spectral_norm split split_with_num sqrt sqrt_ square squared_l2_norm
+        squeeze squeeze_ stack standard_gamma stanh stft strided_slice strided_view subtract
+        subtract_ sum sum_outer svd svdvals swiglu swish sync_batch_norm_ take_along_axis tan
+        tan_ tanh tanh_ tanh_shrink temporal_shift tensor_unfold thresholded_relu
+        thresholded_relu_ tile top_p_sampling topk trace transpose transpose_ triangular_solve
+        tril tril_ tril_indices trilinear_interp triu triu_ triu_indices trunc trunc_
+        truncated_gaussian_random unbind unfold uniform uniform_inplace uniform_inplace_ unique
+        unique_consecutive unpool unpool3d unsqueeze unsqueeze_ unstack update_loss_scaling_
+        view_dtype view_shape viterbi_decode viterbi_paths warpctc warprnnt where where_
+        zero_unless zeros zeros_like
         """,
     entries="""
         abs accuracy acos acosh adadelta_ adagrad_ adam_ adam_update_ adamax_ adamw_ add add_n
-        addmm affine affine_channel affine_grid all allclose amax amin any arange argmax argmin
-        argsort as_strided asgd_ asin asinh assign assign_pos atan atan2 atanh attention_weights
-        auc batch_norm bce_loss bernoulli bicubic_interp bilinear bilinear_interp bincount
-        binomial bitwise_and bitwise_not bitwise_or bitwise_xor blocked_attention
-        blocked_attention_grad bmm broadcast_tensors c_embedding cast ceil celu channel_shuffle
-        check_finite_and_unscale_ cholesky clip clip_by_norm coalesce_tensor concat conj conv2d
+        addmm adjoint affine affine_channel affine_grid all allclose amax amin angle any arange
+        argmax argmin argsort as_complex as_real as_strided asgd_ asin asinh assign assign_pos
+        atan atan2 atanh attention_weights auc batch_norm bce_loss bernoulli bicubic_interp
+        bilinear bilinear_interp bincount binomial bitwise_and bitwise_left_shift bitwise_not
+        bitwise_or bitwise_right_shift bitwise_xor blocked_attention blocked_attention_grad bmm
+        broadcast_tensors c_embedding cast ceil celu channel_shuffle check_finite_and_unscale_
+        cholesky cholesky_solve clip clip_by_norm coalesce_tensor complex concat conj conv2d
         conv2d_transpose conv2d_weight conv3d conv3d_transpose copysign cos cosh crop cross
         cross_entropy_with_softmax cross_entropy_with_softmax_grad cummax cummin cumprod cumsum
         decayed_adagrad depthwise_conv2d depthwise_conv2d_transpose det det_grad diag diag_embed
-        diagonal diagonal_grad dirichlet dist divide dot dropout dropout_seed edit_distance
-        einsum elementwise_pow elu embedding embedding_grad empty empty_like equal equal_all erf
-        exp expand expand_as expm1 exponential_ eye fill fill_diagonal fill_diagonal_tensor
-        flash_attn flash_attn_general flash_attn_qkvpacked flash_attn_sequences
-        flash_attn_unpadded flash_attn_varlen_qkvpacked flashmask_attention flashmask_rows
-        flatten flip floor floor_divide fmax fmin fold fractional_max_pool2d
-        fractional_max_pool3d frobenius_norm ftrl full full_like full_with_tensor fused_adam_
-        fused_bias_act fused_bias_dropout_residual_layer_norm fused_bias_residual_layernorm
-        fused_dropout_add fused_gemm_epilogue fused_linear_param_grad_add fused_rms_norm
-        fused_rotary_position_embedding fused_softmax_mask fused_softmax_mask_upper_triangle
-        gather gather_grad gather_nd gather_nd_grad gather_tree gaussian gaussian_inplace gelu
+        diagonal diagonal_grad digamma dirichlet dist divide divide_or_zero dot dropout
+        dropout_seed edit_distance eig eigh eigvals eigvalsh einsum elementwise_pow elu
+        embedding embedding_grad empty empty_like equal equal_all erf erfinv exp expand
+        expand_as expm1 exponential_ eye fft_c2c fft_c2r fft_r2c fill fill_diagonal
+        fill_diagonal_tensor flash_attn flash_attn_general flash_attn_qkvpacked
+        flash_attn_sequences flash_attn_unpadded flash_attn_varlen_qkvpacked flashmask_attention
+        flashmask_rows flatten flip floor floor_divide fmax fmin fold fourier
+        fractional_max_pool2d fractional_max_pool3d frame frobenius_norm ftrl full full_like
+        full_with_tensor fused_adam_ fused_bias_act fused_bias_dropout_residual_layer_norm
+        fused_bias_residual_layernorm fused_dropout_add fused_gemm_epilogue
+        fused_linear_param_grad_add fused_rms_norm fused_rotary_position_embedding
+        fused_softmax_mask fused_softmax_mask_upper_triangle gammainc gammaincc gammaln gather
+        gather_grad gather_nd gather_nd_grad gather_tree gaussian gaussian_inplace gelu
         gelu_grad greater_equal greater_than grid_sample group_norm gumbel_softmax hardshrink
-        hardsigmoid hardswish hardtanh hinge_loss histogram_auc hsigmoid_loss huber_loss
+        hardsigmoid hardswish hardtanh heaviside hinge_loss histogram histogram_auc
+        histogram_between householder_product hsigmoid_loss huber_loss i0 i0e i1 i1e
         identity_loss imag increment index_add index_put index_put_grad index_sample
         index_select instance_norm interpolate interpolate_grad inverse is_empty isclose
-        isfinite isinf isnan kldiv_loss kron kthvalue label_mask label_smooth lamb_ layer_norm
-        layer_norm_grad leaky_relu lerp less_equal less_than limit_by_capacity linear_interp
-        linear_scan linspace log log10 log1p log2 log_loss log_softmax logcumsumexp logical_and
-        logical_not logical_or logical_xor logit logsigmoid logspace logsumexp lp_pool2d
-        margin_cross_entropy masked_select masked_select_grad matmul matrix_power max
-        max_pool2d_with_index max_pool3d_with_index maximum maxout mean mean_all
-        memory_efficient_attention merged_adam_ merged_momentum_ meshgrid min minimum mish
-        momentum_ momentum_update_ multi_dot multinomial multiplex multiply mv nadam_
-        nearest_interp neg nll_loss nll_loss_grad nonzero norm not_equal number_count numel
-        one_hot ones ones_like p_norm pad pad3d pad3d_grad pixel_shuffle pixel_unshuffle poisson
-        pool2d pool2d_double_grad pool2d_grad pool3d positions pow prelu prod
-        prune_gate_by_capacity put_along_axis quantize radam_ randint random_routing randperm
-        raw_einsum real reciprocal recurrence recurrence_grad reduce_as relu relu6 remainder
+        isfinite isinf isnan kldiv_loss kron kthvalue l1_norm label_mask label_smooth lamb_
+        layer_norm layer_norm_grad leaky_relu lerp less_equal less_than lgamma limit_by_capacity
+        linear_interp linear_scan linspace log log10 log1p log2 log_loss log_softmax
+        logcumsumexp logical_and logical_not logical_or logical_xor logit logsigmoid logspace
+        logsumexp lp_pool2d lstsq lu lu_unpack margin_cross_entropy masked_select
+        masked_select_grad matmul matrix_exp matrix_power matrix_rank matrix_rank_atol_rtol
+        matrix_rank_tol max max_pool2d_with_index max_pool3d_with_index maximum maxout mean
+        mean_all memory_efficient_attention merged_adam_ merged_momentum_ meshgrid min minimum
+        mish mode momentum_ momentum_update_ multi_dot multigammaln multinomial multiplex
+        multiply mv nadam_ nanmedian nearest_interp neg nextafter nll_loss nll_loss_grad nonzero
+        norm not_equal number_count numel one_hot ones ones_like overlap_add p_norm pad pad3d
+        pad3d_grad pinv pixel_shuffle pixel_unshuffle poisson polygamma pool2d
+        pool2d_double_grad pool2d_grad pool3d positions pow prelu prod prune_gate_by_capacity
+        put_along_axis qr quantize radam_ randint random_routing randperm raw_einsum real
+        reciprocal recurrence recurrence_grad reduce_as relu relu6 remainder renorm
         repeat_interleave repeat_interleave_with_tensor_index reshape reshape_grad reverse
         rms_norm rms_norm_grad rmsprop_ rnn roll rotary_embedding round rprop_ rrelu rsqrt scale
         scatter scatter_grad scatter_nd_add score_histogram searchsorted selu sequence_mask
         sequence_rows set_value set_value_with_tensor sgd_ sgd_update_ shape shard_index
         share_data shuffle_channel sigmoid sigmoid_cross_entropy_with_logits sigmoid_double_grad
-        sigmoid_grad sign silu sin sinh slice softmax softmax_grad softplus softshrink softsign
-        solve spectral_norm split split_with_num sqrt square squared_l2_norm squeeze stack
-        standard_gamma stanh strided_slice strided_slice_grad strided_view strided_view_grad
-        subtract sum sum_outer swiglu swish sync_batch_norm_ take_along_axis
-        take_along_axis_grad tan tanh tanh_shrink temporal_shift tensor_unfold
+        sigmoid_grad sign silu sin sinh slice slogdet softmax softmax_grad softplus softshrink
+        softsign solve spectral_norm split split_with_num sqrt square squared_l2_norm squeeze
+        stack standard_gamma stanh stft strided_slice strided_slice_grad strided_view
+        strided_view_grad subtract sum sum_outer svd svdvals swiglu swish sync_batch_norm_
+        take_along_axis take_along_axis_grad tan tanh tanh_shrink temporal_shift tensor_unfold
         tensor_unfold_grad thresholded_relu tile top_p_sampling topk trace trace_grad transpose
         triangular_solve tril tril_indices trilinear_interp triu triu_indices trunc
-        truncated_gaussian_random unbind unfold uniform uniform_inplace unique unpool unpool3d
-        unsqueeze unstack update_loss_scaling_ view_dtype view_shape viterbi_decode
-        viterbi_paths warpctc warpctc_grad warprnnt warprnnt_grad where zero_unless zeros
-        zeros_like
+        truncated_gaussian_random unbind unfold uniform uniform_inplace unique
+        unique_consecutive unpool unpool3d unsqueeze unstack update_loss_scaling_ view_dtype
+        view_shape viterbi_decode viterbi_paths warpctc warpctc_grad warprnnt warprnnt_grad
+        where zero_unless zeros zeros_like
         """,
     homes={
         "gradsmith.oplib.activation": """
@@ -207,8 +222,10 @@ _package = _Package(
             depthwise_conv2d_reference conv2d_transpose_reference conv2d_weight_reference
             """,
         "gradsmith.oplib.convert": """
-            assign cast conj real imag whole_view cast_infer_meta assign_reference cast_reference
-            conj_reference real_reference imag_reference
+            assign cast conj real imag whole_view angle complex_ as_complex as_real cast_infer_meta
+            complex_infer_meta as_complex_infer_meta as_real_infer_meta assign_reference
+            cast_reference conj_reference real_reference imag_reference angle_reference
+            complex_reference as_complex_reference as_real_reference
             """,
         "gradsmith.oplib.counting": """
             unique sequence_mask_scalar shard_index repeat_interleave_with_tensor_index
@@ -271,6 +288,20 @@ _package = _Package(
             embedding_infer_spmd embedding_infer_spmd_unsupport_vocab_parallel
             embedding_grad_infer_spmd one_hot_infer_spmd_dynamic embedding_reference
             one_hot_reference
+            """,
+        "gradsmith.oplib.factors": """
+            qr lu lu_unpack sign_and_log_det matrix_exp qr_infer_meta lu_infer_meta
+            lu_unpack_infer_meta sign_and_log_det_infer_meta matrix_exp_infer_meta lu_unpack_rule
+            qr_rank diagonal_length reflection_count adjoint_reference qr_reference
+            householder_product_reference lu_reference lu_unpack_reference cholesky_solve_reference
+            slogdet_reference matrix_exp_reference
+            """,
+        "gradsmith.oplib.fourier": """
+            fft_c2c fft_r2c fft_c2r frame overlap_add fft_c2c_infer_meta fft_r2c_infer_meta
+            fft_c2r_infer_meta frame_infer_meta overlap_add_infer_meta fft_rule frame_rule
+            overlap_add_rule fft_flops fft_axes listed_axes paddings_to fft_c2c_reference
+            fft_r2c_reference fft_c2r_reference fourier_reference frame_reference
+            overlap_add_reference stft_reference
             """,
         "gradsmith.oplib.fused": """
             quantize quantize_infer_meta one_of computed_dtype quantize_reference
@@ -483,11 +514,33 @@ _package = _Package(
             kthvalue_infer_meta searchsorted_infer_meta topk_rule kthvalue_rule searchsorted_rule
             pieces_beside argsort_reference topk_reference kthvalue_reference searchsorted_reference
             """,
+        "gradsmith.oplib.special": """
+            erfinv gammaln digamma polygamma gammainc gammaincc i0 i0e i1 i1e heaviside nextafter
+            bitwise_left_shift bitwise_right_shift bitwise_shift_infer_meta half_steps
+            erfinv_reference gammaln_reference multigammaln_reference digamma_reference
+            polygamma_reference gammainc_reference gammaincc_reference i0_reference i0e_reference
+            i1_reference i1e_reference heaviside_reference nextafter_reference
+            bitwise_left_shift_reference bitwise_right_shift_reference
+            """,
+        "gradsmith.oplib.spectral": """
+            eig eigh eigvalsh svdvals svd pinv eig_infer_meta eigh_infer_meta eigvalsh_infer_meta
+            svdvals_infer_meta svd_infer_meta pinv_infer_meta part_dtype rounding_share
+            absolute_tolerance has_residuals eig_reference eigvals_reference eigh_reference
+            eigvalsh_reference svdvals_reference svd_reference pinv_reference
+            matrix_rank_atol_rtol_reference matrix_rank_tol_reference matrix_rank_reference
+            lstsq_reference divide_or_zero_reference
+            """,
         "gradsmith.oplib.strided": """
             strided_view strided_view_grad windows windows_grad reinterpret strided_view_infer_meta
             windows_infer_meta reinterpret_infer_meta windows_rule windows_grad_rule
             reinterpret_rule in_elements is_shape strided_view_reference as_strided_reference
             tensor_unfold_reference view_dtype_reference
+            """,
+        "gradsmith.oplib.summaries": """
+            histogram mode nanmedian unique_consecutive histogram_infer_meta mode_infer_meta
+            nanmedian_infer_meta unique_consecutive_infer_meta histogram_rule mode_rule
+            nanmedian_rule lane_shape is_one_axis moved_first histogram_reference mode_reference
+            nanmedian_reference unique_consecutive_reference l1_norm_reference renorm_reference
             """,
         "gradsmith.oplib.triangles": """
             tril_indices triu_indices fill_diagonal fill_diagonal_tensor tril_indices_infer_meta
@@ -510,53 +563,59 @@ _package = _Package(
 _package.add_methods(
     """
     abs abs_ accuracy acos acos_ acosh acosh_ adadelta_ adagrad_ adam_ adam_update_ adamax_
-    adamw_ add add_ addmm addmm_ affine affine_channel affine_channel_ affine_grid all
-    allclose amax amin any arange asgd_ asin asin_ asinh asinh_ assign assign_ assign_pos
-    atan atan_ atan2 atanh atanh_ attention_weights auc batch_norm bce_loss bce_loss_
-    bernoulli bicubic_interp bilinear bilinear_interp bincount binomial bitwise_and
-    bitwise_and_ bitwise_not bitwise_not_ bitwise_or bitwise_or_ bitwise_xor bitwise_xor_
+    adamw_ add add_ addmm addmm_ adjoint affine affine_channel affine_channel_ affine_grid
+    all allclose amax amin angle any arange as_complex as_real asgd_ asin asin_ asinh asinh_
+    assign assign_ assign_pos atan atan_ atan2 atanh atanh_ attention_weights auc batch_norm
+    bce_loss bce_loss_ bernoulli bicubic_interp bilinear bilinear_interp bincount binomial
+    bitwise_and bitwise_and_ bitwise_left_shift bitwise_left_shift_ bitwise_not bitwise_not_
+    bitwise_or bitwise_or_ bitwise_right_shift bitwise_right_shift_ bitwise_xor bitwise_xor_
     blocked_attention bmm c_embedding cast cast_ ceil ceil_ celu channel_shuffle cholesky
-    clip clip_ clip_by_norm conj conv2d conv2d_transpose conv2d_weight conv3d
-    conv3d_transpose copysign copysign_ cos cos_ cosh cosh_ crop cross
+    cholesky_solve clip clip_ clip_by_norm complex conj conv2d conv2d_transpose
+    conv2d_weight conv3d conv3d_transpose copysign copysign_ cos cos_ cosh cosh_ crop cross
     cross_entropy_with_softmax cross_entropy_with_softmax_ cumprod_ cumsum_ decayed_adagrad
-    depthwise_conv2d depthwise_conv2d_transpose det diag diag_embed diagonal dirichlet dist
-    divide divide_ dot dropout dropout_seed edit_distance elementwise_pow elu elu_ embedding
-    empty_like equal equal_ equal_all erf erf_ exp exp_ expand expand_as expm1 expm1_ fill
-    fill_ fill_diagonal fill_diagonal_ fill_diagonal_tensor fill_diagonal_tensor_ flash_attn
-    flash_attn_general flash_attn_qkvpacked flash_attn_sequences flash_attn_unpadded
-    flash_attn_varlen_qkvpacked flashmask_attention flashmask_rows flip floor floor_
-    floor_divide floor_divide_ fmax fmin fold fractional_max_pool2d fractional_max_pool3d
-    frobenius_norm ftrl full_with_tensor fused_bias_act
-    fused_bias_dropout_residual_layer_norm fused_bias_residual_layernorm fused_dropout_add
-    fused_gemm_epilogue fused_linear_param_grad_add fused_rms_norm
+    depthwise_conv2d depthwise_conv2d_transpose det diag diag_embed diagonal digamma
+    digamma_ dirichlet dist divide divide_ divide_or_zero dot dropout dropout_seed
+    edit_distance eig eigh eigvals elementwise_pow elu elu_ embedding empty_like equal
+    equal_ equal_all erf erf_ erfinv erfinv_ exp exp_ expand expand_as expm1 expm1_ fft_c2c
+    fft_c2r fft_r2c fill fill_ fill_diagonal fill_diagonal_ fill_diagonal_tensor
+    fill_diagonal_tensor_ flash_attn flash_attn_general flash_attn_qkvpacked
+    flash_attn_sequences flash_attn_unpadded flash_attn_varlen_qkvpacked flashmask_attention
+    flashmask_rows flip floor floor_ floor_divide floor_divide_ fmax fmin fold fourier
+    fractional_max_pool2d fractional_max_pool3d frame frobenius_norm ftrl full_with_tensor
+    fused_bias_act fused_bias_dropout_residual_layer_norm fused_bias_residual_layernorm
+    fused_dropout_add fused_gemm_epilogue fused_linear_param_grad_add fused_rms_norm
     fused_rotary_position_embedding fused_softmax_mask fused_softmax_mask_upper_triangle
-    gather_nd gather_tree gaussian_inplace gaussian_inplace_ gelu greater_equal
-    greater_equal_ greater_than greater_than_ grid_sample group_norm gumbel_softmax
-    hardshrink hardsigmoid hardswish hardtanh hardtanh_ hinge_loss histogram_auc
-    hsigmoid_loss huber_loss identity_loss imag increment_ index_put index_put_ index_sample
-    index_select instance_norm interpolate inverse is_empty isclose isfinite isinf isnan
-    kldiv_loss kron kthvalue label_mask label_smooth lamb_ layer_norm leaky_relu leaky_relu_
-    lerp lerp_ less_equal less_equal_ less_than less_than_ limit_by_capacity linear_interp
+    gammainc gammainc_ gammaincc gammaincc_ gammaln gammaln_ gather_nd gather_tree
+    gaussian_inplace gaussian_inplace_ gelu greater_equal greater_equal_ greater_than
+    greater_than_ grid_sample group_norm gumbel_softmax hardshrink hardsigmoid hardswish
+    hardtanh hardtanh_ heaviside hinge_loss histogram_auc histogram_between
+    householder_product hsigmoid_loss huber_loss i0 i0_ i0e i1 i1e identity_loss imag
+    increment_ index_put index_put_ index_sample index_select instance_norm interpolate
+    inverse is_empty isclose isfinite isinf isnan kldiv_loss kron kthvalue l1_norm
+    label_mask label_smooth lamb_ layer_norm leaky_relu leaky_relu_ lerp lerp_ less_equal
+    less_equal_ less_than less_than_ lgamma lgamma_ limit_by_capacity linear_interp
     linear_scan linspace log log_ log10 log10_ log1p log1p_ log2 log2_ log_loss logical_and
     logical_and_ logical_not logical_not_ logical_or logical_or_ logical_xor logical_xor_
-    logsigmoid logspace lp_pool2d margin_cross_entropy masked_select matmul matrix_power max
-    max_pool2d_with_index max_pool3d_with_index maximum maxout mean mean_all
-    memory_efficient_attention min minimum mish momentum_ momentum_update_ multinomial
-    multiply multiply_ mv nadam_ nearest_interp neg neg_ nll_loss norm not_equal not_equal_
-    number_count numel one_hot ones_like p_norm pad pad3d pixel_shuffle pixel_unshuffle
-    poisson pool2d pool3d positions pow_ prelu prune_gate_by_capacity put_along_axis
-    put_along_axis_ quantize radam_ random_routing random_routing_ real reciprocal
-    reciprocal_ recurrence reduce_as relu relu_ relu6 remainder remainder_ repeat_interleave
+    logsigmoid logspace lp_pool2d lu_ lu_unpack margin_cross_entropy masked_select matmul
+    matrix_exp matrix_power matrix_rank_atol_rtol matrix_rank_tol max max_pool2d_with_index
+    max_pool3d_with_index maximum maxout mean mean_all memory_efficient_attention min
+    minimum mish mode momentum_ momentum_update_ multigammaln multigammaln_ multinomial
+    multiply multiply_ mv nadam_ nearest_interp neg neg_ nextafter nll_loss norm not_equal
+    not_equal_ number_count numel one_hot ones_like overlap_add p_norm pad pad3d pinv
+    pixel_shuffle pixel_unshuffle poisson polygamma polygamma_ pool2d pool3d positions pow_
+    prelu prune_gate_by_capacity put_along_axis put_along_axis_ quantize radam_
+    random_routing random_routing_ real reciprocal reciprocal_ recurrence reduce_as relu
+    relu_ relu6 remainder remainder_ renorm renorm_ repeat_interleave
     repeat_interleave_with_tensor_index reshape reshape_ reverse rms_norm rmsprop_ rnn roll
     rotary_embedding round round_ rprop_ rrelu rsqrt rsqrt_ scale scale_ scatter scatter_
     scatter_nd_add score_histogram searchsorted selu sequence_mask sequence_rows set_value
     set_value_ set_value_with_tensor set_value_with_tensor_ sgd_ sgd_update_ shape
     shard_index share_data shuffle_channel sigmoid sigmoid_
     sigmoid_cross_entropy_with_logits sigmoid_cross_entropy_with_logits_ sign silu sin sin_
-    sinh sinh_ softmax_ softplus softshrink softsign solve spectral_norm split
+    sinh sinh_ slogdet softmax_ softplus softshrink softsign solve spectral_norm split
     split_with_num sqrt sqrt_ square squared_l2_norm squeeze squeeze_ standard_gamma stanh
-    strided_slice strided_view subtract subtract_ sum sum_outer swiglu swish
-    sync_batch_norm_ take_along_axis tan tan_ tanh tanh_ tanh_shrink temporal_shift
+    stft strided_slice strided_view subtract subtract_ sum sum_outer svd svdvals swiglu
+    swish sync_batch_norm_ take_along_axis tan tan_ tanh tanh_ tanh_shrink temporal_shift
     tensor_unfold thresholded_relu thresholded_relu_ tile trace transpose transpose_
     triangular_solve trilinear_interp trunc trunc_ unbind uniform_inplace uniform_inplace_
     unpool unpool3d unsqueeze unsqueeze_ unstack view_dtype view_shape viterbi_decode
@@ -567,8 +626,10 @@ _package.add_methods(
         "abs": "abs",
         "add": "add",
         "and": "bitwise_and",
+        "lshift": "bitwise_left_shift",
         "invert": "bitwise_not",
         "or": "bitwise_or",
+        "rshift": "bitwise_right_shift",
         "xor": "bitwise_xor",
         "truediv": "divide",
         "pow": "elementwise_pow",
@@ -587,10 +648,11 @@ _package.add_methods(
     },
     python="""
         argmax argmin argsort as_strided broadcast_to chunk clone count_nonzero cummax cummin
-        cumprod cumsum exponential_ flatten flatten_ full_like gather increment index_add
-        index_add_ log_softmax logcumsumexp logit logit_ logsumexp mm mod nonzero outer pow prod
-        slice softmax sort top_p_sampling topk tril tril_ triu triu_ unfold unique view view_as
-        where
+        cumprod cumsum eigvalsh exponential_ flatten flatten_ full_like gather histogram
+        histogram_bin_edges increment index_add index_add_ log_softmax logcumsumexp logit logit_
+        logsumexp lstsq lu matrix_rank matrix_transpose mm mod nanmedian nonzero outer polar pow
+        prod qr slice softmax sort top_p_sampling topk tril tril_ triu triu_ unfold unique
+        unique_consecutive vecdot view view_as where
         """,
 )
 __getattr__ = _package.load
@@ -616,6 +678,7 @@ else:
     from ._add import add as add, add_ as add_
     from ._add_n import add_n as add_n
     from ._addmm import addmm as addmm, addmm_ as addmm_
+    from ._adjoint import adjoint as adjoint
     from ._affine import affine as affine
     from ._affine_channel import (
         affine_channel as affine_channel,
@@ -626,11 +689,14 @@ else:
     from ._allclose import allclose as allclose
     from ._amax import amax as amax
     from ._amin import amin as amin
+    from ._angle import angle as angle
     from ._any import any as any
     from ._arange import arange as arange
     from ._argmax import argmax as argmax
     from ._argmin import argmin as argmin
     from ._argsort import argsort as argsort
+    from ._as_complex import as_complex as as_complex
+    from ._as_real import as_real as as_real
     from ._as_strided import as_strided as as_strided
     from ._asgd_ import asgd_ as asgd_
     from ._asin import asin as asin, asin_ as asin_
@@ -651,8 +717,16 @@ else:
     from ._bincount import bincount as bincount
     from ._binomial import binomial as binomial
     from ._bitwise_and import bitwise_and as bitwise_and, bitwise_and_ as bitwise_and_
+    from ._bitwise_left_shift import (
+        bitwise_left_shift as bitwise_left_shift,
+        bitwise_left_shift_ as bitwise_left_shift_,
+    )
     from ._bitwise_not import bitwise_not as bitwise_not, bitwise_not_ as bitwise_not_
     from ._bitwise_or import bitwise_or as bitwise_or, bitwise_or_ as bitwise_or_
+    from ._bitwise_right_shift import (
+        bitwise_right_shift as bitwise_right_shift,
+        bitwise_right_shift_ as bitwise_right_shift_,
+    )
     from ._bitwise_xor import bitwise_xor as bitwise_xor, bitwise_xor_ as bitwise_xor_
     from ._blocked_attention import blocked_attention as blocked_attention
     from ._bmm import bmm as bmm
@@ -664,9 +738,11 @@ else:
     from ._channel_shuffle import channel_shuffle as channel_shuffle
     from ._check_finite_and_unscale_ import check_finite_and_unscale_ as check_finite_and_unscale_
     from ._cholesky import cholesky as cholesky
+    from ._cholesky_solve import cholesky_solve as cholesky_solve
     from ._clip import clip as clip, clip_ as clip_
     from ._clip_by_norm import clip_by_norm as clip_by_norm
     from ._coalesce_tensor import coalesce_tensor as coalesce_tensor
+    from ._complex import complex as complex
     from ._concat import concat as concat
     from ._conj import conj as conj
     from ._conv2d import conv2d as conv2d
@@ -696,13 +772,19 @@ else:
     from ._diag import diag as diag
     from ._diag_embed import diag_embed as diag_embed
     from ._diagonal import diagonal as diagonal
+    from ._digamma import digamma as digamma, digamma_ as digamma_
     from ._dirichlet import dirichlet as dirichlet
     from ._dist import dist as dist
     from ._divide import divide as divide, divide_ as divide_
+    from ._divide_or_zero import divide_or_zero as divide_or_zero
     from ._dot import dot as dot
     from ._dropout import dropout as dropout
     from ._dropout_seed import dropout_seed as dropout_seed
     from ._edit_distance import edit_distance as edit_distance
+    from ._eig import eig as eig
+    from ._eigh import eigh as eigh
+    from ._eigvals import eigvals as eigvals
+    from ._eigvalsh import eigvalsh as eigvalsh
     from ._einsum import einsum as einsum
     from ._elementwise_pow import elementwise_pow as elementwise_pow
     from ._elu import elu as elu, elu_ as elu_
@@ -712,12 +794,16 @@ else:
     from ._equal import equal as equal, equal_ as equal_
     from ._equal_all import equal_all as equal_all
     from ._erf import erf as erf, erf_ as erf_
+    from ._erfinv import erfinv as erfinv, erfinv_ as erfinv_
     from ._exp import exp as exp, exp_ as exp_
     from ._expand import expand as expand
     from ._expand_as import expand_as as expand_as
     from ._expm1 import expm1 as expm1, expm1_ as expm1_
     from ._exponential_ import exponential_ as exponential_
     from ._eye import eye as eye
+    from ._fft_c2c import fft_c2c as fft_c2c
+    from ._fft_c2r import fft_c2r as fft_c2r
+    from ._fft_r2c import fft_r2c as fft_r2c
     from ._fill import fill as fill, fill_ as fill_
     from ._fill_diagonal import fill_diagonal as fill_diagonal, fill_diagonal_ as fill_diagonal_
     from ._fill_diagonal_tensor import (
@@ -741,8 +827,10 @@ else:
     from ._fmax import fmax as fmax
     from ._fmin import fmin as fmin
     from ._fold import fold as fold
+    from ._fourier import fourier as fourier
     from ._fractional_max_pool2d import fractional_max_pool2d as fractional_max_pool2d
     from ._fractional_max_pool3d import fractional_max_pool3d as fractional_max_pool3d
+    from ._frame import frame as frame
     from ._frobenius_norm import frobenius_norm as frobenius_norm
     from ._ftrl import ftrl as ftrl
     from ._full import full as full
@@ -769,6 +857,9 @@ else:
     from ._fused_softmax_mask_upper_triangle import (
         fused_softmax_mask_upper_triangle as fused_softmax_mask_upper_triangle,
     )
+    from ._gammainc import gammainc as gammainc, gammainc_ as gammainc_
+    from ._gammaincc import gammaincc as gammaincc, gammaincc_ as gammaincc_
+    from ._gammaln import gammaln as gammaln, gammaln_ as gammaln_
     from ._gather import gather as gather
     from ._gather_nd import gather_nd as gather_nd
     from ._gather_tree import gather_tree as gather_tree
@@ -787,10 +878,18 @@ else:
     from ._hardsigmoid import hardsigmoid as hardsigmoid
     from ._hardswish import hardswish as hardswish
     from ._hardtanh import hardtanh as hardtanh, hardtanh_ as hardtanh_
+    from ._heaviside import heaviside as heaviside
     from ._hinge_loss import hinge_loss as hinge_loss
+    from ._histogram import histogram as histogram
     from ._histogram_auc import histogram_auc as histogram_auc
+    from ._histogram_between import histogram_between as histogram_between
+    from ._householder_product import householder_product as householder_product
     from ._hsigmoid_loss import hsigmoid_loss as hsigmoid_loss
     from ._huber_loss import huber_loss as huber_loss
+    from ._i0 import i0 as i0, i0_ as i0_
+    from ._i0e import i0e as i0e
+    from ._i1 import i1 as i1
+    from ._i1e import i1e as i1e
     from ._identity_loss import identity_loss as identity_loss
     from ._imag import imag as imag
     from ._increment import increment as increment, increment_ as increment_
@@ -809,6 +908,7 @@ else:
     from ._kldiv_loss import kldiv_loss as kldiv_loss
     from ._kron import kron as kron
     from ._kthvalue import kthvalue as kthvalue
+    from ._l1_norm import l1_norm as l1_norm
     from ._label_mask import label_mask as label_mask
     from ._label_smooth import label_smooth as label_smooth
     from ._lamb_ import lamb_ as lamb_
@@ -817,6 +917,7 @@ else:
     from ._lerp import lerp as lerp, lerp_ as lerp_
     from ._less_equal import less_equal as less_equal, less_equal_ as less_equal_
     from ._less_than import less_than as less_than, less_than_ as less_than_
+    from ._lgamma import lgamma as lgamma, lgamma_ as lgamma_
     from ._limit_by_capacity import limit_by_capacity as limit_by_capacity
     from ._linear_interp import linear_interp as linear_interp
     from ._linear_scan import linear_scan as linear_scan
@@ -837,10 +938,17 @@ else:
     from ._logspace import logspace as logspace
     from ._logsumexp import logsumexp as logsumexp
     from ._lp_pool2d import lp_pool2d as lp_pool2d
+    from ._lstsq import lstsq as lstsq
+    from ._lu import lu as lu, lu_ as lu_
+    from ._lu_unpack import lu_unpack as lu_unpack
     from ._margin_cross_entropy import margin_cross_entropy as margin_cross_entropy
     from ._masked_select import masked_select as masked_select
     from ._matmul import matmul as matmul
+    from ._matrix_exp import matrix_exp as matrix_exp
     from ._matrix_power import matrix_power as matrix_power
+    from ._matrix_rank import matrix_rank as matrix_rank
+    from ._matrix_rank_atol_rtol import matrix_rank_atol_rtol as matrix_rank_atol_rtol
+    from ._matrix_rank_tol import matrix_rank_tol as matrix_rank_tol
     from ._max import max as max
     from ._max_pool2d_with_index import max_pool2d_with_index as max_pool2d_with_index
     from ._max_pool3d_with_index import max_pool3d_with_index as max_pool3d_with_index
@@ -857,16 +965,20 @@ else:
     from ._min import min as min
     from ._minimum import minimum as minimum
     from ._mish import mish as mish
+    from ._mode import mode as mode
     from ._momentum_ import momentum_ as momentum_
     from ._momentum_update_ import momentum_update_ as momentum_update_
     from ._multi_dot import multi_dot as multi_dot
+    from ._multigammaln import multigammaln as multigammaln, multigammaln_ as multigammaln_
     from ._multinomial import multinomial as multinomial
     from ._multiplex import multiplex as multiplex
     from ._multiply import multiply as multiply, multiply_ as multiply_
     from ._mv import mv as mv
     from ._nadam_ import nadam_ as nadam_
+    from ._nanmedian import nanmedian as nanmedian
     from ._nearest_interp import nearest_interp as nearest_interp
     from ._neg import neg as neg, neg_ as neg_
+    from ._nextafter import nextafter as nextafter
     from ._nll_loss import nll_loss as nll_loss
     from ._nonzero import nonzero as nonzero
     from ._norm import norm as norm
@@ -876,12 +988,15 @@ else:
     from ._one_hot import one_hot as one_hot
     from ._ones import ones as ones
     from ._ones_like import ones_like as ones_like
+    from ._overlap_add import overlap_add as overlap_add
     from ._p_norm import p_norm as p_norm
     from ._pad import pad as pad
     from ._pad3d import pad3d as pad3d
+    from ._pinv import pinv as pinv
     from ._pixel_shuffle import pixel_shuffle as pixel_shuffle
     from ._pixel_unshuffle import pixel_unshuffle as pixel_unshuffle
     from ._poisson import poisson as poisson
+    from ._polygamma import polygamma as polygamma, polygamma_ as polygamma_
     from ._pool2d import pool2d as pool2d
     from ._pool3d import pool3d as pool3d
     from ._positions import positions as positions
@@ -893,6 +1008,7 @@ else:
         put_along_axis as put_along_axis,
         put_along_axis_ as put_along_axis_,
     )
+    from ._qr import qr as qr
     from ._quantize import quantize as quantize
     from ._radam_ import radam_ as radam_
     from ._randint import randint as randint
@@ -909,6 +1025,7 @@ else:
     from ._relu import relu as relu, relu_ as relu_
     from ._relu6 import relu6 as relu6
     from ._remainder import remainder as remainder, remainder_ as remainder_
+    from ._renorm import renorm as renorm, renorm_ as renorm_
     from ._repeat_interleave import repeat_interleave as repeat_interleave
     from ._repeat_interleave_with_tensor_index import (
         repeat_interleave_with_tensor_index as repeat_interleave_with_tensor_index,
@@ -953,6 +1070,7 @@ else:
     from ._sin import sin as sin, sin_ as sin_
     from ._sinh import sinh as sinh, sinh_ as sinh_
     from ._slice import slice as slice
+    from ._slogdet import slogdet as slogdet
     from ._softmax import softmax as softmax, softmax_ as softmax_
     from ._softplus import softplus as softplus
     from ._softshrink import softshrink as softshrink
@@ -968,11 +1086,14 @@ else:
     from ._stack import stack as stack
     from ._standard_gamma import standard_gamma as standard_gamma
     from ._stanh import stanh as stanh
+    from ._stft import stft as stft
     from ._strided_slice import strided_slice as strided_slice
     from ._strided_view import strided_view as strided_view
     from ._subtract import subtract as subtract, subtract_ as subtract_
     from ._sum import sum as sum
     from ._sum_outer import sum_outer as sum_outer
+    from ._svd import svd as svd
+    from ._svdvals import svdvals as svdvals
     from ._swiglu import swiglu as swiglu
     from ._swish import swish as swish
     from ._sync_batch_norm_ import sync_batch_norm_ as sync_batch_norm_
@@ -1007,6 +1128,7 @@ else:
         uniform_inplace_ as uniform_inplace_,
     )
     from ._unique import unique as unique
+    from ._unique_consecutive import unique_consecutive as unique_consecutive
     from ._unpool import unpool as unpool
     from ._unpool3d import unpool3d as unpool3d
     from ._unsqueeze import unsqueeze as unsqueeze, unsqueeze_ as unsqueeze_

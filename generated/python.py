@@ -10,142 +10,160 @@ from gradsmith.runtime.v2 import Tensor
 __all__ = [
     "abs", "abs_", "accuracy", "acos", "acos_", "acosh", "acosh_", "adadelta_", "adagrad_",
     "adam_", "adam_update_", "adamax_", "adamw_", "add", "add_", "add_n", "addmm", "addmm_",
-    "affine", "affine_channel", "affine_channel_", "affine_grid", "all", "allclose", "amax",
-    "amin", "any", "arange", "argmax", "argmin", "argsort", "as_strided", "asgd_", "asin",
-    "asin_", "asinh", "asinh_", "assign", "assign_", "assign_pos", "atan", "atan2", "atan_",
-    "atanh", "atanh_", "attention_weights", "auc", "batch_norm", "bce_loss", "bce_loss_",
-    "bernoulli", "bicubic_interp", "bilinear", "bilinear_interp", "bincount", "binomial",
-    "bitwise_and", "bitwise_and_", "bitwise_not", "bitwise_not_", "bitwise_or", "bitwise_or_",
-    "bitwise_xor", "bitwise_xor_", "blocked_attention", "bmm", "broadcast_tensors",
-    "broadcast_to", "c_embedding", "cast", "cast_", "ceil", "ceil_", "celu", "channel_shuffle",
-    "check_finite_and_unscale_", "cholesky", "chunk", "clip", "clip_", "clip_by_norm", "clone",
-    "coalesce_tensor", "concat", "conj", "conv2d", "conv2d_transpose", "conv2d_weight",
-    "conv3d", "conv3d_transpose", "copysign", "copysign_", "cos", "cos_", "cosh", "cosh_",
-    "count_nonzero", "crop", "cross", "cross_entropy_with_softmax",
+    "adjoint", "affine", "affine_channel", "affine_channel_", "affine_grid", "all", "allclose",
+    "amax", "amin", "angle", "any", "arange", "argmax", "argmin", "argsort", "as_complex",
+    "as_real", "as_strided", "asgd_", "asin", "asin_", "asinh", "asinh_", "assign", "assign_",
+    "assign_pos", "atan", "atan2", "atan_", "atanh", "atanh_", "attention_weights", "auc",
+    "batch_norm", "bce_loss", "bce_loss_", "bernoulli", "bicubic_interp", "bilinear",
+    "bilinear_interp", "bincount", "binomial", "bitwise_and", "bitwise_and_",
+    "bitwise_left_shift", "bitwise_left_shift_", "bitwise_not", "bitwise_not_", "bitwise_or",
+    "bitwise_or_", "bitwise_right_shift", "bitwise_right_shift_", "bitwise_xor", "bitwise_xor_",
+    "blocked_attention", "bmm", "broadcast_tensors", "broadcast_to", "c_embedding", "cast",
+    "cast_", "ceil", "ceil_", "celu", "channel_shuffle", "check_finite_and_unscale_",
+    "cholesky", "cholesky_solve", "chunk", "clip", "clip_", "clip_by_norm", "clone",
+    "coalesce_tensor", "complex", "concat", "conj", "conv2d", "conv2d_transpose",
+    "conv2d_weight", "conv3d", "conv3d_transpose", "copysign", "copysign_", "cos", "cos_",
+    "cosh", "cosh_", "count_nonzero", "crop", "cross", "cross_entropy_with_softmax",
     "cross_entropy_with_softmax_", "cummax", "cummin", "cumprod", "cumprod_", "cumsum",
     "cumsum_", "decayed_adagrad", "depthwise_conv2d", "depthwise_conv2d_transpose", "det",
-    "diag", "diag_embed", "diagonal", "dirichlet", "dist", "divide", "divide_", "dot",
-    "dropout", "dropout_seed", "edit_distance", "einsum", "elementwise_pow", "elu", "elu_",
-    "embedding", "empty", "empty_like", "equal", "equal_", "equal_all", "erf", "erf_", "exp",
-    "exp_", "expand", "expand_as", "expm1", "expm1_", "exponential_", "eye", "fill", "fill_",
-    "fill_diagonal", "fill_diagonal_", "fill_diagonal_tensor", "fill_diagonal_tensor_",
-    "flash_attn", "flash_attn_general", "flash_attn_qkvpacked", "flash_attn_sequences",
-    "flash_attn_unpadded", "flash_attn_varlen_qkvpacked", "flashmask_attention",
-    "flashmask_rows", "flatten", "flatten_", "flip", "floor", "floor_", "floor_divide",
-    "floor_divide_", "fmax", "fmin", "fold", "fractional_max_pool2d", "fractional_max_pool3d",
+    "diag", "diag_embed", "diagonal", "digamma", "digamma_", "dirichlet", "dist", "divide",
+    "divide_", "divide_or_zero", "dot", "dropout", "dropout_seed", "edit_distance", "eig",
+    "eigh", "eigvals", "eigvalsh", "einsum", "elementwise_pow", "elu", "elu_", "embedding",
+    "empty", "empty_like", "equal", "equal_", "equal_all", "erf", "erf_", "erfinv", "erfinv_",
+    "exp", "exp_", "expand", "expand_as", "expm1", "expm1_", "exponential_", "eye", "fft_c2c",
+    "fft_c2r", "fft_r2c", "fill", "fill_", "fill_diagonal", "fill_diagonal_",
+    "fill_diagonal_tensor", "fill_diagonal_tensor_", "flash_attn", "flash_attn_general",
+    "flash_attn_qkvpacked", "flash_attn_sequences", "flash_attn_unpadded",
+    "flash_attn_varlen_qkvpacked", "flashmask_attention", "flashmask_rows", "flatten",
+    "flatten_", "flip", "floor", "floor_", "floor_divide", "floor_divide_", "fmax", "fmin",
+    "fold", "fourier", "fractional_max_pool2d", "fractional_max_pool3d", "frame",
     "frobenius_norm", "ftrl", "full", "full_like", "full_with_tensor", "fused_adam_",
     "fused_bias_act", "fused_bias_dropout_residual_layer_norm", "fused_bias_residual_layernorm",
     "fused_dropout_add", "fused_gemm_epilogue", "fused_linear_param_grad_add", "fused_rms_norm",
     "fused_rotary_position_embedding", "fused_softmax_mask",
-    "fused_softmax_mask_upper_triangle", "gather", "gather_nd", "gather_tree", "gaussian",
-    "gaussian_inplace", "gaussian_inplace_", "gelu", "greater_equal", "greater_equal_",
-    "greater_than", "greater_than_", "grid_sample", "group_norm", "gumbel_softmax",
-    "hardshrink", "hardsigmoid", "hardswish", "hardtanh", "hardtanh_", "hinge_loss",
-    "histogram_auc", "hsigmoid_loss", "huber_loss", "identity_loss", "imag", "increment",
-    "increment_", "index_add", "index_add_", "index_put", "index_put_", "index_sample",
-    "index_select", "instance_norm", "interpolate", "inverse", "is_empty", "isclose",
-    "isfinite", "isinf", "isnan", "kldiv_loss", "kron", "kthvalue", "label_mask",
-    "label_smooth", "lamb_", "layer_norm", "leaky_relu", "leaky_relu_", "lerp", "lerp_",
-    "less_equal", "less_equal_", "less_than", "less_than_", "limit_by_capacity",
-    "linear_interp", "linear_scan", "linspace", "log", "log10", "log10_", "log1p", "log1p_",
-    "log2", "log2_", "log_", "log_loss", "log_softmax", "logcumsumexp", "logical_and",
-    "logical_and_", "logical_not", "logical_not_", "logical_or", "logical_or_", "logical_xor",
-    "logical_xor_", "logit", "logit_", "logsigmoid", "logspace", "logsumexp", "lp_pool2d",
-    "margin_cross_entropy", "masked_select", "matmul", "matrix_power", "max",
-    "max_pool2d_with_index", "max_pool3d_with_index", "maximum", "maxout", "mean", "mean_all",
+    "fused_softmax_mask_upper_triangle", "gammainc", "gammainc_", "gammaincc", "gammaincc_",
+    "gammaln", "gammaln_", "gather", "gather_nd", "gather_tree", "gaussian", "gaussian_inplace",
+    "gaussian_inplace_", "gelu", "greater_equal", "greater_equal_", "greater_than",
+    "greater_than_", "grid_sample", "group_norm", "gumbel_softmax", "hardshrink", "hardsigmoid",
+    "hardswish", "hardtanh", "hardtanh_", "heaviside", "hinge_loss", "histogram",
+    "histogram_auc", "histogram_between", "histogram_bin_edges", "householder_product",
+    "hsigmoid_loss", "huber_loss", "i0", "i0_", "i0e", "i1", "i1e", "identity_loss", "imag",
+    "increment", "increment_", "index_add", "index_add_", "index_put", "index_put_",
+    "index_sample", "index_select", "instance_norm", "interpolate", "inverse", "is_empty",
+    "isclose", "isfinite", "isinf", "isnan", "kldiv_loss", "kron", "kthvalue", "l1_norm",
+    "label_mask", "label_smooth", "lamb_", "layer_norm", "leaky_relu", "leaky_relu_", "lerp",
+    "lerp_", "less_equal", "less_equal_", "less_than", "less_than_", "lgamma", "lgamma_",
+    "limit_by_capacity", "linear_interp", "linear_scan", "linspace", "log", "log10", "log10_",
+    "log1p", "log1p_", "log2", "log2_", "log_", "log_loss", "log_softmax", "logcumsumexp",
+    "logical_and", "logical_and_", "logical_not", "logical_not_", "logical_or", "logical_or_",
+    "logical_xor", "logical_xor_", "logit", "logit_", "logsigmoid", "logspace", "logsumexp",
+    "lp_pool2d", "lstsq", "lu", "lu_", "lu_unpack", "margin_cross_entropy", "masked_select",
+    "matmul", "matrix_exp", "matrix_power", "matrix_rank", "matrix_rank_atol_rtol",
+    "matrix_rank_tol", "matrix_transpose", "max", "max_pool2d_with_index",
+    "max_pool3d_with_index", "maximum", "maxout", "mean", "mean_all",
     "memory_efficient_attention", "merged_adam_", "merged_momentum_", "meshgrid", "min",
-    "minimum", "mish", "mm", "mod", "momentum_", "momentum_update_", "multi_dot", "multinomial",
-    "multiplex", "multiply", "multiply_", "mv", "nadam_", "nearest_interp", "neg", "neg_",
-    "nll_loss", "nonzero", "norm", "not_equal", "not_equal_", "number_count", "numel",
-    "one_hot", "ones", "ones_like", "outer", "p_norm", "pad", "pad3d", "pixel_shuffle",
-    "pixel_unshuffle", "poisson", "pool2d", "pool3d", "positions", "pow", "pow_", "prelu",
-    "prod", "prune_gate_by_capacity", "put_along_axis", "put_along_axis_", "quantize", "radam_",
-    "rand", "randint", "randn", "random_routing", "random_routing_", "randperm", "raw_einsum",
-    "real", "reciprocal", "reciprocal_", "recurrence", "reduce_as", "relu", "relu6", "relu_",
-    "remainder", "remainder_", "repeat_interleave", "repeat_interleave_with_tensor_index",
-    "reshape", "reshape_", "reverse", "rms_norm", "rmsprop_", "rnn", "roll", "rotary_embedding",
-    "round", "round_", "rprop_", "rrelu", "rsqrt", "rsqrt_", "scale", "scale_", "scatter",
-    "scatter_", "scatter_nd_add", "score_histogram", "searchsorted", "selu", "sequence_mask",
+    "minimum", "mish", "mm", "mod", "mode", "momentum_", "momentum_update_", "multi_dot",
+    "multigammaln", "multigammaln_", "multinomial", "multiplex", "multiply", "multiply_", "mv",
+    "nadam_", "nanmedian", "nearest_interp", "neg", "neg_", "nextafter", "nll_loss", "nonzero",
+    "norm", "not_equal", "not_equal_", "number_count", "numel", "one_hot", "ones", "ones_like",
+    "outer", "overlap_add", "p_norm", "pad", "pad3d", "pinv", "pixel_shuffle",
+    "pixel_unshuffle", "poisson", "polar", "polygamma", "polygamma_", "pool2d", "pool3d",
+    "positions", "pow", "pow_", "prelu", "prod", "prune_gate_by_capacity", "put_along_axis",
+    "put_along_axis_", "qr", "quantize", "radam_", "rand", "randint", "randn", "random_routing",
+    "random_routing_", "randperm", "raw_einsum", "real", "reciprocal", "reciprocal_",
+    "recurrence", "reduce_as", "relu", "relu6", "relu_", "remainder", "remainder_", "renorm",
+    "renorm_", "repeat_interleave", "repeat_interleave_with_tensor_index", "reshape",
+    "reshape_", "reverse", "rms_norm", "rmsprop_", "rnn", "roll", "rotary_embedding", "round",
+    "round_", "rprop_", "rrelu", "rsqrt", "rsqrt_", "scale", "scale_", "scatter", "scatter_",
+    "scatter_nd_add", "score_histogram", "searchsorted", "selu", "sequence_mask",
     "sequence_rows", "set_value", "set_value_", "set_value_with_tensor",
     "set_value_with_tensor_", "sgd_", "sgd_update_", "shape", "shard_index", "share_data",
     "shuffle_channel", "sigmoid", "sigmoid_", "sigmoid_cross_entropy_with_logits",
     "sigmoid_cross_entropy_with_logits_", "sign", "silu", "sin", "sin_", "sinh", "sinh_",
-    "slice", "softmax", "softmax_", "softplus", "softshrink", "softsign", "solve", "sort",
-    "spectral_norm", "split", "split_with_num", "sqrt", "sqrt_", "square", "squared_l2_norm",
-    "squeeze", "squeeze_", "stack", "standard_gamma", "stanh", "strided_slice", "strided_view",
-    "subtract", "subtract_", "sum", "sum_outer", "swiglu", "swish", "sync_batch_norm_",
-    "take_along_axis", "tan", "tan_", "tanh", "tanh_", "tanh_shrink", "temporal_shift",
-    "tensor_unfold", "thresholded_relu", "thresholded_relu_", "tile", "top_p_sampling", "topk",
-    "trace", "transpose", "transpose_", "triangular_solve", "tril", "tril_", "tril_indices",
-    "trilinear_interp", "triu", "triu_", "triu_indices", "trunc", "trunc_",
-    "truncated_gaussian_random", "unbind", "unfold", "uniform", "uniform_inplace",
-    "uniform_inplace_", "unique", "unpool", "unpool3d", "unsqueeze", "unsqueeze_", "unstack",
-    "update_loss_scaling_", "view", "view_as", "view_dtype", "view_shape", "viterbi_decode",
-    "viterbi_paths", "warpctc", "warprnnt", "where", "where_", "zero_unless", "zeros",
-    "zeros_like",
+    "slice", "slogdet", "softmax", "softmax_", "softplus", "softshrink", "softsign", "solve",
+    "sort", "spectral_norm", "split", "split_with_num", "sqrt", "sqrt_", "square",
+    "squared_l2_norm", "squeeze", "squeeze_", "stack", "standard_gamma", "stanh", "stft",
+    "strided_slice", "strided_view", "subtract", "subtract_", "sum", "sum_outer", "svd",
+    "svdvals", "swiglu", "swish", "sync_batch_norm_", "take_along_axis", "tan", "tan_", "tanh",
+    "tanh_", "tanh_shrink", "temporal_shift", "tensor_unfold", "thresholded_relu",
+    "thresholded_relu_", "tile", "top_p_sampling", "topk", "trace", "transpose", "transpose_",
+    "triangular_solve", "tril", "tril_", "tril_indices", "trilinear_interp", "triu", "triu_",
+    "triu_indices", "trunc", "trunc_", "truncated_gaussian_random", "unbind", "unfold",
+    "uniform", "uniform_inplace", "uniform_inplace_", "unique", "unique_consecutive", "unpool",
+    "unpool3d", "unsqueeze", "unsqueeze_", "unstack", "update_loss_scaling_", "vecdot", "view",
+    "view_as", "view_dtype", "view_shape", "viterbi_decode", "viterbi_paths", "warpctc",
+    "warprnnt", "where", "where_", "zero_unless", "zeros", "zeros_like",
 ]
 if TYPE_CHECKING:
     from . import (
         abs, abs_, accuracy, acos, acos_, acosh, acosh_, adadelta_, adagrad_, adam_,
-        adam_update_, adamax_, adamw_, add, add_, add_n, addmm, addmm_, affine,
-        affine_channel, affine_channel_, affine_grid, all, allclose, amax, amin, any,
-        arange, asgd_, asin, asin_, asinh, asinh_, assign, assign_, assign_pos, atan,
-        atan2, atan_, atanh, atanh_, attention_weights, auc, batch_norm, bce_loss,
-        bce_loss_, bernoulli, bicubic_interp, bilinear, bilinear_interp, bincount, binomial,
-        bitwise_and, bitwise_and_, bitwise_not, bitwise_not_, bitwise_or, bitwise_or_,
-        bitwise_xor, bitwise_xor_, blocked_attention, bmm, broadcast_tensors, c_embedding,
-        cast, cast_, ceil, ceil_, celu, channel_shuffle, check_finite_and_unscale_,
-        cholesky, clip, clip_, clip_by_norm, assign as clone, coalesce_tensor, concat,
-        conj, conv2d, conv2d_transpose, conv2d_weight, conv3d, conv3d_transpose, copysign,
+        adam_update_, adamax_, adamw_, add, add_, add_n, addmm, addmm_, adjoint, affine,
+        affine_channel, affine_channel_, affine_grid, all, allclose, amax, amin, angle,
+        any, arange, as_complex, as_real, asgd_, asin, asin_, asinh, asinh_, assign,
+        assign_, assign_pos, atan, atan2, atan_, atanh, atanh_, attention_weights, auc,
+        batch_norm, bce_loss, bce_loss_, bernoulli, bicubic_interp, bilinear,
+        bilinear_interp, bincount, binomial, bitwise_and, bitwise_and_, bitwise_left_shift,
+        bitwise_left_shift_, bitwise_not, bitwise_not_, bitwise_or, bitwise_or_,
+        bitwise_right_shift, bitwise_right_shift_, bitwise_xor, bitwise_xor_,
+        blocked_attention, bmm, broadcast_tensors, c_embedding, cast, cast_, ceil, ceil_,
+        celu, channel_shuffle, check_finite_and_unscale_, cholesky, cholesky_solve, clip,
+        clip_, clip_by_norm, assign as clone, coalesce_tensor, complex, concat, conj,
+        conv2d, conv2d_transpose, conv2d_weight, conv3d, conv3d_transpose, copysign,
         copysign_, cos, cos_, cosh, cosh_, crop, cross, cross_entropy_with_softmax,
         cross_entropy_with_softmax_, cumprod_, cumsum_, decayed_adagrad, depthwise_conv2d,
-        depthwise_conv2d_transpose, det, diag, diag_embed, diagonal, dirichlet, dist,
-        divide, divide_, dot, dropout, dropout_seed, edit_distance, elementwise_pow, elu,
-        elu_, embedding, empty_like, equal, equal_, equal_all, erf, erf_, exp, exp_,
-        expand, expand_as, expm1, expm1_, fill, fill_, fill_diagonal, fill_diagonal_,
-        fill_diagonal_tensor, fill_diagonal_tensor_, flash_attn, flash_attn_general,
-        flash_attn_qkvpacked, flash_attn_sequences, flash_attn_unpadded,
+        depthwise_conv2d_transpose, det, diag, diag_embed, diagonal, digamma, digamma_,
+        dirichlet, dist, divide, divide_, divide_or_zero, dot, dropout, dropout_seed,
+        edit_distance, eig, eigh, eigvals, elementwise_pow, elu, elu_, embedding,
+        empty_like, equal, equal_, equal_all, erf, erf_, erfinv, erfinv_, exp, exp_,
+        expand, expand_as, expm1, expm1_, fft_c2c, fft_c2r, fft_r2c, fill, fill_,
+        fill_diagonal, fill_diagonal_, fill_diagonal_tensor, fill_diagonal_tensor_, flash_attn,
+        flash_attn_general, flash_attn_qkvpacked, flash_attn_sequences, flash_attn_unpadded,
         flash_attn_varlen_qkvpacked, flashmask_attention, flashmask_rows, flip, floor, floor_,
-        floor_divide, floor_divide_, fmax, fmin, fold, fractional_max_pool2d,
-        fractional_max_pool3d, frobenius_norm, ftrl, full, full_with_tensor, fused_adam_,
-        fused_bias_act, fused_bias_dropout_residual_layer_norm, fused_bias_residual_layernorm,
-        fused_dropout_add, fused_gemm_epilogue, fused_linear_param_grad_add, fused_rms_norm,
-        fused_rotary_position_embedding, fused_softmax_mask, fused_softmax_mask_upper_triangle,
-        gather_nd, gather_tree, gaussian, gaussian_inplace, gaussian_inplace_, gelu,
-        greater_equal, greater_equal_, greater_than, greater_than_, grid_sample, group_norm,
-        gumbel_softmax, hardshrink, hardsigmoid, hardswish, hardtanh, hardtanh_, hinge_loss,
-        histogram_auc, hsigmoid_loss, huber_loss, identity_loss, imag, increment_, index_put,
-        index_put_, index_sample, index_select, instance_norm, interpolate, inverse,
-        is_empty, isclose, isfinite, isinf, isnan, kldiv_loss, kron, kthvalue, label_mask,
-        label_smooth, lamb_, layer_norm, leaky_relu, leaky_relu_, lerp, lerp_, less_equal,
-        less_equal_, less_than, less_than_, limit_by_capacity, linear_interp, linear_scan,
-        linspace, log, log10, log10_, log1p, log1p_, log2, log2_, log_, log_loss,
-        logical_and, logical_and_, logical_not, logical_not_, logical_or, logical_or_,
-        logical_xor, logical_xor_, logsigmoid, lp_pool2d, margin_cross_entropy, masked_select,
-        matmul, matrix_power, max, max_pool2d_with_index, max_pool3d_with_index, maximum,
-        maxout, mean, mean_all, memory_efficient_attention, merged_adam_, merged_momentum_,
-        meshgrid, min, minimum, mish, remainder as mod, momentum_, momentum_update_,
-        multi_dot, multinomial, multiplex, multiply, multiply_, mv, nadam_, nearest_interp,
-        neg, neg_, nll_loss, norm, not_equal, not_equal_, number_count, numel, one_hot,
-        ones_like, p_norm, pad, pad3d, pixel_shuffle, pixel_unshuffle, poisson, pool2d,
+        floor_divide, floor_divide_, fmax, fmin, fold, fourier, fractional_max_pool2d,
+        fractional_max_pool3d, frame, frobenius_norm, ftrl, full, full_with_tensor,
+        fused_adam_, fused_bias_act, fused_bias_dropout_residual_layer_norm,
+        fused_bias_residual_layernorm, fused_dropout_add, fused_gemm_epilogue,
+        fused_linear_param_grad_add, fused_rms_norm, fused_rotary_position_embedding,
+        fused_softmax_mask, fused_softmax_mask_upper_triangle, gammainc, gammainc_, gammaincc,
+        gammaincc_, gammaln, gammaln_, gather_nd, gather_tree, gaussian, gaussian_inplace,
+        gaussian_inplace_, gelu, greater_equal, greater_equal_, greater_than, greater_than_,
+        grid_sample, group_norm, gumbel_softmax, hardshrink, hardsigmoid, hardswish,
+        hardtanh, hardtanh_, heaviside, hinge_loss, histogram_auc, histogram_between,
+        householder_product, hsigmoid_loss, huber_loss, i0, i0_, i0e, i1, i1e,
+        identity_loss, imag, increment_, index_put, index_put_, index_sample, index_select,
+        instance_norm, interpolate, inverse, is_empty, isclose, isfinite, isinf, isnan,
+        kldiv_loss, kron, kthvalue, l1_norm, label_mask, label_smooth, lamb_, layer_norm,
+        leaky_relu, leaky_relu_, lerp, lerp_, less_equal, less_equal_, less_than,
+        less_than_, lgamma, lgamma_, limit_by_capacity, linear_interp, linear_scan, linspace,
+        log, log10, log10_, log1p, log1p_, log2, log2_, log_, log_loss, logical_and,
+        logical_and_, logical_not, logical_not_, logical_or, logical_or_, logical_xor,
+        logical_xor_, logsigmoid, lp_pool2d, lu_, lu_unpack, margin_cross_entropy,
+        masked_select, matmul, matrix_exp, matrix_power, matrix_rank_atol_rtol,
+        matrix_rank_tol, max, max_pool2d_with_index, max_pool3d_with_index, maximum, maxout,
+        mean, mean_all, memory_efficient_attention, merged_adam_, merged_momentum_, meshgrid,
+        min, minimum, mish, remainder as mod, mode, momentum_, momentum_update_, multi_dot,
+        multigammaln, multigammaln_, multinomial, multiplex, multiply, multiply_, mv,
+        nadam_, nearest_interp, neg, neg_, nextafter, nll_loss, norm, not_equal,
+        not_equal_, number_count, numel, one_hot, ones_like, overlap_add, p_norm, pad,
+        pad3d, pinv, pixel_shuffle, pixel_unshuffle, poisson, polygamma, polygamma_, pool2d,
         pool3d, positions, pow_, prelu, prune_gate_by_capacity, put_along_axis,
         put_along_axis_, quantize, radam_, random_routing, random_routing_, raw_einsum, real,
         reciprocal, reciprocal_, recurrence, reduce_as, relu, relu6, relu_, remainder,
-        remainder_, repeat_interleave, repeat_interleave_with_tensor_index, reshape, reshape_,
-        reverse, rms_norm, rmsprop_, rnn, roll, rotary_embedding, round, round_, rprop_,
-        rrelu, rsqrt, rsqrt_, scale, scale_, scatter, scatter_, scatter_nd_add,
-        score_histogram, searchsorted, selu, sequence_mask, sequence_rows, set_value,
-        set_value_, set_value_with_tensor, set_value_with_tensor_, sgd_, sgd_update_, shape,
-        shard_index, share_data, shuffle_channel, sigmoid, sigmoid_,
+        remainder_, renorm, renorm_, repeat_interleave, repeat_interleave_with_tensor_index,
+        reshape, reshape_, reverse, rms_norm, rmsprop_, rnn, roll, rotary_embedding, round,
+        round_, rprop_, rrelu, rsqrt, rsqrt_, scale, scale_, scatter, scatter_,
+        scatter_nd_add, score_histogram, searchsorted, selu, sequence_mask, sequence_rows,
+        set_value, set_value_, set_value_with_tensor, set_value_with_tensor_, sgd_,
+        sgd_update_, shape, shard_index, share_data, shuffle_channel, sigmoid, sigmoid_,
         sigmoid_cross_entropy_with_logits, sigmoid_cross_entropy_with_logits_, sign, silu, sin,
-        sin_, sinh, sinh_, softmax_, softplus, softshrink, softsign, solve, spectral_norm,
-        split, split_with_num, sqrt, sqrt_, square, squared_l2_norm, squeeze, squeeze_,
-        stack, standard_gamma, stanh, strided_slice, strided_view, subtract, subtract_, sum,
-        sum_outer, swiglu, swish, sync_batch_norm_, take_along_axis, tan, tan_, tanh,
-        tanh_, tanh_shrink, temporal_shift, tensor_unfold, thresholded_relu,
-        thresholded_relu_, tile, trace, transpose, transpose_, triangular_solve,
-        trilinear_interp, trunc, trunc_, truncated_gaussian_random, unbind, uniform_inplace,
-        uniform_inplace_, unpool, unpool3d, unsqueeze, unsqueeze_, unstack,
+        sin_, sinh, sinh_, slogdet, softmax_, softplus, softshrink, softsign, solve,
+        spectral_norm, split, split_with_num, sqrt, sqrt_, square, squared_l2_norm, squeeze,
+        squeeze_, stack, standard_gamma, stanh, stft, strided_slice, strided_view, subtract,
+        subtract_, sum, sum_outer, svd, svdvals, swiglu, swish, sync_batch_norm_,
+        take_along_axis, tan, tan_, tanh, tanh_, tanh_shrink, temporal_shift, tensor_unfold,
+        thresholded_relu, thresholded_relu_, tile, trace, transpose, transpose_,
+        triangular_solve, trilinear_interp, trunc, trunc_, truncated_gaussian_random, unbind,
+        uniform_inplace, uniform_inplace_, unpool, unpool3d, unsqueeze, unsqueeze_, unstack,
         update_loss_scaling_, view_dtype, view_shape, viterbi_decode, viterbi_paths, warpctc,
         warprnnt, where_, zero_unless, zeros_like,
     )
@@ -156,6 +174,11 @@ __getattr__, __dir__ = PACKAGE.serve(__name__, renamed={"clone": "assign", "mod"
 ops = rt.Ops(PACKAGE)
 dtype_of_totals = PACKAGE.function("dtype_of_totals")
 or_float = PACKAGE.function("or_float")
+rounding_share = PACKAGE.function("rounding_share")
+part_dtype = PACKAGE.function("part_dtype")
+absolute_tolerance = PACKAGE.function("absolute_tolerance")
+last_two_swapped = PACKAGE.function("last_two_swapped")
+is_one_axis = PACKAGE.function("is_one_axis")
 is_shape = PACKAGE.function("is_shape")
 
 
@@ -255,6 +278,11 @@ def cumsum(
     return ops.cumsum(ops.flatten(x, 0, -1), 0) if axis is None else ops.cumsum(x, axis)
 
 
+def eigvalsh(x: Tensor, UPLO: str = "L", *, name: str | None = None) -> Tensor:
+    """The rising eigenvalues of a Hermitian matrix, from one triangle."""
+    return ops.eigvalsh(x, UPLO, True)[0]
+
+
 def einsum(equation: str, *operands: Tensor, name: str | None = None) -> Tensor:
     """The sum of products of the operands that an equation such as \"ij,jk->ik\" describes."""
     return ops.einsum(operands, equation)
@@ -311,6 +339,33 @@ def gather(
 ) -> Tensor:
     """The slices of x at the positions that index holds along axis."""
     return ops.gather(x, index, 0 if axis is None else axis)
+
+
+def histogram(
+    input: Tensor,
+    bins: int = 100,
+    min: float = 0,
+    max: float = 0,
+    weight: Tensor | None = None,
+    density: bool = False,
+    *,
+    name: str | None = None
+) -> Tensor:
+    """How many elements fall into each of some equal bins, the last of which includes max."""
+    return ops.histogram_between(input, weight, bins, min, max, density)
+
+
+def histogram_bin_edges(
+    input: Tensor, bins: int = 100, min: float = 0, max: float = 0, *, name: str | None = None
+) -> Tensor:
+    """The edges of equal bins from min to max, or over the data if both are 0."""
+    is_open = min == 0 and max == 0
+    low = ops.amin(input) if is_open else ops.full([], min, "float64")
+    high = ops.amax(input) if is_open else ops.full([], max, "float64")
+    margin = (low == high) * 0.5
+    return ops.linspace(
+        low - margin, high + margin, ops.full([], bins + 1, "int64"), or_float(None), None
+    )
 
 
 def increment(x: Tensor, value: float = 1.0, *, name: str | None = None) -> Tensor:
@@ -378,9 +433,70 @@ def logsumexp(
     return ops.logsumexp(x, axis, keepdim)
 
 
+def lstsq(
+    x: Tensor,
+    y: Tensor,
+    rcond: float | None = None,
+    driver: str | None = None,
+    *,
+    name: str | None = None
+) -> Any:
+    """The solution, residuals, rank and singular values. Those a driver lacks are empty."""
+    driver = "gelsy" if driver is None else driver
+    rcond = rounding_share(x.shape, x.dtype) if rcond is None else rcond
+    solution, residuals, rank, values = ops.lstsq(x, y, rcond, driver)
+    nothing = ops.zeros([0], values.dtype)
+    return (
+        solution,
+        nothing if residuals is None else residuals,
+        ops.zeros([0], "int64") if driver == "gels" else rank,
+        nothing if driver in ("gels", "gelsy") else values,
+    )
+
+
+def lu(x: Tensor, pivot: bool = True, get_infos: bool = False, *, name: str | None = None) -> Any:
+    """Both triangles in one matrix, the pivots, and if asked for where a pivot is zero."""
+    found = ops.lu(x, pivot)
+    return found if get_infos else found[:2]
+
+
+def matrix_rank(
+    x: Tensor,
+    tol: Any = None,
+    hermitian: bool = False,
+    atol: Any = None,
+    rtol: Any = None,
+    *,
+    name: str | None = None
+) -> Tensor:
+    """How many singular values exceed tol, or both atol and rtol times the largest."""
+    zero = ops.zeros([], part_dtype(x.dtype))
+    atol = zero + absolute_tolerance(tol, atol, rtol)
+    rtol = zero if tol is not None else None if rtol is None else zero + rtol
+    return ops.matrix_rank_atol_rtol(x, atol, rtol, hermitian)
+
+
+def matrix_transpose(x: Tensor, *, name: str | None = None) -> Tensor:
+    """Each matrix transposed."""
+    return ops.transpose(x, last_two_swapped(x.ndim))
+
+
 def mm(input: Tensor, mat2: Tensor, *, name: str | None = None) -> Tensor:
     """The matrix product."""
     return ops.matmul(input, mat2)
+
+
+def nanmedian(
+    x: Tensor,
+    axis: rt.Ints = None,
+    keepdim: bool = False,
+    mode: str = "avg",
+    *,
+    name: str | None = None
+) -> Any:
+    """The median of what is not NaN. With mode \"min\" along one axis, also its position."""
+    both = ops.nanmedian(x, axis, keepdim, mode)
+    return both if mode == "min" and is_one_axis(axis) else both[0]
 
 
 def nonzero(x: Tensor, as_tuple: bool = False, *, name: str | None = None) -> Any:
@@ -398,6 +514,12 @@ def outer(x: Tensor, y: Tensor, *, name: str | None = None) -> Tensor:
     return ops.reshape(x, (x.size, 1)) * ops.reshape(y, (1, y.size))
 
 
+@rt.in_float32
+def polar(abs: Tensor, angle: Tensor, *, name: str | None = None) -> Tensor:
+    """The complex numbers with these absolute values and angles."""
+    return ops.complex(abs * ops.cos(angle), abs * ops.sin(angle))
+
+
 def pow(x: Tensor, y: rt.Operand, *, name: str | None = None) -> Tensor:
     """x to the power of a number or a tensor."""
     return ops.elementwise_pow(x, y)
@@ -413,6 +535,12 @@ def prod(
 ) -> Tensor:
     """The product over some axes, or over all."""
     return ops.prod(x if dtype is None else ops.cast(x, dtype), axis, keepdim, False)
+
+
+def qr(x: Tensor, mode: str = "reduced", *, name: str | None = None) -> Any:
+    """Orthonormal columns and an upper triangle whose product is x; in mode \"r\" only that."""
+    both = ops.qr(x, mode)
+    return both[1] if mode == "r" else both
 
 
 def rand(shape: rt.Ints, dtype: rt.DTypeLike = None, *, name: str | None = None) -> Tensor:
@@ -594,6 +722,27 @@ def unique(
     found = ops.unique(x, return_index, return_inverse, return_counts, axis, dtype)
     wanted = [each for each in found if each is not None]
     return wanted[0] if len(wanted) == 1 else (*wanted,)
+
+
+def unique_consecutive(
+    x: Tensor,
+    return_inverse: bool = False,
+    return_counts: bool = False,
+    axis: rt.Ints = None,
+    dtype: rt.DTypeLike = "int64",
+    *,
+    name: str | None = None
+) -> Any:
+    """One of each run of equal elements; if asked for, each one's run and the runs' lengths."""
+    found = ops.unique_consecutive(x, return_inverse, return_counts, axis, dtype)
+    asked = [each for each in found if each is not None]
+    return (*asked,) if len(asked) > 1 else asked[0]
+
+
+@rt.in_float32
+def vecdot(x: rt.Operand, y: rt.Operand, axis: int = -1, *, name: str | None = None) -> Tensor:
+    """The dot products along an axis, with x conjugated."""
+    return ops.sum(ops.conj(x) * y, [axis])
 
 
 def view(x: Tensor, shape_or_dtype: Any, *more: int, name: str | None = None) -> Tensor:

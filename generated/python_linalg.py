@@ -4,18 +4,58 @@
 from typing import TYPE_CHECKING
 
 import gradsmith.runtime.v2 as rt
+from gradsmith.runtime.v2 import Tensor
+
+from .python import eigvalsh, lstsq, lu, matrix_rank, matrix_transpose, qr, vecdot
 
 # fmt: off
 __all__ = [
-    "cholesky", "cross", "det", "inv", "matmul", "matrix_power", "multi_dot", "solve",
-    "triangular_solve",
+    "cholesky", "cholesky_inverse", "cholesky_solve", "cross", "det", "diagonal", "eig", "eigh",
+    "eigvals", "eigvalsh", "householder_product", "inv", "lstsq", "lu", "lu_solve", "lu_unpack",
+    "matmul", "matrix_exp", "matrix_power", "matrix_rank", "matrix_transpose", "multi_dot",
+    "ormqr", "pinv", "qr", "slogdet", "solve", "svd", "svdvals", "triangular_solve", "vecdot",
 ]
 if TYPE_CHECKING:
     from . import (
-        cholesky, cross, det, inverse as inv, matmul, matrix_power, multi_dot, solve,
-        triangular_solve,
+        cholesky, cholesky_solve, cross, det, diagonal, eig, eigh, eigvals,
+        householder_product, inverse as inv, lu_unpack, matmul, matrix_exp, matrix_power,
+        multi_dot, pinv, slogdet, solve, svd, svdvals, triangular_solve,
     )
 # fmt: on
 
 PACKAGE = rt.package_of(__name__)
 __getattr__, __dir__ = PACKAGE.serve(__name__, renamed={"inv": "inverse"})
+ops = rt.Ops(PACKAGE)
+one_of = PACKAGE.function("one_of")
+
+
+def cholesky_inverse(x: Tensor, upper: bool = False, *, name: str | None = None) -> Tensor:
+    """The inverse of the matrix whose Cholesky factor is x."""
+    return ops.cholesky_solve(ops.eye(x.shape[-1], x.shape[-1], x.dtype), x, upper)
+
+
+def lu_solve(
+    b: Tensor, lu: Tensor, pivots: Tensor, trans: str = "N", *, name: str | None = None
+) -> Tensor:
+    """The solution for b of the system that lu factored, its transpose or its adjoint."""
+    is_plain = one_of(trans, "trans", ["N", "T", "C"]) == "N"
+    swaps = ops.lu_unpack(lu, pivots, False)[0]
+    lu = ops.conj(lu) if trans == "C" else lu
+    b = ops.matmul(swaps, b, True) if is_plain else b
+    b = ops.triangular_solve(lu, b, not is_plain, not is_plain, is_plain)
+    b = ops.triangular_solve(lu, b, is_plain, not is_plain, not is_plain)
+    return b if is_plain else ops.matmul(swaps, b)
+
+
+def ormqr(
+    x: Tensor,
+    tau: Tensor,
+    y: Tensor,
+    left: bool = True,
+    transpose: bool = False,
+    *,
+    name: str | None = None
+) -> Tensor:
+    """y times householder_product(x, tau) or its transpose, from the left or the right."""
+    q = ops.householder_product(x, tau)
+    return ops.matmul(q, y, transpose) if left else ops.matmul(y, q, False, transpose)

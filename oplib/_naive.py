@@ -52,6 +52,19 @@ def pointwise(function: Function) -> Function:
     return lambda *args: mapped(function, *args)
 
 
+def by_matrices(function: Function) -> Function:
+    """A function of one matrix, on each of a batch. Attributes are passed on."""
+
+    def batched(x: Array, *attributes: Any) -> Any:
+        if x.ndim == 2:
+            return function(x, *attributes)
+        results = [batched(part, *attributes) for part in x]
+        is_several = isinstance(results[0], tuple)
+        return tuple(map(np.array, zip(*results, strict=True))) if is_several else np.array(results)
+
+    return batched
+
+
 def along(function: Function, x: Array, axis: int) -> Array:
     """A function from lists to lists, on each lane."""
     return np.apply_along_axis(lambda lane: function(lane.tolist()), axis, x)

@@ -9,7 +9,13 @@ import numpy as np
 from gradsmith.runtime import Array, Dims, Meta, Rule
 
 from . import helper
-from ._checks import require_choice, require_integer, require_matrices, require_shape, require_square
+from ._checks import (
+    require_choice,
+    require_integer,
+    require_matrices,
+    require_shape,
+    require_square,
+)
 from ._naive import by_matrices, table
 from .solvers import det_reference, inverse_reference
 

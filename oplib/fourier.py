@@ -96,7 +96,9 @@ def fft_c2c_reference(x: Array, axes: Sequence[int], normalization: str, forward
         k = np.arange(x.shape[dim])
         waves = np.exp((-2j if forward else 2j) * np.pi * np.outer(k, k) / len(k))
         x = (x.swapaxes(dim, -1) @ waves).swapaxes(dim, -1)
-    return x / count ** (0.5 if normalization == "ortho" else forward == (normalization == "forward"))
+    return x / count ** (
+        0.5 if normalization == "ortho" else forward == (normalization == "forward")
+    )
 
 
 def fft_r2c_reference(x: Array, axes: Dims, norm: str, forward: bool, onesided: bool) -> Array:

@@ -11,14 +11,13 @@ from gradsmith.runtime import Array, Dims, Meta, Rule, ShardInfo, dtypes
 
 from . import helper
 from ._axes import broadcast_shapes
-from ._checks import require_ndim, require_square
+from ._checks import require_matrices, require_ndim, require_square
 from ._naive import table
 
 
 def inverse_infer_meta(x: Meta, *attributes: Any) -> Meta:
     require_square(x)
-    if not dtypes.is_inexact(x.dtype):
-        raise TypeError(f"expected a float or complex matrix, not {x.dtype}; cast it first")
+    require_matrices(x)
     return x
 
 

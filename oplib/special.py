@@ -72,7 +72,9 @@ def polygamma_reference(x: float, n: int) -> float:
     far = x + steps
     total = factorial(n - 1) / far**n if n else -math.log(far)
     total += factorial(n) * (sum((x + k) ** (-n - 1) for k in range(steps)) + far ** (-n - 1) / 2)
-    total += sum(b * factorial(k + n - 1) / factorial(k) / far ** (k + n) for k, b in _BERNOULLI.items())
+    total += sum(
+        b * factorial(k + n - 1) / factorial(k) / far ** (k + n) for k, b in _BERNOULLI.items()
+    )
     return total * (-1) ** (n + 1)
 
 

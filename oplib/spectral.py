@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from gradsmith.runtime import Array, Dims, DType, Meta, Rule, dtypes
+from gradsmith.runtime import Array, Dims, DType, Meta, dtypes
 
 from . import helper
 from ._checks import complex_dtype, real_dtype, require_choice, require_matrices, require_square
@@ -181,7 +181,9 @@ def absolute_tolerance(tol: Any, atol: Any, rtol: Any) -> Any:
 
 def matrix_rank_atol_rtol_reference(x: Array, atol: Any, rtol: Any, hermitian: bool) -> Array:
     s = svdvals_reference(_mirrored(x, "L") if hermitian else x)
-    rtol = np.where(atol > 0, 0, np.finfo(x.dtype).eps * max(x.shape[-2:])) if rtol is None else rtol
+    rtol = (
+        np.where(atol > 0, 0, np.finfo(x.dtype).eps * max(x.shape[-2:])) if rtol is None else rtol
+    )
     return sum((value > atol) & (value > rtol * s[..., 0]) for value in np.moveaxis(s, -1, 0))
 
 
@@ -194,38 +196,20 @@ def matrix_rank_reference(x: Array, tol: float, use_default: bool, hermitian: bo
     return matrix_rank_atol_rtol_reference(x, atol, rtol, hermitian)
 
 
-def lstsq_infer_meta(
-    x: Meta, y: Meta, rcond: float, driver: str
-) -> tuple[Meta, Meta | None, Meta, Meta]:
-    values = svdvals_infer_meta(x)
-    require_choice(driver, "driver", "gels", "gelsy", "gelsd", "gelss")
-    if y.shape[:-1] != x.shape[:-1]:
-        raise ValueError(f"y must have the batch and the rows of x, but has shape {list(y.shape)}")
-    *batch, rows, columns = x.shape
-    residuals = Meta((*batch, y.shape[-1]), values.dtype)
-    solution, rank = Meta((*batch, columns, y.shape[-1]), x.dtype), Meta(x.shape[:-2], np.dtype("i4"))
-    return solution, residuals if rows > columns and driver != "gelsy" else None, rank, values
-
-
-def lstsq_rule(x: Meta, y: Meta, rcond: float, driver: str) -> Rule:
-    return Rule(["...__", "...__"], ["...__", "..._", "...", "..._"])
-
-
-def lstsq(x: Array, y: Array, rcond: float, driver: str) -> tuple[Any, ...]:
-    """Every driver is served by singular values, which NumPy finds for a whole batch at once."""
-    u, s, vh = svd(x, False)
-    kept = s > s[..., :1] * (rcond if rcond >= 0 else np.finfo(s.dtype).eps)
-    solution = vh.mT.conj() @ (np.where(kept, 1 / s, 0)[..., None] * (u.mT.conj() @ y))
-    has_residuals = x.shape[-2] > x.shape[-1] and driver != "gelsy"
-    residuals = np.square(np.abs(x @ solution - y)).sum(-2) if has_residuals else None
-    return solution, residuals, kept.sum(-1, np.int32), s
+@helper
+def has_residuals(x: Dims, y: Dims, driver: str) -> bool:
+    """Singular values serve every driver of `lstsq`, which only chooses what is returned."""
+    require_choice(driver, "lstsq: driver", "gels", "gelsy", "gelsd", "gelss")
+    if len(y) < 2:
+        raise ValueError(f"lstsq: y must hold columns, but has shape {list(y)}; use y[:, None]")
+    return x[-2] > x[-1] and driver != "gelsy"
 
 
 def lstsq_reference(x: Array, y: Array, rcond: float, driver: str) -> tuple[Any, ...]:
     solution, s = pinv_reference(x, rcond, False) @ y, svdvals_reference(x)
     misses = y - x @ solution
-    has_residuals = x.shape[-2] > x.shape[-1] and driver != "gelsy"
-    residuals = np.einsum("...ij,...ij->...j", misses, misses.conj()).real if has_residuals else None
+    is_given = x.shape[-2] > x.shape[-1] and driver != "gelsy"
+    residuals = np.einsum("...ij,...ij->...j", misses, misses.conj()).real if is_given else None
     return solution, residuals, matrix_rank_atol_rtol_reference(x, 0, rcond, False), s
 
 

@@ -139,7 +139,9 @@ def nanmedian(x: Array, axis: Dims, keepdim: bool, mode: str) -> tuple[Array, Ar
         return values[..., 0].reshape(shape), places[..., 0].reshape(shape)
     low, high = values[..., 0], values[..., 1]
     out = np.where(low == high, low, low / 2 + high / 2)
-    return (out if x.dtype.kind == "f" else out.astype(np.float32)).reshape(shape), places.reshape(*shape, 2)
+    return (out if x.dtype.kind == "f" else out.astype(np.float32)).reshape(shape), places.reshape(
+        *shape, 2
+    )
 
 
 def nanmedian_reference(x: Array, axis: Dims, keepdim: bool, mode: str) -> tuple[Array, Array]:

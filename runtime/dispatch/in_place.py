@@ -89,7 +89,8 @@ def _prepare_write(op: Op, targets: Sequence[Any], *inputs: Any) -> Sequence[Any
     for target in members(targets) if op.takes_lists else targets:
         if target is not None:
             _check_writable(op, target, wants_grad)
-    if not (wants_grad and op.saves):
+    saves = op.inputs if op.kernel is None else op.saves  # the ops of a formula may save any
+    if not (wants_grad and saves):
         return inputs
     stamps = [id(target._stamp) for target in members(targets) if target is not None]
 
@@ -97,7 +98,7 @@ def _prepare_write(op: Op, targets: Sequence[Any], *inputs: Any) -> Sequence[Any
         return copy_of(value) if id(getattr(value, "_stamp", None)) in stamps else value
 
     pairs = zip(op.inputs, inputs, strict=True)
-    return [each(spared, value) if name in op.saves else value for name, value in pairs]
+    return [each(spared, value) if name in saves else value for name, value in pairs]
 
 
 def _check_writable(op: Op, target: Any, wants_grad: bool) -> None:
