@@ -5832,6 +5832,7 @@
   flops: 4 * x.size * min(x.shape[-2:])
   backward: qr_grad
   reference: qr_reference
+  domain: x != 0
   samples:
     - {x: [5, 3, 2]}
     - {x: {shape: [2, 3], dtype: complex128}}

@@ -1,4 +1,4 @@
-"""Discrete Fourier transforms, under Paddle's names. Most come from the registry's `python` keys."""
+"""Discrete Fourier transforms, under Paddle's names. Most come from the registry."""
 
 from __future__ import annotations
 

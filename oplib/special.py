@@ -129,7 +129,7 @@ def i1e(x: Array) -> Array:
 
 
 def _scaled_bessel(x: float, order: int) -> float:
-    """Bessel's integral by the midpoint rule, which is exact to rounding for a periodic function."""
+    """Bessel's integral by the midpoint rule, which is very accurate for a periodic function."""
     angles = (np.arange(256) + 0.5) * math.pi / 256
     return np.mean(np.exp(x * np.cos(angles) - abs(x)) * np.cos(order * angles)) if x else 1 - order
 

@@ -1,7 +1,7 @@
 """Eigenvalues and singular values of batches of matrices, and what is made from them.
 
-The mathematics leaves the order and the signs of vectors open. So a reference takes them from SciPy,
-a matrix at a time, and holds them against the definition.
+The mathematics leaves the order and the signs of vectors open. So a reference takes them from
+SciPy, a matrix at a time, and holds them against the definition.
 """
 
 from __future__ import annotations

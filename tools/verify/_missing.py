@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import replace
 from numbers import Real
 
@@ -17,7 +18,8 @@ _HOW_TO_SUPPLY = "generate again with --bind MODULE"  # ends each error about a 
 def with_borrowed_samples(registry: Registry) -> Registry:
     """An entry without samples takes those of the built-in op of its name and signature.
 
-    One with a number for a tensor is left out, unless the entry promotes that input.
+    One with a number for a tensor is left out, unless the entry promotes that input. So is
+    one with integers that only the built-in op converts to floats.
     """
     builtins, entries = load_builtins().entries, dict(registry.entries)
     for name, entry in entries.items():
@@ -31,9 +33,15 @@ def with_borrowed_samples(registry: Registry) -> Registry:
             ]
             tensors = [arg.name for arg in entry.inputs if arg.name not in entry.promote]
             samples = [s for s in samples if not any(isinstance(s.get(n), Real) for n in tensors)]
+            floats = {names[arg] for arg in ours.floating} - {*entry.floating}
+            samples = [s for s in samples if not any(_holds_integers(s.get(n)) for n in floats)]
             data = {**entry.data, "samples": samples}
             entries[name] = entry._replace(data=data, domain=entry.domain or ours.domain)
     return registry._replace(entries=entries)
+
+
+def _holds_integers(tensor: object) -> bool:
+    return isinstance(tensor, Mapping) and "int" in str(tensor.get("dtype"))
 
 
 def _signature(entry: Entry) -> list[object]:
