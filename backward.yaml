@@ -262,9 +262,10 @@
   forward: i0
   formula: x_grad = out_grad * i1(x)
 
+# These two nearly cancel, so an output that was rounded to half precision will not do.
 - backward_op: i0e_grad
   forward: i0e
-  formula: x_grad = out_grad * (i1e(x) - sign(x) * out)
+  formula: x_grad = out_grad * (i1e(x) - sign(x) * i0e(x))
 
 - backward_op: i1_grad
   forward: i1
@@ -272,7 +273,9 @@
 
 - backward_op: i1e_grad
   forward: i1e
-  formula: x_grad = out_grad * (i0e(x) - sign(x) * out - where(x == 0, 0.5, out / (x + (x == 0))))
+  formula: |
+    value = i1e(x)
+    x_grad = out_grad * (i0e(x) - sign(x) * value - where(x == 0, 0.5, value / (x + (x == 0))))
 
 - backward_op: heaviside_grad
   forward: heaviside

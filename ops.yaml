@@ -6148,6 +6148,7 @@
   reference: matrix_rank_tol_reference
   samples:
     - {x: [5, 3, 4], atol_tensor: {shape: [5], low: 0, high: 2}}
+    - {x: [3, 3], atol_tensor: {values: 1}, hermitian: true}
 
 - op: matrix_rank
   description: How many singular values exceed tol, or by default what rounding explains.
@@ -6171,6 +6172,7 @@
   samples:
     - {x: [5, 3, 4], tol: 1.5, use_default_tol: false}
     - {x: {values: [[1, 2], [0, 0], [0, 0]]}, tol: 0}
+    - {x: [3, 3], tol: 0, hermitian: true}
 
 # ---- Complex numbers, Fourier transforms and signals ---------------------------------------------
 

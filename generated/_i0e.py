@@ -34,7 +34,7 @@ def i0e(x: Tensor, *, name: str | None = None) -> Tensor:
 
     if state.records and x._node:
         node = I0eGrad().record(plan.slots, out, (x._node,))
-        node.saved = (rt.save(x), rt.save_output(out))
+        node.saved = (rt.save(x),)
     return out
 
 
@@ -42,6 +42,6 @@ class I0eGrad(rt.GradNode, op=OP):
     takes_arrays = has_formula = saves_values = True
 
     def backward(self, ops: rt.Ops, out_grad: rt.Grad, wanted: rt.Edges) -> rt.Grads:
-        x, out = self.restore(ops, out_grad)
-        x_grad = out_grad * (ops.i1e(x) - ops.sign(x) * out)
+        [x] = self.restore(ops, out_grad)
+        x_grad = out_grad * (ops.i1e(x) - ops.sign(x) * ops.i0e(x))
         return self.set_grad_output_dist_attr(ops, wanted, x_grad)

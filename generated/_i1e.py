@@ -34,7 +34,7 @@ def i1e(x: Tensor, *, name: str | None = None) -> Tensor:
 
     if state.records and x._node:
         node = I1eGrad().record(plan.slots, out, (x._node,))
-        node.saved = (rt.save(x), rt.save_output(out))
+        node.saved = (rt.save(x),)
     return out
 
 
@@ -42,8 +42,9 @@ class I1eGrad(rt.GradNode, op=OP):
     takes_arrays = has_formula = saves_values = True
 
     def backward(self, ops: rt.Ops, out_grad: rt.Grad, wanted: rt.Edges) -> rt.Grads:
-        x, out = self.restore(ops, out_grad)
+        [x] = self.restore(ops, out_grad)
+        value = ops.i1e(x)
         x_grad = out_grad * (
-            ops.i0e(x) - ops.sign(x) * out - ops.where(x == 0, 0.5, out / (x + (x == 0)))
+            ops.i0e(x) - ops.sign(x) * value - ops.where(x == 0, 0.5, value / (x + (x == 0)))
         )
         return self.set_grad_output_dist_attr(ops, wanted, x_grad)

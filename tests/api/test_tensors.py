@@ -64,7 +64,7 @@ def test_every_name_exists_and_is_known_to_type_checkers():
 def test_functions_and_their_methods_take_a_name_and_ignore_it():
     no_ops = "Tensor ParamAttr create_parameter grad seed load save profile check_nan_inf to_tensor"
     no_ops += " CPUPlace LazyGuard finfo iinfo"
-    for module in (gs, gs.linalg, gs.nn.functional):
+    for module in (gs, gs.fft, gs.linalg, gs.signal, gs.nn.functional):
         for name in set(module.__all__) - set(no_ops.split()):
             function = getattr(module, name)
             if callable(function) and not re.match(r"(get|set|is|no|enable|from)_", name):
@@ -76,7 +76,7 @@ def test_functions_and_their_methods_take_a_name_and_ignore_it():
 
 
 def test_a_function_that_takes_a_tensor_first_is_its_method():
-    for name in set(gs.__all__) - {"reshape", "set_value", "shape"}:
+    for name in set(gs.__all__) - {"reshape", "set_value", "shape", "stft"}:
         function = getattr(gs, name)
         first = next(iter(getattr(function, "__annotations__", {}).values()), None)
         if inspect.isfunction(function) and first in ("Tensor", gs.Tensor):

@@ -102,7 +102,7 @@ def test_half_precision_is_float64_rounded(op, dtype):
             exact, overflowed = results(op, arrays, dtypes.float64, dtype), False
             for name, got in results(op, arrays, dtype, dtype).items():
                 got, want, kind = got.numpy(), exact[name].numpy(), name.split()[0]
-                assert got.dtype in (dtype, dtypes.float32, want.dtype)
+                assert got.dtype in (dtype, dtypes.float32, dtypes.complex64, want.dtype)
                 if kind == "gradient" and overflowed:
                     continue  # it may be computed from the output
                 overflowed |= kind == "output" and (np.isinf(got) & np.isfinite(want)).any()
