@@ -4287,6 +4287,7 @@
   args: (Tensor x)
   output: Tensor(out)
   no_gradient: x
+  data_transform: {skip_transform: x}  # the kernel needs the dtype's own least value
   infer_meta:
     func: float_draw_infer_meta
     spmd_rule: {dims: "... -> ..."}

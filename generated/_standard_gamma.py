@@ -8,6 +8,7 @@ OP = rt.Op(
     kernel="standard_gamma",
     infer_meta="float_draw_infer_meta",
     spmd_rule=rt.Rule.parse("... -> ..."),
+    skip_transform=("x",),
 )
 
 

@@ -11,6 +11,7 @@ from math import inf
 from typing import Any
 
 import numpy as np
+from ml_dtypes import finfo
 
 from gradsmith.runtime import Array, Block, Meta, Rule, ShardInfo, Tensor, dtypes, random
 
@@ -85,8 +86,9 @@ def standard_gamma(x: Array, *, shard: ShardInfo, draw: int) -> Array:
     from scipy.special import gammaincinv
 
     out = gammaincinv(_within(x, "x"), _share(draw, shard.outputs[0]))
+    tiny = float(finfo(x.dtype).tiny)  # type: ignore[no-untyped-call]
     # As in Paddle, the least result has a logarithm. It also stands for the NaN of a shape of 0.
-    return np.asarray(np.fmax(out, np.finfo(x.dtype).tiny), x.dtype)
+    return np.asarray(np.fmax(out, tiny), x.dtype)
 
 
 def dirichlet_infer_meta(alpha: Meta) -> Meta:

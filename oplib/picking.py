@@ -91,7 +91,9 @@ def aligned_starts(sizes: Sequence[int], itemsize: int, alignment: int) -> Dims:
 
 
 @helper
-def bytes_of(dtype: DType) -> int:
+def bytes_of(dtype: DType | None) -> int:
+    if dtype is None:
+        raise TypeError("dtype is None; name one, such as 'float32'")
     return dtype.itemsize
 
 

@@ -31,7 +31,8 @@ def test_certain_outcomes():
 def test_extreme_parameters_give_sound_draws():
     shares = call("dirichlet", np.full((100, 3), 1e-5, "float32")).numpy()
     np.testing.assert_allclose(shares.sum(1), 1, 1e-6)
-    assert (call("standard_gamma", array([0, 1e-9], "float32")).numpy() > 0).all()
+    for dtype in ("float16", "bfloat16", "float32"):
+        assert (gs.standard_gamma(gs.to_tensor([0, 1e-6], dtype)) > 0).all()
     assert call("poisson", array(1e30)).item() == pytest.approx(1e30)
 
 
