@@ -222,7 +222,7 @@ def search(
     seq: int,
     global_batch: int,
     *,
-    most: int | None = 32,
+    most: int | None = 24,
     progress: Progress | None = None,
 ) -> Found:
     """The estimates that fit, fastest first. If none does, it warns of what would.
