@@ -35,6 +35,10 @@ SOURCES = {
     "torchtitan": ("torchtitan", True),
 }
 ERRATIC = "ultrascale"  # half of its times are far from those of like layouts, so none is fitted
+EMPHASIS = {
+    "korthikanti2022": 5,
+    "vtrain-single": 2,
+}  # the best-tuned runs, and the only small ones
 COLOURS = ("#aaa", "#3b75af", "#e0863a", "#4aa57e", "#8d69b8", "#d1495b", "#222")
 
 
@@ -78,7 +82,7 @@ def fitted(runs, start, used):
     """
     runs, logs = [run for run, is_used in zip(runs, used, strict=True) if is_used], np.log(start)
     sources = [run.source for run in runs]
-    weights = np.array([max(sources.count(source), 10) ** -0.375 for source in sources])
+    weights = np.sqrt([EMPHASIS.get(s, 1) * max(sources.count(s), 10) ** -0.75 for s in sources])
     for _ in range(2):
         now = np.log1p(errors(runs, np.exp(logs)))
         nudged = (np.log1p(errors(runs, np.exp(logs - 0.02 * unit))) for unit in np.eye(len(logs)))
@@ -102,7 +106,9 @@ def plot(runs):
     flip = size + 10
     for power in range(-1, 3):
         x, label = at(10**power), f"{10**power:g}"
-        parts.append(f'<path d="M{x:.0f} 10V{flip - 50:.0f}M50 {flip - x:.0f}H{size:.0f}" stroke="#ddd"/>')
+        parts.append(
+            f'<path d="M{x:.0f} 10V{flip - 50:.0f}M50 {flip - x:.0f}H{size:.0f}" stroke="#ddd"/>'
+        )
         parts.append(f'<text x="{x:.0f}" y="{flip - 34:.0f}" text-anchor="middle">{label}</text>')
         parts.append(f'<text x="44" y="{flip - x + 4:.0f}" text-anchor="end">{label}</text>')
     parts.append(f'<path d="M50 {flip - 50:.0f}L{size:.0f} 10" stroke="#888"/>')
@@ -134,12 +140,16 @@ def main(path, picture=None):
     start += [getattr(FIT, name) for name in TIMES]
     sources = np.array([run.source for run in runs])
     usable = sources != ERRATIC
-    for name, old, new in zip((*GENERATIONS, *TIMES), start, fitted(runs, start, usable), strict=True):
+    for name, old, new in zip(
+        (*GENERATIONS, *TIMES), start, fitted(runs, start, usable), strict=True
+    ):
         print(f"{name:<10} {old:<8.3g} refitted: {new:.3g}")
     half = np.random.default_rng(0).permutation(len(runs)) % 2 == 0
     first, second = (errors(runs, fitted(runs, start, usable & own)) for own in (half, ~half))
     columns = errors(runs, start), np.where(half, second, first)
-    print("\n| Source | Runs | Mean error | Fitted to the other half | Fitted to the other sources |")
+    print(
+        "\n| Source | Runs | Mean error | Fitted to the other half | Fitted to the other sources |"
+    )
     for source, (credit, _) in SOURCES.items():
         own = sources == source
         alone = errors(runs, fitted(runs, start, usable & ~own))

@@ -48,7 +48,9 @@ def saved(folder, config, encoding="utf-8"):
 )
 def test_each_family_has_its_published_number_of_parameters(config, parameters, tmp_path):
     model = Transformer.from_config(saved(tmp_path, config, "utf-16"))
-    assert planner.estimate(model, Cluster("H100", 2), Layout(pp=2), 1024, 1).parameters == parameters
+    assert (
+        planner.estimate(model, Cluster("H100", 2), Layout(pp=2), 1024, 1).parameters == parameters
+    )
 
 
 def run(folder, *options):

@@ -60,7 +60,7 @@ class _Totals:
         made = ((calls[at][0], calls[at][2], n) for at, n in self._counts(stages).items())
         shares = shares_of(made, self.sent(stages))
         for number in stages.numbers:
-            whole, timeline = Stretch(), []
+            whole, timeline = Stretch(), list[tuple[int, ...]]()
             for stretch in self._step.course(stages, number, self._memory):
                 levels = Stretch(whole.change).then(stretch)
                 timeline.append((len(timeline), *(levels.peak or levels.change)))
@@ -108,6 +108,7 @@ class StepReport(Report):
 
     def _time(self, hardware: Hardware | Cluster, overlap: bool) -> Estimate:
         exposed: Exposed
+        kind: type[Estimate]
         if isinstance(hardware, Cluster):
             if hardware.gpus < self._layout.gpus:
                 needed = self._layout.gpus

@@ -133,8 +133,8 @@ def _sample(job: Job) -> Sample:
         meter.close()
     spans, deaths = _stretches(meter)
     counts = {part: sum(p.size for p in own) for part, own in parameters.items()}
-    for by_part in (held, counts):
-        by_part.setdefault(LAYER, by_part[FIRST_LAYER])
+    held.setdefault(LAYER, held[FIRST_LAYER])
+    counts.setdefault(LAYER, counts[FIRST_LAYER])
     table = type_of(network.embed_tokens.weight.grad)
     return Sample(meter, spans, deaths, held, stream, loss, counts, table)
 

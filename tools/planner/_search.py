@@ -156,15 +156,25 @@ def _distinct(layouts: Iterable[Layout]) -> list[Layout]:
     return list(dict.fromkeys(replace(layout, virtual_stages=1) for layout in layouts))
 
 
+def _is_past_best(mesh: Layout, sketches: list[_Sketch]) -> bool:
+    """Whether, at this tp, the last rise of cp has made the best layout slower already."""
+    best: dict[int, float] = {}
+    for layout, seconds, _ in sketches:
+        if layout.tp == mesh.tp and layout.cp < mesh.cp:
+            best[layout.cp] = min(seconds, best.get(layout.cp, inf))
+    return bool(best) and best[max(best)] > min(best.values())
+
+
 def _search(job: _Search, most: int | None, progress: Progress) -> Found:
     found, leanest = Found(), []
     for is_thorough in (False, True):
-        meshes, sketches = job.meshes(is_thorough), []
+        meshes, sketches = job.meshes(is_thorough), list[_Sketch]()
         for done, mesh in enumerate(meshes):
             progress(done, len(meshes) + (most or 0))
-            leanest.append(job.leanest(mesh))
-            if leanest[-1].peak_bytes <= job.room * _DOUBT:
-                sketches += job.sketches(mesh)
+            if not _is_past_best(mesh, sketches):
+                leanest.append(job.leanest(mesh))
+                if leanest[-1].peak_bytes <= job.room * _DOUBT:
+                    sketches += job.sketches(mesh)
         layouts, fitting = _distinct(_contenders(sketches)), 0
         count = min(most or len(layouts), len(layouts))
         for layout in layouts[: 2 * count]:

@@ -49,8 +49,8 @@ def notes(chosen: Estimate) -> list[str]:
     """The error to expect."""
     gpu, window = chosen.cluster.device, chosen.model.window
     found = [
-        "On published A100 and H100 runs, the mean error is 4% to 10% in step time and 10% in "
-        "memory, and single runs are off by 30% and more. So time the first few layouts."
+        "On published A100 and H100 runs, the mean error is 4% to 9% in step time and 10% in "
+        "memory. Some runs were several times slower, so time the first few layouts."
     ]
     if not gpu.is_confirmed:
         found.append(f"No measurement has confirmed the figures for {gpu.name}.")

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from ._fields import check_amounts, check_counts, check_flags
 
 MOST_GPUS = 2**17
-_AMPERE, _HOPPER = 0.87, 0.59  # fitted, for `sustained`. No run has shown Blackwell's
+_AMPERE, _HOPPER = 0.88, 0.59  # fitted, for `sustained`. No run has shown Blackwell's
 
 
 @dataclass(frozen=True)
@@ -43,12 +43,13 @@ class Gpu:
 class Fit(NamedTuple):
     """What no data sheet gives. The manual's page on costs says how these were found."""
 
-    attention: float = 0.33  # a fused attention's rate, as a share of a large product's
-    reloads: float = 2.5  # how often a product moves its operands, as it works in tiles
-    launch: float = 24e-6  # seconds that the host takes to start a kernel
-    latency: float = 77e-6  # of a collective. An all-reduce is two
-    network: float = 0.71  # the share of the bandwidth between nodes that is reached
-    overlap: float = 0.68  # the share of its time that overlapped traffic still costs
+    attention: float = 0.325  # a fused attention's rate, as a share of a large product's
+    reloads: float = 2.7  # how often a product moves its operands, as it works in tiles
+    launch: float = 26e-6  # seconds that the host takes to start a kernel
+    latency: float = 85e-6  # of a collective. An all-reduce is two
+    network: float = 0.64  # the share of the bandwidth between nodes that is reached
+    overlap: float = 0.59  # the share of its time that overlapped traffic still costs
+    # The allowance for memory.
     reserve: float = 0.1  # the allocator's, as a share of parameters, gradients and state
     spare: float = 0.75  # of activations: the reserve, and the copies that real layers keep
     context: float = 1.0 * 2**30  # bytes for CUDA and for communication buffers

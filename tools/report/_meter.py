@@ -160,7 +160,7 @@ class Meter(Mode):
             notes.clear()
         self.ledger.restart()
 
-    def settle_roles(self, holders: Iterable[object] | None = None) -> None:
+    def settle_roles(self, holders: Iterable[Any] | None = None) -> None:
         """Some roles show only in who holds a storage, so look at these holders, or at all."""
         self._mark_gradients()
         alive = self.ledger.alive

@@ -127,7 +127,7 @@ def _add_kernel(work: Work, op: Op, args: Sequence[Any], outputs: Sequence[Spec]
     if isinstance(call, ShardPlan):
         _add_moves(work, call, args)
     work.flops = count_flops(call, attributes)
-    work.is_product = work.flops > sum(map(_size, work.reads + work.writes))
+    work.is_product = 0 < sum(map(_size, work.reads + work.writes)) < work.flops
     work.is_tiled = work.is_product and op.flops is not None
 
 
@@ -136,13 +136,19 @@ def _add_operands(work: Work, call: CallPlan, outputs: Sequence[Spec]) -> None:
     read = (value for value, reads in zip(call.inputs, op.reads, strict=True) if reads)
     inputs = [spec for spec in members(read) if spec]
     is_identity = op.linear and not op.attributes and inputs == list(outputs)  # a sum over no dims
-    if op.view or is_identity or not outputs:
+    if op.view or is_identity or not outputs or _adds_bias(op, inputs):
         return
     if any(spec.dtype.kind in "iu" and spec.shape for spec in inputs):
         # A look-up reads as much of its table as it returns.
         largest = max(outputs, key=_size)
         inputs = [min(spec, largest, key=_size) for spec in inputs]
     work.reads, work.writes = tuple(inputs), tuple(outputs)
+
+
+def _adds_bias(op: Op, inputs: Sequence[Spec]) -> bool:
+    """A device does that in the kernel before or after, as it does for a dense linear layer."""
+    is_sum = len(inputs) == 2 and any({*group} == {*op.inputs} for group in op.linear)
+    return is_sum and len(inputs[0].shape) > 1 and inputs[1].shape == inputs[0].shape[-1:]
 
 
 def _size(spec: Spec) -> int:
