@@ -45,6 +45,13 @@ def test_a_sketch_is_near_the_estimate(layout):
     assert sketch.peak_bytes == pytest.approx(exact.peak_bytes, rel=0.02)
 
 
+def test_a_sketch_counts_gradients_once_however_many_microbatches():
+    model = Transformer(80, 8192, 64, 8, 28672, 128256)
+    job = _Search(model, Cluster("H100", 24), 8192, 64)
+    sketch = job.leanest(Layout(tp=8, pp=3, sequence_parallel=True))
+    assert sketch.peak_bytes == pytest.approx(job.estimate(sketch.layout).peak_bytes, rel=0.02)
+
+
 def test_when_nothing_fits_it_says_what_would():
     cluster = Cluster("A100-40GB", 1, node_size=1, memory_gib=8)
     with pytest.warns(UserWarning, match=r"closest is one GPU.*GiB of 8\. 2 GPUs would do"):

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gradsmith.report._ledger import ACTIVATION, ROLES
+from gradsmith.report._ledger import ACTIVATION, GRADIENT, ROLES
 from gradsmith.report._machine import (
     Group,
     Machine,
@@ -26,7 +26,7 @@ from gradsmith.runtime.layout.spec import Spec
 
 from ._layout import Layout, grid_of, stage_axes
 from ._memory import Stretch
-from ._sample import PARTS, PHASES, Job, Piece, sample_of
+from ._sample import BACKWARD, PARTS, PHASES, Job, Piece, sample_of
 
 _FIXED, _BATCH, _SPREAD = _TERMS = range(3)
 _PIECES = [(phase, part) for phase in PHASES for part in PARTS]
@@ -177,6 +177,8 @@ class Pieces:
             for storage in meter.ledger.ended[slice(*sample.deaths[piece])]:
                 at = min(max(storage.died or 0, storage.born), end) - start
                 changes[at, storage.role, _term(storage.spec)] -= storage.size
+            if self.job.is_brief and piece[0] == BACKWARD:
+                changes[:, GRADIENT] = 0  # the first pass stands in for it, but keeps no new ones
             levels[piece] = changes.cumsum(0)
             levels[piece][:-1] += scratch[start:end]
         return levels
