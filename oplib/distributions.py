@@ -86,7 +86,9 @@ def standard_gamma(x: Array, *, shard: ShardInfo, draw: int) -> Array:
     from scipy.special import gammaincinv
 
     out = gammaincinv(_within(x, "x"), _share(draw, shard.outputs[0]))
-    tiny = float(finfo(x.dtype).tiny)  # type: ignore[no-untyped-call]
+    info = finfo(x.dtype)  # type: ignore[no-untyped-call]
+    # Real draws often lie under the least normal float16.
+    tiny = float(info.smallest_subnormal if x.dtype == np.float16 else info.tiny)
     # As in Paddle, the least result has a logarithm. It also stands for the NaN of a shape of 0.
     return np.asarray(np.fmax(out, tiny), x.dtype)
 
