@@ -317,6 +317,30 @@
     x_grad = reduce_as(scaled * y, x)
     y_grad = -reduce_as(scaled * x, y)
 
+- backward_op: hypot_grad
+  forward: hypot
+  formula: |
+    length = out + (out == 0)
+    x_grad = reduce_as(out_grad * (x / length), x)
+    y_grad = reduce_as(out_grad * (y / length), y)
+
+- backward_op: logaddexp_grad
+  forward: logaddexp
+  formula: |
+    lead = zero_unless(x - y, ~(isinf(x) & (x == y)))
+    x_grad = reduce_as(out_grad * sigmoid(lead), x)
+    y_grad = reduce_as(out_grad * sigmoid(-lead), y)
+
+- backward_op: ldexp_grad
+  forward: ldexp
+  formula: |
+    x_grad = reduce_as(ldexp(out_grad, y), x)
+    y_grad = reduce_as(out_grad * out * 0.6931471805599453, y)
+
+- backward_op: frexp_grad
+  forward: frexp
+  formula: x_grad = ldexp(mantissa_grad, -exponent)
+
 - backward_op: sinh_grad
   forward: sinh
   formula: x_grad = out_grad * cosh(x)

@@ -26,6 +26,13 @@
   description: The difference of x and y.
   args: (Tensor x, Tensor y)
   output: Tensor(out)
+  python: |
+    def sub(x, y, *, alpha: Scalar = 1):
+        """x - alpha * y."""
+        return subtract(x, y if alpha == 1 else multiply(y, alpha))
+    def sub_(x, y, *, alpha: Scalar = 1):
+        """`sub`, in place."""
+        return subtract_(x, y if alpha == 1 else multiply(y, alpha))
   promote: x, y
   amp: {names: elementwise_sub}
   infer_meta:
@@ -45,6 +52,14 @@
   description: The product of x and y, element by element.
   args: (Tensor x, Tensor y)
   output: Tensor(out)
+  python: |
+    mul, mul_
+    def deg2rad(x: Tensor):
+        """Degrees as radians."""
+        return multiply(x, 0.017453292519943295)
+    def rad2deg(x: Tensor):
+        """Radians as degrees."""
+        return multiply(x, 57.29577951308232)
   promote: x, y
   amp: {names: elementwise_mul}
   infer_meta:
@@ -64,6 +79,7 @@
   description: The true quotient of x and y.
   args: (Tensor x, Tensor y)
   output: Tensor(out)
+  python: div, div_, true_divide
   promote: x, y
   floating: x, y
   amp: {names: elementwise_div}
@@ -103,7 +119,9 @@
   description: What is left of x after floor division by y. It has the sign of y.
   args: (Tensor x, Tensor y)
   output: Tensor(out)
-  python: mod
+  python: |
+    mod
+    floor_mod, floor_mod_, mod_
   promote: x, y
   infer_meta:
     func: RealInferMeta
@@ -163,6 +181,11 @@
   description: The negative of each element.
   args: (Tensor x)
   output: Tensor(out)
+  python: |
+    negative
+    def positive(x):
+        """x itself."""
+        return x
   infer_meta:
     func: NumericInferMeta
     spmd_rule: {dims: "... -> ...", linear: [x]}
@@ -316,6 +339,10 @@
   description: The imaginary part, which is zero for a real tensor.
   args: (Tensor x)
   output: Tensor(out)
+  python: |
+    def isreal(x):
+        """Whether each element's imaginary part is 0."""
+        return equal(imag(x), 0) if is_complex(x.dtype) else ones_like(x, "bool")
   infer_meta:
     func: RealAndImagInferMeta
     spmd_rule: {dims: "... -> ...", linear: [x]}
@@ -478,6 +505,7 @@
   description: Each element divided by its absolute value, and 0 for 0.
   args: (Tensor x)
   output: Tensor(out)
+  python: sgn
   infer_meta:
     func: NumericInferMeta
     spmd_rule: {dims: "... -> ..."}
@@ -494,6 +522,10 @@
   description: The magnitude of x with the sign of y.
   args: (Tensor x, Tensor y)
   output: Tensor(out)
+  python: |
+    def signbit(x):
+        """Whether the sign is minus, as that of -0.0 is."""
+        return less_than(copysign(ones_like(x), x), 0)
   promote: x, y
   floating: x, y
   infer_meta:
@@ -553,6 +585,16 @@
   samples:
     - {input: [5, 7]}
 
+- op: frac
+  description: What is left of each element without its whole part.
+  args: (Tensor x)
+  output: Tensor(out)
+  formula: out = x - trunc(x)
+  inplace: (x -> out)
+  reference: frac_reference
+  samples:
+    - {x: [5, 7]}
+
 - op: round
   description: Each element rounded to a number of decimals, with halves going to the even digit.
   args: (Tensor x, int decimals = 0)
@@ -577,6 +619,10 @@
   description: Each element times itself.
   args: (Tensor x)
   output: Tensor(out)
+  python: |
+    def square_(x):
+        """`square`, in place."""
+        return pow_(x, 2)
   amp: black
   infer_meta:
     func: NumericInferMeta
@@ -760,6 +806,53 @@
   samples:
     - {x: {shape: [5, 7], low: 0.1, high: 0.9}}
     - {x: {shape: [5, 7], low: 0, high: 1}, eps: 0.25}
+
+- op: logaddexp
+  description: log(exp(x) + exp(y)), without overflow on the way.
+  args: (Tensor x, Tensor y)
+  output: Tensor(out)
+  promote: x, y
+  floating: x, y
+  infer_meta:
+    func: RealInferMeta
+    spmd_rule: {dims: "..., ... -> ..."}
+  kernel: {func: logaddexp}
+  torch: torch.logaddexp(x, y)
+  backward: logaddexp_grad
+  reference: logaddexp_reference
+  samples:
+    - {x: [5, 7], y: [5, 7]}
+    - {x: [3, 1, 5], y: [4, 1]}
+
+- op: ldexp
+  description: x times 2 to the power of y.
+  args: (Tensor x, Tensor y)
+  output: Tensor(out)
+  promote: x, y
+  floating: x, y
+  infer_meta:
+    func: RealInferMeta
+    spmd_rule: {dims: "..., ... -> ...", linear: [x]}
+  kernel: {func: ldexp}
+  inplace: (x -> out)
+  backward: ldexp_grad
+  reference: ldexp_reference
+  samples:
+    - {x: [5, 7], y: {shape: [7], low: -9, high: 9}}
+
+- op: frexp
+  description: Each element as a mantissa of size 0.5 up to 1, times 2 to a whole exponent.
+  args: (Tensor x)
+  output: Tensor(mantissa), Tensor(exponent)
+  floating: x
+  infer_meta:
+    func: FrexpInferMeta
+    spmd_rule: {dims: "... -> ..., ..."}
+  kernel: {func: frexp}
+  backward: frexp_grad
+  reference: frexp_reference
+  samples:
+    - {x: [5, 7]}
 
 - op: erf
   description: The error function.
@@ -1064,6 +1157,24 @@
   samples:
     - {x: [5, 7]}
 
+- op: sinc
+  description: sin(pi * x) / (pi * x), which is 1 at 0.
+  args: (Tensor x)
+  output: Tensor(out)
+  floating: x
+  formula: |
+    angle = x * 3.141592653589793
+    is_small = abs(angle) < 0.01
+    small = square(zero_unless(angle, is_small))
+    large = where(is_small, 1, angle)
+    out = where(is_small, 1 - small / 6 * (1 - small / 20 * (1 - small / 42)), sin(large) / large)
+  inplace: (x -> out)
+  domain: -1e6 <= x <= 1e6
+  reference: sinc_reference
+  samples:
+    - {x: [5, 7]}
+    - {x: {values: [0, 0.001, -0.003], dtype: float64}}
+
 - op: cos
   description: The cosine.
   args: (Tensor x)
@@ -1163,6 +1274,24 @@
   samples:
     - {x: [5, 7], y: {shape: [5, 7], low: 0.5, high: 2}}
     - {x: [3, 1, 5], y: {shape: [4, 1], low: -2, high: -0.5}}
+
+- op: hypot
+  description: The length of the vector (x, y), without overflow on the way.
+  args: (Tensor x, Tensor y)
+  output: Tensor(out)
+  promote: x, y
+  floating: x, y
+  infer_meta:
+    func: RealInferMeta
+    spmd_rule: {dims: "..., ... -> ..."}
+  kernel: {func: hypot}
+  inplace: (x -> out)
+  torch: torch.hypot(x, y)
+  backward: hypot_grad
+  reference: hypot_reference
+  samples:
+    - {x: [5, 7], y: [5, 7]}
+    - {x: [3, 1, 5], y: [4, 1]}
 
 - op: sinh
   description: The hyperbolic sine.
@@ -1695,6 +1824,7 @@
   description: Whether each element of x is equal to that of y.
   args: (Tensor x, Tensor y)
   output: Tensor(out)
+  python: eq
   promote: x, y
   no_gradient: x, y
   infer_meta:
@@ -1714,6 +1844,7 @@
   description: Whether each element of x is different from that of y.
   args: (Tensor x, Tensor y)
   output: Tensor(out)
+  python: ne
   promote: x, y
   no_gradient: x, y
   infer_meta:
@@ -1733,6 +1864,7 @@
   description: Whether each element of x is less than that of y.
   args: (Tensor x, Tensor y)
   output: Tensor(out)
+  python: less, less_, lt
   promote: x, y
   no_gradient: x, y
   infer_meta:
@@ -1752,6 +1884,7 @@
   description: Whether each element of x is at most that of y.
   args: (Tensor x, Tensor y)
   output: Tensor(out)
+  python: le
   promote: x, y
   no_gradient: x, y
   infer_meta:
@@ -1771,6 +1904,7 @@
   description: Whether each element of x is greater than that of y.
   args: (Tensor x, Tensor y)
   output: Tensor(out)
+  python: greater, gt
   promote: x, y
   no_gradient: x, y
   infer_meta:
@@ -1790,6 +1924,7 @@
   description: Whether each element of x is at least that of y.
   args: (Tensor x, Tensor y)
   output: Tensor(out)
+  python: ge
   promote: x, y
   no_gradient: x, y
   infer_meta:
@@ -1809,6 +1944,12 @@
   description: Whether each element is NaN.
   args: (Tensor x)
   output: Tensor(out)
+  python: |
+    def nan_to_num(x, nan: float = 0.0, posinf: float | None = None, neginf: float | None = None):
+        """x with numbers for NaN and the infinities, by default 0 and the dtype's limits."""
+        high = full_like(x, or_largest(posinf, x.dtype, 1))
+        low = full_like(x, or_largest(neginf, x.dtype, -1))
+        return where(isnan(x), full_like(x, nan), where(isinf(x), where(x > 0, high, low), x))
   no_gradient: x
   infer_meta:
     func: IsfiniteInferMeta
@@ -1824,6 +1965,13 @@
   description: Whether each element is infinite.
   args: (Tensor x)
   output: Tensor(out)
+  python: |
+    def isposinf(x):
+        """Whether each element is infinite and positive."""
+        return isinf(x) & (x > 0)
+    def isneginf(x):
+        """Whether each element is infinite and negative."""
+        return isinf(x) & (x < 0)
   no_gradient: x
   infer_meta:
     func: IsfiniteInferMeta
@@ -2035,10 +2183,45 @@
     - x: {shape: [5, 7], dtype: int64, low: 0, high: 4}
       y: {shape: [7], dtype: int64, low: 0, high: 4}
 
+- op: gcd
+  description: The greatest common divisor of integers.
+  args: (Tensor x, Tensor y)
+  output: Tensor(out)
+  promote: x, y
+  no_gradient: x, y
+  infer_meta:
+    func: IntegersInferMeta
+    spmd_rule: {dims: "..., ... -> ..."}
+  kernel: {func: gcd}
+  inplace: (x -> out)
+  torch: torch.gcd(x, y)
+  reference: gcd_reference
+  samples:
+    - x: {shape: [5, 7], dtype: int64, low: -12, high: 12}
+      y: {shape: [7], dtype: int64, low: -12, high: 12}
+
+- op: lcm
+  description: The least common multiple of integers.
+  args: (Tensor x, Tensor y)
+  output: Tensor(out)
+  promote: x, y
+  no_gradient: x, y
+  infer_meta:
+    func: IntegersInferMeta
+    spmd_rule: {dims: "..., ... -> ..."}
+  kernel: {func: lcm}
+  inplace: (x -> out)
+  torch: torch.lcm(x, y)
+  reference: lcm_reference
+  samples:
+    - x: {shape: [5, 7], dtype: int64, low: -12, high: 12}
+      y: {shape: [7], dtype: int64, low: -12, high: 12}
+
 - op: bitwise_not
   description: The bitwise complement of integers or bools.
   args: (Tensor x)
   output: Tensor(out)
+  python: bitwise_invert, bitwise_invert_
   no_gradient: x
   infer_meta:
     func: BitwiseInferMeta
@@ -2062,6 +2245,24 @@
     def count_nonzero(x, axis=None, keepdim=False):
         """How many elements are not zero."""
         return sum(not_equal(x, 0), axis, "int64", keepdim)
+    def nansum(x, axis=None, dtype=None, keepdim=False):
+        """The sum of the elements that are not NaN."""
+        return sum(zero_unless(x, ~isnan(x)), axis, dtype, keepdim)
+    def nanmean(x, axis=None, keepdim=False):
+        """The mean of the elements that are not NaN."""
+        counted = ~isnan(x)
+        return sum(zero_unless(x, counted), axis, None, keepdim) / sum(counted, axis, None, keepdim)
+    def trapezoid(
+        y: Tensor, x: Tensor | None = None, dx: Operand | None = None, axis: int = -1
+    ):
+        """The integral by trapezoids, with the points at x, or dx apart."""
+        heights = slice(y, [axis], [1], [y.shape[axis]], (), ()) + slice(y, [axis], [0], [-1], (), ())
+        at = None if x is None else reshape(x, along_axis_shape(x.shape, y.ndim, axis, dx))
+        widths = (
+            (1 if dx is None else dx) if at is None
+            else slice(at, [axis], [1], [at.shape[axis]], (), ()) - slice(at, [axis], [0], [-1], (), ())
+        )
+        return sum(heights * widths / 2, axis)
   amp: {list: black, names: reduce_sum}
   infer_meta:
     func: SumInferMeta
@@ -2357,6 +2558,18 @@
       def normalize(x, p: float = 2, axis=1, epsilon=1e-12):
           """x divided by its p-norm along an axis."""
           return x / maximum(p_norm(x, p, axis, epsilon, True), epsilon)
+    top: |
+      def cdist(x, y: Tensor, p: float = 2.0, compute_mode: str | None = None):
+          """The distance from each row of x to each of y."""
+          is_product = p == 2 and takes_product(compute_mode, x.shape, y.shape)
+          return (
+              euclidean_distances(x, y) if is_product
+              else p_norm(unsqueeze(x, [-2]) - unsqueeze(y, [-3]), p, -1)
+          )
+      def pdist(x, p: float = 2.0):
+          """The distance from each row of a matrix to each later row."""
+          distances = p_norm(unsqueeze(x, [1]) - unsqueeze(x, [0]), p, 2)
+          return masked_select(distances, triu(ones_like(distances, "bool"), 1))
   floating: x
   amp: {list: black, names: pnorm}
   infer_meta:
@@ -2390,6 +2603,21 @@
     - {x: [5, 7], porder: 0}
     - {x: {shape: [5, 7], low: 0.5, high: 2}, porder: -1.5}
     - {x: {shape: [3, 2], low: -0.5, high: 0.5}, porder: .inf}
+
+- op: euclidean_distances
+  description: The distances between rows, by one matrix product. Small ones lose half their digits.
+  args: (Tensor x, Tensor y)
+  output: Tensor(out)
+  promote: x, y
+  floating: x, y
+  formula: |
+    squares = sum(square(x), [-1], None, True) + unsqueeze(sum(square(y), [-1]), [-2])
+    squared = squares - matmul(x, y, False, True) * 2
+    out = sqrt(zero_unless(squared, ~(squared <= 0)))
+  domain: -1e4 <= x <= 1e4, -1e4 <= y <= 1e4
+  reference: euclidean_distances_reference
+  samples:
+    - {x: [5, 3], y: [2, 4, 3]}
 
 - op: frobenius_norm
   description: The square root of the sum of squares over some axes.
@@ -2449,6 +2677,10 @@
   description: The same elements in another shape, where one -1 is inferred and 0 copies a dim.
   args: (Tensor x, IntArray shape)
   output: Tensor(out)
+  python: |
+    def unflatten(x, axis: int, shape: Any):
+        """A view with one dim split into several, of which one may be -1."""
+        return reshape(x, unflattened(x.shape, axis, shape))
   infer_meta:
     func: ReshapeInferMeta
     spmd_rule: {func: ReshapeInferSpmd, linear: [x]}
@@ -2469,7 +2701,11 @@
   description: The dims from start_axis to stop_axis merged into one.
   args: (Tensor x, int start_axis = 1, int stop_axis = 1)
   output: Tensor(out)
-  python: flatten(x, start_axis=0, stop_axis=-1)
+  python: |
+    flatten(x, start_axis=0, stop_axis=-1)
+    def ravel(input: Tensor):
+        """A view as a vector."""
+        return flatten(input, 0, -1)
   infer_meta:
     func: FlattenInferMeta
     spmd_rule: {func: FlattenInferSpmd, linear: [x]}
@@ -2593,6 +2829,11 @@
   description: x with the order of its elements reversed along some axes.
   args: (Tensor x, int[] axis)
   output: Tensor(out)
+  python: |
+    def rot90(x, k: int = 1, axes: Sequence[int] = (0, 1)):
+        """x turned k times by a right angle, from the first of the axes towards the second."""
+        flipped, perm = quarter_turns(x.ndim, k, axes)
+        return transpose(flip(x, flipped) if flipped else assign(x), perm)
   infer_meta:
     func: FlipInferMeta
     spmd_rule: {func: FlipInferSpmd, linear: [x]}
@@ -2669,6 +2910,30 @@
   description: The tensors joined along an existing axis.
   args: (Tensor[] x, Scalar axis = 0)
   output: Tensor(out)
+  python: |
+    cat, concatenate
+    def hstack(x):
+        """The tensors side by side, or vectors end to end."""
+        parts = [unsqueeze(part, list(range(1 - part.ndim))) for part in x]
+        return concat(parts, 1 if parts and parts[0].ndim > 1 else 0)
+    def vstack(x):
+        """The tensors one below the other. A vector is a row."""
+        return concat([unsqueeze(part, list(range(2 - part.ndim))) for part in x], 0)
+    def row_stack(x):
+        """The tensors one below the other. A vector is a row."""
+        return concat([unsqueeze(part, list(range(2 - part.ndim))) for part in x], 0)
+    def column_stack(x):
+        """The tensors side by side. A vector is a column."""
+        return concat([unsqueeze(part, list(range(part.ndim, 2))) for part in x], 1)
+    def dstack(x):
+        """The tensors joined along dim 2. A vector is a row of depth 1."""
+        parts = [unsqueeze(part, list(range(2 - part.ndim))) for part in x]
+        return concat([unsqueeze(part, list(range(part.ndim, 3))) for part in parts], 2)
+    def block_diag(inputs: Sequence[Tensor]):
+        """A matrix with these blocks along its diagonal."""
+        blocks = [unsqueeze(part, list(range(2 - part.ndim))) for part in inputs]
+        paddings = block_paddings([block.shape for block in blocks])
+        return concat([pad(block, sides, 0) for block, sides in zip(blocks, paddings)], 0)
   promote: x
   infer_meta:
     func: ConcatInferMeta
@@ -2773,6 +3038,27 @@
     def slice(input, axes, starts, ends):
         """A view of a range along each of some axes."""
         return slice(input, axes, starts, ends, (), ())
+    def tensor_split(x: Tensor, num_or_indices: Any, axis: int = 0) -> list[Tensor]:
+        """Views of that many nearly equal pieces, or of those between the indices."""
+        bounds = split_bounds(x.shape, axis, num_or_indices)
+        return [slice(x, [axis], [start], [end], (), ()) for start, end in bounds]
+    def hsplit(x: Tensor, num_or_indices: Any) -> list[Tensor]:
+        """`tensor_split` into columns, or along a vector."""
+        axis = 1 if x.ndim > 1 else 0
+        bounds = split_bounds(x.shape, axis, num_or_indices)
+        return [slice(x, [axis], [start], [end], (), ()) for start, end in bounds]
+    def vsplit(x: Tensor, num_or_indices: Any) -> list[Tensor]:
+        """`tensor_split` into rows."""
+        bounds = split_bounds(x.shape, 0, num_or_indices)
+        return [slice(x, [0], [start], [end], (), ()) for start, end in bounds]
+    def dsplit(x: Tensor, num_or_indices: Any) -> list[Tensor]:
+        """`tensor_split` along dim 2."""
+        bounds = split_bounds(x.shape, 2, num_or_indices)
+        return [slice(x, [2], [start], [end], (), ()) for start, end in bounds]
+    def narrow(input, dim: int, start: int | Tensor, length: int):
+        """A view of `length` elements along a dim."""
+        first, end = narrowed(input.shape, dim, start, length)
+        return slice(input, [dim], [first], [end], (), ())
   infer_meta:
     func: SliceRawInferMeta
     spmd_rule: {func: masked_slice_rule, linear: [input]}
@@ -2820,6 +3106,14 @@
   args: (Tensor x, Tensor values, IntArray starts, IntArray ends, IntArray steps, int64_t[] axes,
     int64_t[] decrease_axes, int64_t[] none_axes)
   output: Tensor(out)
+  python: |
+    def slice_scatter(x, value: Tensor, axes, starts, ends, strides: Ints):
+        """x with other values in a slice."""
+        return set_value_with_tensor(x, value, starts, ends, strides, axes, (), ())
+    def select_scatter(x, values, axis: int, index: int):
+        """x with other values at one index of an axis."""
+        first, end = narrowed(x.shape, axis, index, 1)
+        return set_value_with_tensor(x, values, [first], [end], [1], [axis], [axis], ())
   data_transform: {support_trans_dtype: values}
   infer_meta:
     func: SetValueWithTensorInferMeta
@@ -4087,6 +4381,10 @@
     def rand(shape, dtype=None):
         """Uniform random numbers in [0, 1)."""
         return uniform(shape, or_float(dtype), 0.0, 1.0, 0)
+    def rand_like(input: Tensor, *, dtype=None):
+        """Uniform random numbers in [0, 1), with the shape and layout of a tensor."""
+        like = zeros_like(input, dtype)
+        return like + uniform(like.shape, like.dtype, 0, 1, 0)
   infer_meta:
     func: UniformRandomInferMeta
     param: [shape, dtype]
@@ -4102,6 +4400,13 @@
     def randn(shape, dtype=None):
         """Standard normal random numbers."""
         return gaussian(shape, 0.0, 1.0, 0, or_float(dtype))
+    def standard_normal(shape, dtype=None):
+        """The same as `randn`."""
+        return gaussian(shape, 0.0, 1.0, 0, or_float(dtype))
+    def randn_like(x: Tensor, dtype=None):
+        """Standard normal random numbers, with the shape and layout of x."""
+        like = zeros_like(x, dtype)
+        return like + gaussian(like.shape, 0.0, 1.0, 0, like.dtype)
   infer_meta:
     func: GaussianInferMeta
     param: [shape, mean, std, seed, dtype]
@@ -4180,6 +4485,11 @@
         """Random integers in [low, high), or in [0, low) without high."""
         low, high = (0, low) if high is None else (low, high)
         return randint(low, high, shape, "int64" if dtype is None else dtype)
+    def randint_like(x: Tensor, low=0, high: int | None = None, dtype=None):
+        """Random whole numbers from low up to high, with the shape and layout of x."""
+        like = zeros_like(x, dtype)
+        drawn = randint(0, low, x.shape) if high is None else randint(low, high, x.shape)
+        return like + cast(drawn, like.dtype)
   infer_meta:
     func: RandintInferMeta
     param: [low, high, shape, dtype]
@@ -4191,6 +4501,10 @@
   description: Ones with the probabilities in x, and zeros otherwise.
   args: (Tensor x)
   output: Tensor(out)
+  python: |
+    def bernoulli(x, p: float | None = None):
+        """Ones with the probabilities in x, or with p, and zeros otherwise."""
+        return bernoulli(x if p is None else full_like(x, p))
   no_gradient: x
   infer_meta:
     func: BernoulliInferMeta
@@ -4457,6 +4771,10 @@
   description: x with the last dim of y on a diagonal of the matrices in dims dim1 and dim2.
   args: (Tensor x, Tensor y, int64_t offset = 0, int dim1 = 0, int dim2 = 1)
   output: Tensor(out)
+  python: |
+    def diagonal_scatter(x, y, offset=0, axis1: int = 0, axis2: int = 1):
+        """x with y on a diagonal."""
+        return fill_diagonal_tensor(x, y, offset, axis1, axis2)
   data_transform: {support_trans_dtype: y}
   infer_meta:
     func: FillDiagonalTensorInferMeta
@@ -4641,7 +4959,21 @@
   description: The slices of x at the positions that index holds along axis.
   args: (Tensor x, Tensor index, Scalar axis = 0)
   output: Tensor(out)
-  python: gather(x, index, axis=None)
+  python: |
+    gather(x, index, axis=None)
+    def take(x, index, mode: str = "raise"):
+        """Elements of the flattened x. An index out of range may also "wrap" or "clip"."""
+        mode = one_of(mode, "mode", ["raise", "wrap", "clip"])
+        index = index % x.size if mode == "wrap" else index
+        index = clip(index, 0, x.size - 1) if mode == "clip" else index
+        return reshape(gather(flatten(x, 0, -1), flatten(index, 0, -1)), index.shape)
+    def masked_scatter(x, mask: Tensor, value: Tensor):
+        """x with the first elements of value, in their order, where the mask holds."""
+        chosen = flatten(expand(mask, x.shape), 0, -1)
+        # Place 0 serves the other elements, so that value may be empty.
+        places = zero_unless(cumsum(cast(chosen, "int64"), 0), chosen)
+        values = gather(pad(flatten(value, 0, -1), [1, 0], 0), places)
+        return where(mask, reshape(values, x.shape), x)
   no_gradient: index
   infer_meta:
     func: GatherInferMeta
@@ -4692,6 +5024,12 @@
   description: The elements of each lane of arr along axis that indices names; other dims broadcast.
   args: (Tensor arr, Tensor indices, int axis)
   output: Tensor(out)
+  python: |
+    def take_along_axis(arr, indices, axis, broadcast: bool = True):
+        """The elements that indices names. Without `broadcast`, its other dims may be shorter."""
+        axes, ends = covered(arr.shape, indices.shape, axis) if not broadcast else ((), ())
+        arr = slice(arr, axes, [0] * len(axes), ends, (), ()) if axes else arr
+        return take_along_axis(arr, indices, axis)
   no_gradient: indices
   infer_meta:
     func: TakeAlongAxisInferMeta
@@ -4741,6 +5079,9 @@
     def nonzero(x: Tensor, as_tuple: bool = False) -> Any:
         """The coordinates of the elements that are not zero: as rows, or a vector for each dim."""
         return (*unbind(nonzero(x), 1),) if as_tuple else nonzero(x)
+    def argwhere(input: Tensor):
+        """A row of indices for each element that is not zero."""
+        return nonzero(input)
   no_gradient: condition
   infer_meta: {func: NonZeroInferMeta}
   kernel: {func: nonzero}
@@ -4774,6 +5115,12 @@
     def index_add(x, index, axis, value: Tensor):
         """x with the slices of value added at those positions of an axis."""
         return index_add(x, index, value, axis)
+    def index_fill(x, index, axis, value: Operand):
+        """x with one value at some indices of an axis."""
+        counts = zeros([x.shape[axis]], "int64")
+        counts = index_add(counts, index, ones_like(index, "int64"), 0)
+        chosen = reshape(counts > 0, along_axis_shape(counts.shape, x.ndim, axis, None))
+        return cast(where(chosen, value, x), x.dtype)
   no_gradient: index
   infer_meta:
     func: IndexAddInferMeta
@@ -4837,6 +5184,10 @@
   description: x with updates added at the coordinates in the last dim of index.
   args: (Tensor x, Tensor index, Tensor updates)
   output: Tensor(out)
+  python: |
+    def scatter_nd(index, updates, shape: Ints):
+        """Zeros of a shape, with the updates added at the indices."""
+        return scatter_nd_add(zeros(shape, updates.dtype), index, updates)
   no_gradient: index
   infer_meta:
     func: ScatterNdAddInferMeta
@@ -4891,6 +5242,23 @@
     def argsort(x, axis=-1, descending=False, stable=False):
         """The indices that sort x."""
         return argsort(x, axis, descending, stable)[1]
+    def msort(input: Tensor):
+        """The values sorted along dim 0."""
+        return argsort(input, 0)[0]
+    def median(x, axis: Ints = None, keepdim: bool = False, mode: str = "avg") -> Any:
+        """The mean of the two middle values, or with "min" the lower, and along an axis its index."""
+        is_mean = one_of(mode, "mode", ["avg", "min"]) == "avg"
+        perm, rows, reduced = lanes_last(x.shape, axis, keepdim)
+        x = cast(x, "float32") if is_mean and x.dtype != "float64" else x
+        values, indices = argsort(reshape(transpose(x, perm), rows))
+        numbers = sum(~isnan(values), [-1], "int64", True)
+        place = where(numbers < rows[-1], numbers, (rows[-1] - 1) // 2)
+        low = reshape(take_along_axis(values, place, -1), reduced)
+        return (
+            low / 2 + reshape(values[..., rows[-1] // 2], reduced) / 2 if is_mean
+            else low if axis is None
+            else (low, reshape(take_along_axis(indices, place, -1), reduced))
+        )
   infer_meta: {func: ArgsortInferMeta, spmd_rule: lanes_with_indices_rule}
   kernel: {func: argsort}
   torch: tuple(torch.sort(x, stable=True, dim=axis, descending=descending))
@@ -4941,10 +5309,53 @@
     - {x: [5, 7], k: 2, keepdim: true}
     - {x: {shape: [5, 7], dtype: int64, low: 0, high: 3}, k: 4}
 
+# NaN sorts last, so a lane that has one takes its last element, unless NaN is ignored.
+- op: quantile
+  description: The values at shares q of the way through the sorted elements. Several q add a dim 0.
+  args: (Tensor x, float[] q, IntArray axis = {}, bool keepdim = false,
+    str interpolation = "linear", bool ignore_nan = false)
+  output: Tensor(out)
+  python: |
+    def quantile(x, q: Any, axis=None, keepdim=False, interpolation="linear"):
+        return quantile(x, shares(q), axis, keepdim, interpolation)
+    def nanquantile(x, q: Any, axis=None, keepdim=False, interpolation="linear"):
+        """`quantile` of the elements that are not NaN."""
+        return quantile(x, shares(q), axis, keepdim, interpolation, True)
+  floating: x
+  formula: |
+    perm, rows, reduced = lanes_last(x.shape, axis, keepdim)
+    method = one_of(interpolation, "interpolation", ["linear", "lower", "higher", "nearest", "midpoint"])
+    ordered = argsort(reshape(transpose(x, perm), rows))[0]
+    last = sum(~isnan(ordered), [-1], "float64", True) - 1
+    wanted = concat([last * share for share in shares(q)], -1)
+    place = wanted if ignore_nan else where(last < rows[-1] - 1, rows[-1] - 1, wanted)
+    low = round(place) if method == "nearest" else ceil(place) if method == "higher" else floor(place)
+    high = ceil(place) if method == "linear" or method == "midpoint" else low
+    below = take_along_axis(ordered, cast(low, "int64"), -1)
+    above = take_along_axis(ordered, cast(high, "int64"), -1)
+    weight = 0.5 if method == "midpoint" else cast(place - low, x.dtype)
+    mixed = where(high > low, below * (1 - weight) + above * weight, below)
+    values = [reshape(part, reduced) for part in unbind(mixed, -1)]
+    out = stack(values) if len(q) > 1 else values[0]
+  reference: quantile_reference
+  samples:
+    - {x: [5, 7], q: [0.3]}
+    - {x: [3, 5, 2], q: [0, 0.45, 1], axis: [0, -1], keepdim: true, interpolation: midpoint}
+    - {x: [5, 7], q: [0.3, 0.9], axis: [1], interpolation: nearest, ignore_nan: true}
+
 - op: searchsorted
   description: Where each value would be inserted to keep the last dim of sorted_sequence sorted.
   args: (Tensor sorted_sequence, Tensor values, bool out_int32 = false, bool right = false)
   output: Tensor(out)
+  python: |
+    def bucketize(x: Tensor, sorted_sequence, out_int32=False, right=False):
+        """The bucket of each element, among those that a sorted vector bounds."""
+        return searchsorted(sorted_sequence, x, out_int32, right)
+    def isin(x: Tensor, test_x: Tensor, assume_unique: bool = False, invert: bool = False):
+        """Whether each element is among those of test_x. `assume_unique` has no effect."""
+        known = argsort(flatten(test_x, 0, -1))[0]
+        is_in = (searchsorted(known, x, False, True) > searchsorted(known, x)) & ~isnan(x)
+        return ~is_in if invert else is_in
   promote: sorted_sequence, values
   no_gradient: sorted_sequence, values
   infer_meta: {func: SearchsortedInferMeta, spmd_rule: searchsorted_rule}
@@ -5309,6 +5720,17 @@
         dtype = dtype_of_totals(x, dtype)
         x = x if dtype is None else cast(x, dtype)
         return cumsum(flatten(x, 0, -1), 0) if axis is None else cumsum(x, axis)
+    def cumulative_trapezoid(
+        y: Tensor, x: Tensor | None = None, dx: Operand | None = None, axis: int = -1
+    ):
+        """The running integral by trapezoids, with the points at x, or dx apart."""
+        heights = slice(y, [axis], [1], [y.shape[axis]], (), ()) + slice(y, [axis], [0], [-1], (), ())
+        at = None if x is None else reshape(x, along_axis_shape(x.shape, y.ndim, axis, dx))
+        widths = (
+            (1 if dx is None else dx) if at is None
+            else slice(at, [axis], [1], [at.shape[axis]], (), ()) - slice(at, [axis], [0], [-1], (), ())
+        )
+        return cumsum(heights * widths / 2, axis)
   amp: black
   infer_meta:
     func: CumScalarAxisInferMeta
@@ -5344,6 +5766,11 @@
         dtype = dtype_of_totals(x, dtype)
         x = x if dtype is None else cast(x, dtype)
         return cumprod(flatten(x, 0, -1), 0) if dim is None else cumprod(x, dim)
+    def vander(x, n: int | None = None, increasing: bool = False):
+        """The first n powers of each element of a vector, a row for each."""
+        columns = expand(reshape(x, [len(x), 1]), [len(x), len(x) if n is None else n])
+        powers = cumprod(columns, 1, True)
+        return powers if increasing else flip(powers, [1])
   amp: black
   infer_meta:
     func: UnchangedCheckAxisInferMeta
@@ -5474,6 +5901,16 @@
     - {input: [5, 3], x: [5, 7], y: [7, 3], beta: 0.5, alpha: -1.5}
     - {input: [3], x: [5, 7], y: [7, 3]}
 
+- op: baddbmm
+  description: beta * input + alpha * x @ y, for batches of matrices.
+  args: (Tensor input, Tensor x, Tensor y, float beta = 1.0, float alpha = 1.0)
+  output: Tensor(out)
+  formula: out = input * beta + bmm(x, y) * alpha
+  inplace: (input -> out)
+  reference: baddbmm_reference
+  samples:
+    - {input: [3, 5, 2], x: [3, 5, 4], y: [3, 4, 2], beta: 0.5, alpha: 2}
+
 - op: dot
   description: The dot product of two vectors, or of the matching rows of two matrices.
   args: (Tensor x, Tensor y)
@@ -5534,6 +5971,13 @@
   python: |
     def einsum(equation, *operands: Tensor):
         return einsum(operands, equation)
+    def tensordot(x: Tensor, y: Tensor, axes: Any = 2):
+        """Sums of products over the last dims of x and first of y, or over lists of axes."""
+        return einsum([x, y], contraction_equation(x.ndim, y.ndim, axes))
+    def inner(x: Tensor, y: Tensor):
+        """Sums of products over the last dims. A 0-D tensor multiplies the other."""
+        axes = [-1] if x.ndim and y.ndim else []
+        return einsum([x, y], contraction_equation(x.ndim, y.ndim, axes))
   promote: x
   amp: white
   infer_meta: {func: EinsumInferMeta, spmd_rule: einsum_rule}
@@ -5650,6 +6094,10 @@
   description: A diagonal of a matrix, or the matrix that has a vector on that diagonal.
   args: (Tensor x, int offset = 0, float padding_value = 0.0)
   output: Tensor(out)
+  python: |
+    def diagflat(x, offset=0):
+        """A matrix with all elements of x on a diagonal."""
+        return diag(flatten(x, 0, -1), offset)
   infer_meta: {func: DiagInferMeta, spmd_rule: diag_rule}
   kernel: {func: diag}
   torch: |
@@ -7367,6 +7815,11 @@
   description: For each vector, a grid in which it runs along its own dim.
   args: (Tensor[] inputs)
   output: Tensor[](out){inputs.size()}
+  python: |
+    def cartesian_prod(x: Sequence[Tensor]) -> Tensor:
+        """A row for each choice of one element from each vector. One vector stays a vector."""
+        grids = [flatten(grid, 0, -1) for grid in meshgrid(x)]
+        return stack(grids, 1) if len(grids) > 1 else grids[0]
   infer_meta:
     func: MeshgridInferMeta
     spmd_rule: {func: meshgrid_rule, linear: [inputs]}

@@ -11,20 +11,9 @@ from . import _logger  # noqa: F401  # isort: skip
 __version__ = "0.1.0"
 
 _SUBMODULES = (
-    *(
-        "amp",
-        "autograd",
-        "base",
-        "debug",
-        "distributed",
-        "incubate",
-        "io",
-        "linalg",
-        "metric",
-        "nn",
-    ),
-    *("ops", "optimizer", "program", "pytorch", "regularizer", "report", "text", "verify"),
-    *("fft", "signal"),
+    *("amp", "autograd", "base", "debug", "distributed", "fft", "framework", "incubate"),
+    *("io", "linalg", "metric", "nn", "ops", "optimizer", "program", "pytorch"),
+    *("regularizer", "report", "signal", "tensor", "text", "verify"),
 )
 
 if _TYPE_CHECKING:

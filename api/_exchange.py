@@ -94,6 +94,18 @@ def dlpack_device(x: Tensor) -> tuple[int, int]:
     return _DLPACK_CPU
 
 
+def to_dlpack(x: Tensor) -> Tensor:
+    """What a library's `from_dlpack` takes. It is no bare capsule, which would arrive read-only."""
+    return x.detach()
+
+
+def from_numpy(ndarray: Any) -> Tensor:
+    """A tensor that shares the memory of an array, if its elements lie side by side."""
+    if not isinstance(ndarray, np.ndarray):
+        raise TypeError(f"from_numpy takes an array, not {type(ndarray).__name__}; use to_tensor")
+    return from_dlpack(ndarray)
+
+
 def from_dlpack(source: Any) -> Tensor:
     """A tensor that shares the memory of an array, of any library, that has `__dlpack__`."""
     if isinstance(source, Tensor):

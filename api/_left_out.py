@@ -17,10 +17,7 @@ def is_left_out(path: str) -> bool:
 
 
 def saying(path: str) -> str:
-    return (
-        f"gradsmith leaves out {path.replace('gradsmith', 'paddle', 1)}; "
-        "docs/paddle.md says what it has instead"
-    )
+    return f"gradsmith leaves out {path.replace('gradsmith', 'paddle', 1)}; see docs/paddle.md"
 
 
 def _is_importing() -> bool:

@@ -51,12 +51,22 @@ _METHODS = {
 }
 # The top-level functions that are written by hand and serve as methods too.
 _FUNCTIONS = """clip clip_ cumsum_ masked_fill masked_fill_ moveaxis norm put_along_axis
-    rank repeat_interleave split std swapaxes t var"""
+    rank repeat_interleave split std swapaxes t var atleast_1d atleast_2d atleast_3d bernoulli_
+    cauchy_ clamp clamp_ combinations diff geometric_ index_fill_ is_complex is_floating_point
+    is_integer log_normal_ masked_scatter_ nan_to_num_ permute scatter_add scatter_add_
+    scatter_reduce swapdims t_ take_along_dim"""
 _METHODS |= {name: name for name in _FUNCTIONS.split()}
 _METHODS |= {name: f"signal.{name}" for name in ("istft", "stft")}
 _LINALG = "cholesky_inverse cond corrcoef cov ormqr pca_lowrank svd_lowrank"
 _METHODS |= {name: f"linalg.{name}" for name in _LINALG.split()}
+_SHORTHANDS = """apply detach_ is_contiguous new_empty new_full new_ones new_zeros repeat
+    requires_grad_ split_with_sizes type_as"""
+_METHODS |= {name: f"_shorthands.{name}" for name in _SHORTHANDS.split()}
+_CASTS = "bfloat16 bool double float half int long"
+_METHODS |= {name: f"_shorthands.to_{name}" for name in _CASTS.split()}
 _PROPERTIES = {
+    "device": "_methods.place",
+    "itemsize": "_methods.element_size",
     "T": "_methods.reverse_dims",
     "mT": "_methods.swap_last_dims",
     "place": "_methods.place",

@@ -15,6 +15,13 @@ _DTYPES = (
     *("bool", "uint8", "int8", "int16", "int32", "int64"),
     *("float16", "bfloat16", "float32", "float64", "complex64", "complex128"),
 )
+# Paddle's second names. `import *` leaves them out, since one would hide Python's `float`.
+_ALIASES = {
+    **{"half": "float16", "float": "float32", "double": "float64", "long": "int64"},
+    **{"cfloat": "complex64", "cdouble": "complex128", "manual_seed": "seed", "ger": "outer"},
+    **{"clamp": "clip", "clamp_": "clip_", "swapdims": "swapaxes"},
+    "take_along_dim": "take_along_axis",
+}
 
 
 def _public(module: ModuleType) -> list[str]:
@@ -64,4 +71,6 @@ def find(name: str) -> Any:
         return getattr(import_module(_NAMED[name]), name)
     if name in _DTYPES:
         return as_dtype(name)
+    if name in _ALIASES:
+        return find(_ALIASES[name])
     return _find("gradsmith", name, _STARRED, (*_NAMED, *_DTYPES))

@@ -2,7 +2,9 @@
 
 # ruff: noqa: F401, F403, I001
 # mypy: implicit-reexport
-from gradsmith._exchange import from_dlpack
+from math import e, inf, nan, pi
+from numpy import newaxis
+from gradsmith._exchange import from_dlpack, from_numpy, to_dlpack
 from gradsmith.debug import check_nan_inf, profile
 from gradsmith.linalg import norm
 from gradsmith.nn._parameter import LazyGuard, ParamAttr, create_parameter
@@ -12,6 +14,8 @@ from gradsmith.runtime.core.state import enable_grad, is_grad_enabled, no_grad, 
 from gradsmith.runtime.core.tensor import Tensor, to_tensor
 
 # The first module that has a name provides it.
+from gradsmith._functions.asking import *
+from gradsmith._functions.in_place import *
 from gradsmith._functions.making import *
 from gradsmith._functions.moving import *
 from gradsmith._functions.numeric import *

@@ -47,7 +47,14 @@ SKIPS = {
 }
 DRAWS = ("rand", "randn", "uniform", "normal", "standard_normal", "randint")
 UNDEFINED = re.compile(r"(\.|new_)empty(_like)?\(")  # its values are whatever was in memory
-VERDICTS = ("pass", "missing name", "raises", "wrong result", "skipped")
+# Examples whose other result is right too. They do not count as passed.
+ALSO_RIGHT = {
+    "top.argsort": "it shows the order of ties in an unstable sort",
+    "top.isin": "it shows the damage of a false assume_unique",
+    "amp.GradScaler": "auto_cast casts on a CPU here, and not in Paddle",
+    "amp.is_float16_supported": "float16 works on a CPU here",
+}
+VERDICTS = ("pass", "also right", "missing name", "raises", "wrong result", "skipped")
 TOLERANCES = {"float16": 1e-2, "bfloat16": 5e-2}
 SECONDS = 120
 FORMAT = 1
@@ -308,11 +315,13 @@ def main() -> int:
     counts = Counter[tuple[str, str]]()
     for name, source in examples.items():
         verdict, reason = judged(source, pickle.loads((folder / f"{name}.pickle").read_bytes()))
+        if verdict == "wrong result" and name in ALSO_RIGHT:
+            verdict, reason = "also right", f"{ALSO_RIGHT[name]}: {reason}"
         counts.update([(name.rpartition(".")[0], verdict), ("all", verdict)])
         if verdict != "pass" and (options.verbose or verdict != "skipped"):
             print(f"{name}: {verdict}: {reason[:200]}", flush=True)
             print(f"\n{source}\n\n" if options.verbose else "", end="")
-    print(f"\n| Namespace | {' | '.join(VERDICTS)} |\n" + "|---" * 6 + "|")
+    print(f"\n| Namespace | {' | '.join(VERDICTS)} |\n" + "|---" * (len(VERDICTS) + 1) + "|")
     for space in (*NAMESPACES, "all"):
         if any(row := [counts[space, verdict] for verdict in VERDICTS]):
             print(f"| {space} | {' | '.join(map(str, row))} |")

@@ -13,131 +13,131 @@ _package = _Package(
         adamw_ add add_ add_n addmm addmm_ adjoint affine affine_channel affine_channel_
         affine_grid all allclose amax amin angle any arange argmax argmin argsort as_complex
         as_real as_strided asgd_ asin asin_ asinh asinh_ assign assign_ assign_pos atan atan_
-        atan2 atanh atanh_ attention_weights auc batch_norm bce_loss bce_loss_ bernoulli
-        bicubic_interp bilinear bilinear_interp bincount binomial bitwise_and bitwise_and_
-        bitwise_left_shift bitwise_left_shift_ bitwise_not bitwise_not_ bitwise_or bitwise_or_
-        bitwise_right_shift bitwise_right_shift_ bitwise_xor bitwise_xor_ blocked_attention bmm
-        broadcast_tensors c_embedding cast cast_ ceil ceil_ celu channel_shuffle
-        check_finite_and_unscale_ cholesky cholesky_solve clip clip_ clip_by_norm
-        coalesce_tensor complex concat conj conv2d conv2d_transpose conv2d_weight conv3d
-        conv3d_transpose copysign copysign_ cos cos_ cosh cosh_ crop cross
+        atan2 atanh atanh_ attention_weights auc baddbmm baddbmm_ batch_norm bce_loss bce_loss_
+        bernoulli bicubic_interp bilinear bilinear_interp bincount binomial bitwise_and
+        bitwise_and_ bitwise_left_shift bitwise_left_shift_ bitwise_not bitwise_not_ bitwise_or
+        bitwise_or_ bitwise_right_shift bitwise_right_shift_ bitwise_xor bitwise_xor_
+        blocked_attention bmm broadcast_tensors c_embedding cast cast_ ceil ceil_ celu
+        channel_shuffle check_finite_and_unscale_ cholesky cholesky_solve clip clip_
+        clip_by_norm coalesce_tensor complex concat conj conv2d conv2d_transpose conv2d_weight
+        conv3d conv3d_transpose copysign copysign_ cos cos_ cosh cosh_ crop cross
         cross_entropy_with_softmax cross_entropy_with_softmax_ cummax cummin cumprod cumprod_
         cumsum cumsum_ decayed_adagrad depthwise_conv2d depthwise_conv2d_transpose det diag
         diag_embed diagonal digamma digamma_ dirichlet dist divide divide_ divide_or_zero dot
         dropout dropout_seed edit_distance eig eigh eigvals eigvalsh einsum elementwise_pow elu
-        elu_ embedding empty empty_like equal equal_ equal_all erf erf_ erfinv erfinv_ exp exp_
-        expand expand_as expm1 expm1_ exponential_ eye fft_c2c fft_c2r fft_r2c fill fill_
-        fill_diagonal fill_diagonal_ fill_diagonal_tensor fill_diagonal_tensor_ flash_attn
-        flash_attn_general flash_attn_qkvpacked flash_attn_sequences flash_attn_unpadded
-        flash_attn_varlen_qkvpacked flashmask_attention flashmask_rows flatten flatten_ flip
-        floor floor_ floor_divide floor_divide_ fmax fmin fold fourier fractional_max_pool2d
-        fractional_max_pool3d frame frobenius_norm ftrl full full_like full_with_tensor
-        fused_adam_ fused_bias_act fused_bias_dropout_residual_layer_norm
-        fused_bias_residual_layernorm fused_dropout_add fused_gemm_epilogue
-        fused_linear_param_grad_add fused_rms_norm fused_rotary_position_embedding
-        fused_softmax_mask fused_softmax_mask_upper_triangle gammainc gammainc_ gammaincc
-        gammaincc_ gammaln gammaln_ gather gather_nd gather_tree gaussian gaussian_inplace
-        gaussian_inplace_ gelu greater_equal greater_equal_ greater_than greater_than_
-        grid_sample group_norm gumbel_softmax hardshrink hardsigmoid hardswish hardtanh
-        hardtanh_ heaviside hinge_loss histogram histogram_auc histogram_between
-        householder_product hsigmoid_loss huber_loss i0 i0_ i0e i1 i1e identity_loss imag
-        increment increment_ index_add index_add_ index_put index_put_ index_sample index_select
-        instance_norm interpolate inverse is_empty isclose isfinite isinf isnan kldiv_loss kron
-        kthvalue l1_norm label_mask label_smooth lamb_ layer_norm leaky_relu leaky_relu_ lerp
-        lerp_ less_equal less_equal_ less_than less_than_ lgamma lgamma_ limit_by_capacity
-        linear_interp linear_scan linspace log log_ log10 log10_ log1p log1p_ log2 log2_
-        log_loss log_softmax logcumsumexp logical_and logical_and_ logical_not logical_not_
-        logical_or logical_or_ logical_xor logical_xor_ logit logit_ logsigmoid logspace
-        logsumexp lp_pool2d lstsq lu lu_ lu_unpack margin_cross_entropy masked_select matmul
-        matrix_exp matrix_power matrix_rank matrix_rank_atol_rtol matrix_rank_tol max
-        max_pool2d_with_index max_pool3d_with_index maximum maxout mean mean_all
-        memory_efficient_attention merged_adam_ merged_momentum_ meshgrid min minimum mish mode
-        momentum_ momentum_update_ multi_dot multigammaln multigammaln_ multinomial multiplex
-        multiply multiply_ mv nadam_ nanmedian nearest_interp neg neg_ nextafter nll_loss
-        nonzero norm not_equal not_equal_ number_count numel one_hot ones ones_like overlap_add
-        p_norm pad pad3d pinv pixel_shuffle pixel_unshuffle poisson polygamma polygamma_ pool2d
-        pool3d positions pow pow_ prelu prod prune_gate_by_capacity put_along_axis
-        put_along_axis_ qr quantize radam_ randint random_routing random_routing_ randperm
-        raw_einsum real reciprocal reciprocal_ recurrence reduce_as relu relu_ relu6 remainder
-        remainder_ renorm renorm_ repeat_interleave repeat_interleave_with_tensor_index reshape
-        reshape_ reverse rms_norm rmsprop_ rnn roll rotary_embedding round round_ rprop_ rrelu
-        rsqrt rsqrt_ scale scale_ scatter scatter_ scatter_nd_add score_histogram searchsorted
-        selu sequence_mask sequence_rows set_value set_value_ set_value_with_tensor
-        set_value_with_tensor_ sgd_ sgd_update_ shape shard_index share_data shuffle_channel
-        sigmoid sigmoid_ sigmoid_cross_entropy_with_logits sigmoid_cross_entropy_with_logits_
-        sign silu sin sin_ sinh sinh_ slice slogdet softmax softmax_ softplus softshrink
-        softsign solve spectral_norm split split_with_num sqrt sqrt_ square squared_l2_norm
-        squeeze squeeze_ stack standard_gamma stanh stft strided_slice strided_view subtract
-        subtract_ sum sum_outer svd svdvals swiglu swish sync_batch_norm_ take_along_axis tan
-        tan_ tanh tanh_ tanh_shrink temporal_shift tensor_unfold thresholded_relu
-        thresholded_relu_ tile top_p_sampling topk trace transpose transpose_ triangular_solve
-        tril tril_ tril_indices trilinear_interp triu triu_ triu_indices trunc trunc_
-        truncated_gaussian_random unbind unfold uniform uniform_inplace uniform_inplace_ unique
-        unique_consecutive unpool unpool3d unsqueeze unsqueeze_ unstack update_loss_scaling_
-        view_dtype view_shape viterbi_decode viterbi_paths warpctc warprnnt where where_
-        zero_unless zeros zeros_like
+        elu_ embedding empty empty_like equal equal_ equal_all erf erf_ erfinv erfinv_
+        euclidean_distances exp exp_ expand expand_as expm1 expm1_ exponential_ eye fft_c2c
+        fft_c2r fft_r2c fill fill_ fill_diagonal fill_diagonal_ fill_diagonal_tensor
+        fill_diagonal_tensor_ flash_attn flash_attn_general flash_attn_qkvpacked
+        flash_attn_sequences flash_attn_unpadded flash_attn_varlen_qkvpacked flashmask_attention
+        flashmask_rows flatten flatten_ flip floor floor_ floor_divide floor_divide_ fmax fmin
+        fold fourier frac frac_ fractional_max_pool2d fractional_max_pool3d frame frexp
+        frobenius_norm ftrl full full_like full_with_tensor fused_adam_ fused_bias_act
+        fused_bias_dropout_residual_layer_norm fused_bias_residual_layernorm fused_dropout_add
+        fused_gemm_epilogue fused_linear_param_grad_add fused_rms_norm
+        fused_rotary_position_embedding fused_softmax_mask fused_softmax_mask_upper_triangle
+        gammainc gammainc_ gammaincc gammaincc_ gammaln gammaln_ gather gather_nd gather_tree
+        gaussian gaussian_inplace gaussian_inplace_ gcd gcd_ gelu greater_equal greater_equal_
+        greater_than greater_than_ grid_sample group_norm gumbel_softmax hardshrink hardsigmoid
+        hardswish hardtanh hardtanh_ heaviside hinge_loss histogram histogram_auc
+        histogram_between householder_product hsigmoid_loss huber_loss hypot hypot_ i0 i0_ i0e
+        i1 i1e identity_loss imag increment increment_ index_add index_add_ index_put index_put_
+        index_sample index_select instance_norm interpolate inverse is_empty isclose isfinite
+        isinf isnan kldiv_loss kron kthvalue l1_norm label_mask label_smooth lamb_ layer_norm
+        lcm lcm_ ldexp ldexp_ leaky_relu leaky_relu_ lerp lerp_ less_equal less_equal_ less_than
+        less_than_ lgamma lgamma_ limit_by_capacity linear_interp linear_scan linspace log log_
+        log10 log10_ log1p log1p_ log2 log2_ log_loss log_softmax logaddexp logcumsumexp
+        logical_and logical_and_ logical_not logical_not_ logical_or logical_or_ logical_xor
+        logical_xor_ logit logit_ logsigmoid logspace logsumexp lp_pool2d lstsq lu lu_ lu_unpack
+        margin_cross_entropy masked_select matmul matrix_exp matrix_power matrix_rank
+        matrix_rank_atol_rtol matrix_rank_tol max max_pool2d_with_index max_pool3d_with_index
+        maximum maxout mean mean_all memory_efficient_attention merged_adam_ merged_momentum_
+        meshgrid min minimum mish mode momentum_ momentum_update_ multi_dot multigammaln
+        multigammaln_ multinomial multiplex multiply multiply_ mv nadam_ nanmedian
+        nearest_interp neg neg_ nextafter nll_loss nonzero norm not_equal not_equal_
+        number_count numel one_hot ones ones_like overlap_add p_norm pad pad3d pinv
+        pixel_shuffle pixel_unshuffle poisson polygamma polygamma_ pool2d pool3d positions pow
+        pow_ prelu prod prune_gate_by_capacity put_along_axis put_along_axis_ qr quantile
+        quantize radam_ randint random_routing random_routing_ randperm raw_einsum real
+        reciprocal reciprocal_ recurrence reduce_as relu relu_ relu6 remainder remainder_ renorm
+        renorm_ repeat_interleave repeat_interleave_with_tensor_index reshape reshape_ reverse
+        rms_norm rmsprop_ rnn roll rotary_embedding round round_ rprop_ rrelu rsqrt rsqrt_ scale
+        scale_ scatter scatter_ scatter_nd_add score_histogram searchsorted selu sequence_mask
+        sequence_rows set_value set_value_ set_value_with_tensor set_value_with_tensor_ sgd_
+        sgd_update_ shape shard_index share_data shuffle_channel sigmoid sigmoid_
+        sigmoid_cross_entropy_with_logits sigmoid_cross_entropy_with_logits_ sign silu sin sin_
+        sinc sinc_ sinh sinh_ slice slogdet softmax softmax_ softplus softshrink softsign solve
+        spectral_norm split split_with_num sqrt sqrt_ square squared_l2_norm squeeze squeeze_
+        stack standard_gamma stanh stft strided_slice strided_view subtract subtract_ sum
+        sum_outer svd svdvals swiglu swish sync_batch_norm_ take_along_axis tan tan_ tanh tanh_
+        tanh_shrink temporal_shift tensor_unfold thresholded_relu thresholded_relu_ tile
+        top_p_sampling topk trace transpose transpose_ triangular_solve tril tril_ tril_indices
+        trilinear_interp triu triu_ triu_indices trunc trunc_ truncated_gaussian_random unbind
+        unfold uniform uniform_inplace uniform_inplace_ unique unique_consecutive unpool
+        unpool3d unsqueeze unsqueeze_ unstack update_loss_scaling_ view_dtype view_shape
+        viterbi_decode viterbi_paths warpctc warprnnt where where_ zero_unless zeros zeros_like
         """,
     entries="""
         abs accuracy acos acosh adadelta_ adagrad_ adam_ adam_update_ adamax_ adamw_ add add_n
         addmm adjoint affine affine_channel affine_grid all allclose amax amin angle any arange
         argmax argmin argsort as_complex as_real as_strided asgd_ asin asinh assign assign_pos
-        atan atan2 atanh attention_weights auc batch_norm bce_loss bernoulli bicubic_interp
-        bilinear bilinear_interp bincount binomial bitwise_and bitwise_left_shift bitwise_not
-        bitwise_or bitwise_right_shift bitwise_xor blocked_attention blocked_attention_grad bmm
-        broadcast_tensors c_embedding cast ceil celu channel_shuffle check_finite_and_unscale_
-        cholesky cholesky_solve clip clip_by_norm coalesce_tensor complex concat conj conv2d
-        conv2d_transpose conv2d_weight conv3d conv3d_transpose copysign cos cosh crop cross
-        cross_entropy_with_softmax cross_entropy_with_softmax_grad cummax cummin cumprod cumsum
-        decayed_adagrad depthwise_conv2d depthwise_conv2d_transpose det det_grad diag diag_embed
-        diagonal diagonal_grad digamma dirichlet dist divide divide_or_zero dot dropout
-        dropout_seed edit_distance eig eigh eigvals eigvalsh einsum elementwise_pow elu
-        embedding embedding_grad empty empty_like equal equal_all erf erfinv exp expand
-        expand_as expm1 exponential_ eye fft_c2c fft_c2r fft_r2c fill fill_diagonal
-        fill_diagonal_tensor flash_attn flash_attn_general flash_attn_qkvpacked
-        flash_attn_sequences flash_attn_unpadded flash_attn_varlen_qkvpacked flashmask_attention
-        flashmask_rows flatten flip floor floor_divide fmax fmin fold fourier
-        fractional_max_pool2d fractional_max_pool3d frame frobenius_norm ftrl full full_like
-        full_with_tensor fused_adam_ fused_bias_act fused_bias_dropout_residual_layer_norm
-        fused_bias_residual_layernorm fused_dropout_add fused_gemm_epilogue
-        fused_linear_param_grad_add fused_rms_norm fused_rotary_position_embedding
-        fused_softmax_mask fused_softmax_mask_upper_triangle gammainc gammaincc gammaln gather
-        gather_grad gather_nd gather_nd_grad gather_tree gaussian gaussian_inplace gelu
-        gelu_grad greater_equal greater_than grid_sample group_norm gumbel_softmax hardshrink
-        hardsigmoid hardswish hardtanh heaviside hinge_loss histogram histogram_auc
-        histogram_between householder_product hsigmoid_loss huber_loss i0 i0e i1 i1e
-        identity_loss imag increment index_add index_put index_put_grad index_sample
-        index_select instance_norm interpolate interpolate_grad inverse is_empty isclose
-        isfinite isinf isnan kldiv_loss kron kthvalue l1_norm label_mask label_smooth lamb_
-        layer_norm layer_norm_grad leaky_relu lerp less_equal less_than lgamma limit_by_capacity
-        linear_interp linear_scan linspace log log10 log1p log2 log_loss log_softmax
-        logcumsumexp logical_and logical_not logical_or logical_xor logit logsigmoid logspace
-        logsumexp lp_pool2d lstsq lu lu_unpack margin_cross_entropy masked_select
-        masked_select_grad matmul matrix_exp matrix_power matrix_rank matrix_rank_atol_rtol
-        matrix_rank_tol max max_pool2d_with_index max_pool3d_with_index maximum maxout mean
-        mean_all memory_efficient_attention merged_adam_ merged_momentum_ meshgrid min minimum
-        mish mode momentum_ momentum_update_ multi_dot multigammaln multinomial multiplex
-        multiply mv nadam_ nanmedian nearest_interp neg nextafter nll_loss nll_loss_grad nonzero
-        norm not_equal number_count numel one_hot ones ones_like overlap_add p_norm pad pad3d
-        pad3d_grad pinv pixel_shuffle pixel_unshuffle poisson polygamma pool2d
-        pool2d_double_grad pool2d_grad pool3d positions pow prelu prod prune_gate_by_capacity
-        put_along_axis qr quantize radam_ randint random_routing randperm raw_einsum real
-        reciprocal recurrence recurrence_grad reduce_as relu relu6 remainder renorm
-        repeat_interleave repeat_interleave_with_tensor_index reshape reshape_grad reverse
-        rms_norm rms_norm_grad rmsprop_ rnn roll rotary_embedding round rprop_ rrelu rsqrt scale
-        scatter scatter_grad scatter_nd_add score_histogram searchsorted selu sequence_mask
-        sequence_rows set_value set_value_with_tensor sgd_ sgd_update_ shape shard_index
-        share_data shuffle_channel sigmoid sigmoid_cross_entropy_with_logits sigmoid_double_grad
-        sigmoid_grad sign silu sin sinh slice slogdet softmax softmax_grad softplus softshrink
-        softsign solve spectral_norm split split_with_num sqrt square squared_l2_norm squeeze
-        stack standard_gamma stanh stft strided_slice strided_slice_grad strided_view
-        strided_view_grad subtract sum sum_outer svd svdvals swiglu swish sync_batch_norm_
-        take_along_axis take_along_axis_grad tan tanh tanh_shrink temporal_shift tensor_unfold
-        tensor_unfold_grad thresholded_relu tile top_p_sampling topk trace trace_grad transpose
-        triangular_solve tril tril_indices trilinear_interp triu triu_indices trunc
-        truncated_gaussian_random unbind unfold uniform uniform_inplace unique
-        unique_consecutive unpool unpool3d unsqueeze unstack update_loss_scaling_ view_dtype
-        view_shape viterbi_decode viterbi_paths warpctc warpctc_grad warprnnt warprnnt_grad
-        where zero_unless zeros zeros_like
+        atan atan2 atanh attention_weights auc baddbmm batch_norm bce_loss bernoulli
+        bicubic_interp bilinear bilinear_interp bincount binomial bitwise_and bitwise_left_shift
+        bitwise_not bitwise_or bitwise_right_shift bitwise_xor blocked_attention
+        blocked_attention_grad bmm broadcast_tensors c_embedding cast ceil celu channel_shuffle
+        check_finite_and_unscale_ cholesky cholesky_solve clip clip_by_norm coalesce_tensor
+        complex concat conj conv2d conv2d_transpose conv2d_weight conv3d conv3d_transpose
+        copysign cos cosh crop cross cross_entropy_with_softmax cross_entropy_with_softmax_grad
+        cummax cummin cumprod cumsum decayed_adagrad depthwise_conv2d depthwise_conv2d_transpose
+        det det_grad diag diag_embed diagonal diagonal_grad digamma dirichlet dist divide
+        divide_or_zero dot dropout dropout_seed edit_distance eig eigh eigvals eigvalsh einsum
+        elementwise_pow elu embedding embedding_grad empty empty_like equal equal_all erf erfinv
+        euclidean_distances exp expand expand_as expm1 exponential_ eye fft_c2c fft_c2r fft_r2c
+        fill fill_diagonal fill_diagonal_tensor flash_attn flash_attn_general
+        flash_attn_qkvpacked flash_attn_sequences flash_attn_unpadded
+        flash_attn_varlen_qkvpacked flashmask_attention flashmask_rows flatten flip floor
+        floor_divide fmax fmin fold fourier frac fractional_max_pool2d fractional_max_pool3d
+        frame frexp frobenius_norm ftrl full full_like full_with_tensor fused_adam_
+        fused_bias_act fused_bias_dropout_residual_layer_norm fused_bias_residual_layernorm
+        fused_dropout_add fused_gemm_epilogue fused_linear_param_grad_add fused_rms_norm
+        fused_rotary_position_embedding fused_softmax_mask fused_softmax_mask_upper_triangle
+        gammainc gammaincc gammaln gather gather_grad gather_nd gather_nd_grad gather_tree
+        gaussian gaussian_inplace gcd gelu gelu_grad greater_equal greater_than grid_sample
+        group_norm gumbel_softmax hardshrink hardsigmoid hardswish hardtanh heaviside hinge_loss
+        histogram histogram_auc histogram_between householder_product hsigmoid_loss huber_loss
+        hypot i0 i0e i1 i1e identity_loss imag increment index_add index_put index_put_grad
+        index_sample index_select instance_norm interpolate interpolate_grad inverse is_empty
+        isclose isfinite isinf isnan kldiv_loss kron kthvalue l1_norm label_mask label_smooth
+        lamb_ layer_norm layer_norm_grad lcm ldexp leaky_relu lerp less_equal less_than lgamma
+        limit_by_capacity linear_interp linear_scan linspace log log10 log1p log2 log_loss
+        log_softmax logaddexp logcumsumexp logical_and logical_not logical_or logical_xor logit
+        logsigmoid logspace logsumexp lp_pool2d lstsq lu lu_unpack margin_cross_entropy
+        masked_select masked_select_grad matmul matrix_exp matrix_power matrix_rank
+        matrix_rank_atol_rtol matrix_rank_tol max max_pool2d_with_index max_pool3d_with_index
+        maximum maxout mean mean_all memory_efficient_attention merged_adam_ merged_momentum_
+        meshgrid min minimum mish mode momentum_ momentum_update_ multi_dot multigammaln
+        multinomial multiplex multiply mv nadam_ nanmedian nearest_interp neg nextafter nll_loss
+        nll_loss_grad nonzero norm not_equal number_count numel one_hot ones ones_like
+        overlap_add p_norm pad pad3d pad3d_grad pinv pixel_shuffle pixel_unshuffle poisson
+        polygamma pool2d pool2d_double_grad pool2d_grad pool3d positions pow prelu prod
+        prune_gate_by_capacity put_along_axis qr quantile quantize radam_ randint random_routing
+        randperm raw_einsum real reciprocal recurrence recurrence_grad reduce_as relu relu6
+        remainder renorm repeat_interleave repeat_interleave_with_tensor_index reshape
+        reshape_grad reverse rms_norm rms_norm_grad rmsprop_ rnn roll rotary_embedding round
+        rprop_ rrelu rsqrt scale scatter scatter_grad scatter_nd_add score_histogram
+        searchsorted selu sequence_mask sequence_rows set_value set_value_with_tensor sgd_
+        sgd_update_ shape shard_index share_data shuffle_channel sigmoid
+        sigmoid_cross_entropy_with_logits sigmoid_double_grad sigmoid_grad sign silu sin sinc
+        sinh slice slogdet softmax softmax_grad softplus softshrink softsign solve spectral_norm
+        split split_with_num sqrt square squared_l2_norm squeeze stack standard_gamma stanh stft
+        strided_slice strided_slice_grad strided_view strided_view_grad subtract sum sum_outer
+        svd svdvals swiglu swish sync_batch_norm_ take_along_axis take_along_axis_grad tan tanh
+        tanh_shrink temporal_shift tensor_unfold tensor_unfold_grad thresholded_relu tile
+        top_p_sampling topk trace trace_grad transpose triangular_solve tril tril_indices
+        trilinear_interp triu triu_indices trunc truncated_gaussian_random unbind unfold uniform
+        uniform_inplace unique unique_consecutive unpool unpool3d unsqueeze unstack
+        update_loss_scaling_ view_dtype view_shape viterbi_decode viterbi_paths warpctc
+        warpctc_grad warprnnt warprnnt_grad where zero_unless zeros zeros_like
         """,
     homes={
         "gradsmith.oplib.activation": """
@@ -175,6 +175,11 @@ _package = _Package(
             fmax_reference fmin_reference copysign_reference neg_reference abs_reference
             sign_reference square_reference reciprocal_reference scale_reference
             elementwise_pow_reference pow_reference lerp_reference reduce_as_reference
+            """,
+        "gradsmith.oplib.arranging": """
+            split_bounds narrowed unflattened quarter_turns block_paddings contraction_equation
+            lanes_last shares along_axis_shape takes_product covered quantile_reference
+            baddbmm_reference euclidean_distances_reference
             """,
         "gradsmith.oplib.attention": """
             blocked_attention blocked_attention_grad blocked_attention_infer_meta
@@ -395,6 +400,11 @@ _package = _Package(
             pad pad3d pad3d_grad pad_infer_meta pad3d_infer_meta pad_rule pad_infer_spmd_dynamic
             pad3d_rule pad_reference pad3d_reference
             """,
+        "gradsmith.oplib.pairs": """
+            hypot logaddexp gcd lcm frexp ldexp integers_infer_meta frexp_infer_meta or_largest
+            hypot_reference gcd_reference lcm_reference logaddexp_reference frexp_reference
+            ldexp_reference frac_reference sinc_reference
+            """,
         "gradsmith.oplib.patches": """
             unfold fold pixel_shuffle pixel_unshuffle channel_shuffle unfold_infer_meta
             fold_infer_meta pixel_shuffle_infer_meta pixel_unshuffle_infer_meta
@@ -565,57 +575,58 @@ _package.add_methods(
     abs abs_ accuracy acos acos_ acosh acosh_ adadelta_ adagrad_ adam_ adam_update_ adamax_
     adamw_ add add_ addmm addmm_ adjoint affine affine_channel affine_channel_ affine_grid
     all allclose amax amin angle any arange as_complex as_real asgd_ asin asin_ asinh asinh_
-    assign assign_ assign_pos atan atan_ atan2 atanh atanh_ attention_weights auc batch_norm
-    bce_loss bce_loss_ bernoulli bicubic_interp bilinear bilinear_interp bincount binomial
-    bitwise_and bitwise_and_ bitwise_left_shift bitwise_left_shift_ bitwise_not bitwise_not_
-    bitwise_or bitwise_or_ bitwise_right_shift bitwise_right_shift_ bitwise_xor bitwise_xor_
-    blocked_attention bmm c_embedding cast cast_ ceil ceil_ celu channel_shuffle cholesky
-    cholesky_solve clip clip_ clip_by_norm complex conj conv2d conv2d_transpose
-    conv2d_weight conv3d conv3d_transpose copysign copysign_ cos cos_ cosh cosh_ crop cross
-    cross_entropy_with_softmax cross_entropy_with_softmax_ cumprod_ cumsum_ decayed_adagrad
-    depthwise_conv2d depthwise_conv2d_transpose det diag diag_embed diagonal digamma
-    digamma_ dirichlet dist divide divide_ divide_or_zero dot dropout dropout_seed
+    assign assign_ assign_pos atan atan_ atan2 atanh atanh_ attention_weights auc baddbmm
+    baddbmm_ batch_norm bce_loss bce_loss_ bicubic_interp bilinear bilinear_interp bincount
+    binomial bitwise_and bitwise_and_ bitwise_left_shift bitwise_left_shift_ bitwise_not
+    bitwise_not_ bitwise_or bitwise_or_ bitwise_right_shift bitwise_right_shift_ bitwise_xor
+    bitwise_xor_ blocked_attention bmm c_embedding cast cast_ ceil ceil_ celu
+    channel_shuffle cholesky cholesky_solve clip clip_ clip_by_norm complex conj conv2d
+    conv2d_transpose conv2d_weight conv3d conv3d_transpose copysign copysign_ cos cos_ cosh
+    cosh_ crop cross cross_entropy_with_softmax cross_entropy_with_softmax_ cumprod_ cumsum_
+    decayed_adagrad depthwise_conv2d depthwise_conv2d_transpose det diag diag_embed diagonal
+    digamma digamma_ dirichlet dist divide divide_ divide_or_zero dot dropout dropout_seed
     edit_distance eig eigh eigvals elementwise_pow elu elu_ embedding empty_like equal
-    equal_ equal_all erf erf_ erfinv erfinv_ exp exp_ expand expand_as expm1 expm1_ fft_c2c
-    fft_c2r fft_r2c fill fill_ fill_diagonal fill_diagonal_ fill_diagonal_tensor
-    fill_diagonal_tensor_ flash_attn flash_attn_general flash_attn_qkvpacked
-    flash_attn_sequences flash_attn_unpadded flash_attn_varlen_qkvpacked flashmask_attention
-    flashmask_rows flip floor floor_ floor_divide floor_divide_ fmax fmin fold fourier
-    fractional_max_pool2d fractional_max_pool3d frame frobenius_norm ftrl full_with_tensor
-    fused_bias_act fused_bias_dropout_residual_layer_norm fused_bias_residual_layernorm
-    fused_dropout_add fused_gemm_epilogue fused_linear_param_grad_add fused_rms_norm
+    equal_ equal_all erf erf_ erfinv erfinv_ euclidean_distances exp exp_ expand expand_as
+    expm1 expm1_ fft_c2c fft_c2r fft_r2c fill fill_ fill_diagonal fill_diagonal_
+    fill_diagonal_tensor fill_diagonal_tensor_ flash_attn flash_attn_general
+    flash_attn_qkvpacked flash_attn_sequences flash_attn_unpadded
+    flash_attn_varlen_qkvpacked flashmask_attention flashmask_rows flip floor floor_
+    floor_divide floor_divide_ fmax fmin fold fourier frac frac_ fractional_max_pool2d
+    fractional_max_pool3d frame frexp frobenius_norm ftrl full_with_tensor fused_bias_act
+    fused_bias_dropout_residual_layer_norm fused_bias_residual_layernorm fused_dropout_add
+    fused_gemm_epilogue fused_linear_param_grad_add fused_rms_norm
     fused_rotary_position_embedding fused_softmax_mask fused_softmax_mask_upper_triangle
     gammainc gammainc_ gammaincc gammaincc_ gammaln gammaln_ gather_nd gather_tree
-    gaussian_inplace gaussian_inplace_ gelu greater_equal greater_equal_ greater_than
-    greater_than_ grid_sample group_norm gumbel_softmax hardshrink hardsigmoid hardswish
-    hardtanh hardtanh_ heaviside hinge_loss histogram_auc histogram_between
-    householder_product hsigmoid_loss huber_loss i0 i0_ i0e i1 i1e identity_loss imag
-    increment_ index_put index_put_ index_sample index_select instance_norm interpolate
-    inverse is_empty isclose isfinite isinf isnan kldiv_loss kron kthvalue l1_norm
-    label_mask label_smooth lamb_ layer_norm leaky_relu leaky_relu_ lerp lerp_ less_equal
-    less_equal_ less_than less_than_ lgamma lgamma_ limit_by_capacity linear_interp
-    linear_scan linspace log log_ log10 log10_ log1p log1p_ log2 log2_ log_loss logical_and
-    logical_and_ logical_not logical_not_ logical_or logical_or_ logical_xor logical_xor_
-    logsigmoid logspace lp_pool2d lu_ lu_unpack margin_cross_entropy masked_select matmul
-    matrix_exp matrix_power matrix_rank_atol_rtol matrix_rank_tol max max_pool2d_with_index
-    max_pool3d_with_index maximum maxout mean mean_all memory_efficient_attention min
-    minimum mish mode momentum_ momentum_update_ multigammaln multigammaln_ multinomial
-    multiply multiply_ mv nadam_ nearest_interp neg neg_ nextafter nll_loss norm not_equal
-    not_equal_ number_count numel one_hot ones_like overlap_add p_norm pad pad3d pinv
-    pixel_shuffle pixel_unshuffle poisson polygamma polygamma_ pool2d pool3d positions pow_
-    prelu prune_gate_by_capacity put_along_axis put_along_axis_ quantize radam_
-    random_routing random_routing_ real reciprocal reciprocal_ recurrence reduce_as relu
-    relu_ relu6 remainder remainder_ renorm renorm_ repeat_interleave
-    repeat_interleave_with_tensor_index reshape reshape_ reverse rms_norm rmsprop_ rnn roll
-    rotary_embedding round round_ rprop_ rrelu rsqrt rsqrt_ scale scale_ scatter scatter_
-    scatter_nd_add score_histogram searchsorted selu sequence_mask sequence_rows set_value
-    set_value_ set_value_with_tensor set_value_with_tensor_ sgd_ sgd_update_ shape
-    shard_index share_data shuffle_channel sigmoid sigmoid_
+    gaussian_inplace gaussian_inplace_ gcd gcd_ gelu greater_equal greater_equal_
+    greater_than greater_than_ grid_sample group_norm gumbel_softmax hardshrink hardsigmoid
+    hardswish hardtanh hardtanh_ heaviside hinge_loss histogram_auc histogram_between
+    householder_product hsigmoid_loss huber_loss hypot hypot_ i0 i0_ i0e i1 i1e
+    identity_loss imag increment_ index_put index_put_ index_sample index_select
+    instance_norm interpolate inverse is_empty isclose isfinite isinf isnan kldiv_loss kron
+    kthvalue l1_norm label_mask label_smooth lamb_ layer_norm lcm lcm_ ldexp ldexp_
+    leaky_relu leaky_relu_ lerp lerp_ less_equal less_equal_ less_than less_than_ lgamma
+    lgamma_ limit_by_capacity linear_interp linear_scan linspace log log_ log10 log10_ log1p
+    log1p_ log2 log2_ log_loss logaddexp logical_and logical_and_ logical_not logical_not_
+    logical_or logical_or_ logical_xor logical_xor_ logsigmoid logspace lp_pool2d lu_
+    lu_unpack margin_cross_entropy masked_select matmul matrix_exp matrix_power
+    matrix_rank_atol_rtol matrix_rank_tol max max_pool2d_with_index max_pool3d_with_index
+    maximum maxout mean mean_all memory_efficient_attention min minimum mish mode momentum_
+    momentum_update_ multigammaln multigammaln_ multinomial multiply multiply_ mv nadam_
+    nearest_interp neg neg_ nextafter nll_loss norm not_equal not_equal_ number_count numel
+    one_hot ones_like overlap_add p_norm pad pad3d pinv pixel_shuffle pixel_unshuffle
+    poisson polygamma polygamma_ pool2d pool3d positions pow_ prelu prune_gate_by_capacity
+    put_along_axis put_along_axis_ quantize radam_ random_routing random_routing_ real
+    reciprocal reciprocal_ recurrence reduce_as relu relu_ relu6 remainder remainder_ renorm
+    renorm_ repeat_interleave repeat_interleave_with_tensor_index reshape reshape_ reverse
+    rms_norm rmsprop_ rnn roll rotary_embedding round round_ rprop_ rrelu rsqrt rsqrt_ scale
+    scale_ scatter scatter_ scatter_nd_add score_histogram searchsorted selu sequence_mask
+    sequence_rows set_value set_value_ set_value_with_tensor set_value_with_tensor_ sgd_
+    sgd_update_ shape shard_index share_data shuffle_channel sigmoid sigmoid_
     sigmoid_cross_entropy_with_logits sigmoid_cross_entropy_with_logits_ sign silu sin sin_
-    sinh sinh_ slogdet softmax_ softplus softshrink softsign solve spectral_norm split
-    split_with_num sqrt sqrt_ square squared_l2_norm squeeze squeeze_ standard_gamma stanh
-    stft strided_slice strided_view subtract subtract_ sum sum_outer svd svdvals swiglu
-    swish sync_batch_norm_ take_along_axis tan tan_ tanh tanh_ tanh_shrink temporal_shift
+    sinc sinc_ sinh sinh_ slogdet softmax_ softplus softshrink softsign solve spectral_norm
+    split split_with_num sqrt sqrt_ square squared_l2_norm squeeze squeeze_ standard_gamma
+    stanh stft strided_slice strided_view subtract subtract_ sum sum_outer svd svdvals
+    swiglu swish sync_batch_norm_ tan tan_ tanh tanh_ tanh_shrink temporal_shift
     tensor_unfold thresholded_relu thresholded_relu_ tile trace transpose transpose_
     triangular_solve trilinear_interp trunc trunc_ unbind uniform_inplace uniform_inplace_
     unpool unpool3d unsqueeze unsqueeze_ unstack view_dtype view_shape viterbi_decode
@@ -647,12 +658,19 @@ _package.add_methods(
         "sub": "subtract",
     },
     python="""
-        argmax argmin argsort as_strided broadcast_to chunk clone count_nonzero cummax cummin
-        cumprod cumsum eigvalsh exponential_ flatten flatten_ full_like gather histogram
-        histogram_bin_edges increment index_add index_add_ log_softmax logcumsumexp logit logit_
-        logsumexp lstsq lu matrix_rank matrix_transpose mm mod nanmedian nonzero outer polar pow
-        prod qr slice softmax sort top_p_sampling topk tril tril_ triu triu_ unfold unique
-        unique_consecutive vecdot view view_as where
+        argmax argmin argsort argwhere as_strided bernoulli bitwise_invert bitwise_invert_
+        broadcast_to bucketize cdist chunk clone count_nonzero cummax cummin cumprod cumsum
+        cumulative_trapezoid deg2rad diagflat diagonal_scatter div div_ dsplit eigvalsh eq
+        exponential_ flatten flatten_ floor_mod floor_mod_ full_like gather ge greater gt
+        histogram histogram_bin_edges hsplit increment index_add index_add_ index_fill inner
+        isin isneginf isposinf isreal le less less_ log_softmax logcumsumexp logit logit_
+        logsumexp lstsq lt lu masked_scatter matrix_rank matrix_transpose median mm mod mod_
+        msort mul mul_ nan_to_num nanmean nanmedian nanquantile nansum narrow ne negative
+        nonzero outer pdist polar positive pow prod qr quantile rad2deg rand_like randint_like
+        randn_like ravel rot90 scatter_nd select_scatter sgn signbit slice slice_scatter softmax
+        sort square_ sub sub_ take take_along_axis tensor_split tensordot top_p_sampling topk
+        trapezoid tril tril_ triu triu_ true_divide unflatten unfold unique unique_consecutive
+        vander vecdot view view_as vsplit where
         """,
 )
 __getattr__ = _package.load
@@ -708,6 +726,7 @@ else:
     from ._atanh import atanh as atanh, atanh_ as atanh_
     from ._attention_weights import attention_weights as attention_weights
     from ._auc import auc as auc
+    from ._baddbmm import baddbmm as baddbmm, baddbmm_ as baddbmm_
     from ._batch_norm import batch_norm as batch_norm
     from ._bce_loss import bce_loss as bce_loss, bce_loss_ as bce_loss_
     from ._bernoulli import bernoulli as bernoulli
@@ -795,6 +814,7 @@ else:
     from ._equal_all import equal_all as equal_all
     from ._erf import erf as erf, erf_ as erf_
     from ._erfinv import erfinv as erfinv, erfinv_ as erfinv_
+    from ._euclidean_distances import euclidean_distances as euclidean_distances
     from ._exp import exp as exp, exp_ as exp_
     from ._expand import expand as expand
     from ._expand_as import expand_as as expand_as
@@ -828,9 +848,11 @@ else:
     from ._fmin import fmin as fmin
     from ._fold import fold as fold
     from ._fourier import fourier as fourier
+    from ._frac import frac as frac, frac_ as frac_
     from ._fractional_max_pool2d import fractional_max_pool2d as fractional_max_pool2d
     from ._fractional_max_pool3d import fractional_max_pool3d as fractional_max_pool3d
     from ._frame import frame as frame
+    from ._frexp import frexp as frexp
     from ._frobenius_norm import frobenius_norm as frobenius_norm
     from ._ftrl import ftrl as ftrl
     from ._full import full as full
@@ -868,6 +890,7 @@ else:
         gaussian_inplace as gaussian_inplace,
         gaussian_inplace_ as gaussian_inplace_,
     )
+    from ._gcd import gcd as gcd, gcd_ as gcd_
     from ._gelu import gelu as gelu
     from ._greater_equal import greater_equal as greater_equal, greater_equal_ as greater_equal_
     from ._greater_than import greater_than as greater_than, greater_than_ as greater_than_
@@ -886,6 +909,7 @@ else:
     from ._householder_product import householder_product as householder_product
     from ._hsigmoid_loss import hsigmoid_loss as hsigmoid_loss
     from ._huber_loss import huber_loss as huber_loss
+    from ._hypot import hypot as hypot, hypot_ as hypot_
     from ._i0 import i0 as i0, i0_ as i0_
     from ._i0e import i0e as i0e
     from ._i1 import i1 as i1
@@ -913,6 +937,8 @@ else:
     from ._label_smooth import label_smooth as label_smooth
     from ._lamb_ import lamb_ as lamb_
     from ._layer_norm import layer_norm as layer_norm
+    from ._lcm import lcm as lcm, lcm_ as lcm_
+    from ._ldexp import ldexp as ldexp, ldexp_ as ldexp_
     from ._leaky_relu import leaky_relu as leaky_relu, leaky_relu_ as leaky_relu_
     from ._lerp import lerp as lerp, lerp_ as lerp_
     from ._less_equal import less_equal as less_equal, less_equal_ as less_equal_
@@ -928,6 +954,7 @@ else:
     from ._log2 import log2 as log2, log2_ as log2_
     from ._log_loss import log_loss as log_loss
     from ._log_softmax import log_softmax as log_softmax
+    from ._logaddexp import logaddexp as logaddexp
     from ._logcumsumexp import logcumsumexp as logcumsumexp
     from ._logical_and import logical_and as logical_and, logical_and_ as logical_and_
     from ._logical_not import logical_not as logical_not, logical_not_ as logical_not_
@@ -1009,6 +1036,7 @@ else:
         put_along_axis_ as put_along_axis_,
     )
     from ._qr import qr as qr
+    from ._quantile import quantile as quantile
     from ._quantize import quantize as quantize
     from ._radam_ import radam_ as radam_
     from ._randint import randint as randint
@@ -1068,6 +1096,7 @@ else:
     from ._sign import sign as sign
     from ._silu import silu as silu
     from ._sin import sin as sin, sin_ as sin_
+    from ._sinc import sinc as sinc, sinc_ as sinc_
     from ._sinh import sinh as sinh, sinh_ as sinh_
     from ._slice import slice as slice
     from ._slogdet import slogdet as slogdet

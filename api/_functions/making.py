@@ -12,6 +12,7 @@ from gradsmith.oplib.common import or_float
 from gradsmith.runtime import Tensor, dtypes
 from gradsmith.runtime.base.callers import warn
 from gradsmith.runtime.core.arguments import DTypeLike, Ints, show
+from gradsmith.runtime.core.tensor import to_tensor
 
 
 def full(
@@ -25,6 +26,20 @@ def full(
 
 def is_tensor(x: object) -> bool:
     return isinstance(x, Tensor)
+
+
+def as_tensor(
+    data: Any, dtype: DTypeLike = None, device: str | None = None, requires_grad: bool = False
+) -> Tensor:
+    """`to_tensor`, with PyTorch's names for the arguments."""
+    return to_tensor(data, dtype, not requires_grad, place=device)
+
+
+def log_normal(
+    mean: Any = 1.0, std: Any = 2.0, shape: Ints = None, *, name: str | None = None
+) -> Tensor:
+    """Random numbers whose logarithms are `normal`."""
+    return ops.exp(normal(mean, std, shape))
 
 
 def rank(input: Tensor, *, name: str | None = None) -> Tensor:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Sequence
 from typing import Any
 
@@ -9,6 +10,7 @@ import numpy as np
 
 import gradsmith.generated as ops
 from gradsmith.oplib._axes import normalize_axis
+from gradsmith.oplib.arranging import covered
 from gradsmith.runtime import Tensor
 from gradsmith.runtime.core.arguments import Ints, as_ints, show
 
@@ -18,6 +20,16 @@ def t(input: Tensor, *, name: str | None = None) -> Tensor:
     if input.ndim > 2:
         raise ValueError(f"t takes at most 2 dims, not {input.ndim}; use transpose")
     return input.T
+
+
+def t_(input: Tensor, *, name: str | None = None) -> Tensor:
+    """`t`, in place."""
+    return ops.transpose_(input, [1, 0]) if t(input).ndim == 2 else input
+
+
+def permute(input: Tensor, dims: Any, *more: int, name: str | None = None) -> Tensor:
+    """`transpose`, with the order as a list or as several integers."""
+    return ops.transpose(input, (dims, *more) if more else dims)
 
 
 def swapaxes(x: Tensor, axis1: int, axis2: int, *, name: str | None = None) -> Tensor:
@@ -96,8 +108,79 @@ def put_along_axis(
     axis: int,
     reduce: str = "assign",
     include_self: bool = True,
+    broadcast: bool = True,
     *,
     name: str | None = None,
 ) -> Tensor:
-    """arr with values, which may be a number, written or combined at indices along an axis."""
-    return ops.put_along_axis(arr, indices, _like(values, arr), axis, reduce, include_self)
+    """arr with values, which may be a number, written or combined at indices along an axis.
+
+    Without `broadcast`, indices may be shorter than arr and values, whose first parts then count.
+    """
+    values = _like(values, arr)
+    if broadcast:
+        return ops.put_along_axis(arr, indices, values, axis, reduce, include_self)
+    axes, ends = covered(arr.shape, indices.shape, axis)
+    if values.ndim == indices.ndim:
+        values = values[tuple(map(slice, indices.shape))]
+    starts, steps = [0] * len(axes), [1] * len(axes)
+    part = ops.slice(arr, axes, starts, ends, (), ())
+    part = ops.put_along_axis(part, indices, values, axis, reduce, include_self)
+    return ops.set_value_with_tensor(arr, part, starts, ends, steps, axes, (), ()) if axes else part
+
+
+def scatter_reduce(
+    input: Tensor,
+    dim: int,
+    index: Tensor,
+    src: Tensor,
+    reduce: str,
+    *,
+    include_self: bool = True,
+    name: str | None = None,
+) -> Tensor:
+    """`put_along_axis` without broadcasting, by "sum", "prod", "mean", "amax" or "amin"."""
+    reduce = {"sum": "add", "prod": "mul"}.get(reduce, reduce)
+    return put_along_axis(input, index, src, dim, reduce, include_self, False)
+
+
+def scatter_add(
+    input: Tensor, dim: int, index: Tensor, src: Tensor, *, name: str | None = None
+) -> Tensor:
+    """`scatter_reduce` by "sum"."""
+    return scatter_reduce(input, dim, index, src, "sum")
+
+
+def combinations(
+    x: Tensor, r: int = 2, with_replacement: bool = False, *, name: str | None = None
+) -> Tensor:
+    """A row for each choice of r elements of a vector."""
+    if x.ndim != 1 or r < 0:
+        raise ValueError(f"combinations takes a vector and r >= 0, not {show(x)} and {r}")
+    choose = itertools.combinations_with_replacement if with_replacement else itertools.combinations
+    chosen = np.array(list(choose(range(len(x)), r)), np.int64)
+    return x[Tensor(chosen.reshape((len(chosen), r) if r else 0))]
+
+
+def _at_least(ndim: int, inputs: Sequence[Any]) -> Any:
+    if len(inputs) == 1 and isinstance(inputs[0], (list, tuple)) and inputs[0]:
+        inputs = inputs[0] if all(isinstance(x, Tensor) for x in inputs[0]) else inputs
+    tensors = [x if isinstance(x, Tensor) else Tensor(x) for x in inputs]
+    # As in NumPy, a vector becomes a row, and a third dim comes last.
+    added = [[*range(min(ndim, 2) - x.ndim), *[2] * (x.ndim < ndim == 3)] for x in tensors]
+    outs = [ops.unsqueeze(x, axes) if axes else x for x, axes in zip(tensors, added, strict=True)]
+    return outs[0] if len(outs) == 1 else outs
+
+
+def atleast_1d(*inputs: Any, name: str | None = None) -> Any:
+    """Each input as a tensor of one dim or more. Several give a list."""
+    return _at_least(1, inputs)
+
+
+def atleast_2d(*inputs: Any, name: str | None = None) -> Any:
+    """Each input as a tensor of two dims or more. Several give a list."""
+    return _at_least(2, inputs)
+
+
+def atleast_3d(*inputs: Any, name: str | None = None) -> Any:
+    """Each input as a tensor of three dims or more. Several give a list."""
+    return _at_least(3, inputs)

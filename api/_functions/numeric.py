@@ -1,4 +1,4 @@
-"""Bounds, sums of lists and spreads."""
+"""Bounds, sums of lists, differences and spreads."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 import gradsmith.generated as ops
-from gradsmith.oplib._axes import normalize_axes
+from gradsmith.oplib._axes import normalize_axes, normalize_axis
 from gradsmith.runtime import Tensor, dtypes, in_float32
 from gradsmith.runtime.base.callers import warn
 from gradsmith.runtime.core.arguments import Ints, as_ints
@@ -70,6 +70,28 @@ def cumsum_(
 def add_n(inputs: Any, *, name: str | None = None) -> Tensor:
     """The sum of a list of tensors of one shape, or a copy of one tensor."""
     return ops.add_n([inputs] if isinstance(inputs, Tensor) else inputs)
+
+
+@in_float32
+def diff(
+    x: Tensor,
+    n: int = 1,
+    axis: int = -1,
+    prepend: Tensor | None = None,
+    append: Tensor | None = None,
+    *,
+    name: str | None = None,
+) -> Tensor:
+    """Each element minus the one before it, n times over. Of bools, whether they differ."""
+    if n < 1:
+        raise ValueError(f"diff: n must be positive, not {n}")
+    if prepend is not None or append is not None:
+        x = ops.concat([part for part in (prepend, x, append) if part is not None], axis)
+    before = (slice(None),) * normalize_axis(axis, x.ndim)
+    for _ in range(n):
+        later, earlier = x[(*before, slice(1, None))], x[(*before, slice(-1))]
+        x = later != earlier if x.dtype == np.bool_ else later - earlier
+    return x
 
 
 @in_float32

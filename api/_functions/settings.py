@@ -85,3 +85,17 @@ def set_flags(flags: dict[str, object]) -> None:
     for flag, value in flags.items():
         if flag != "FLAGS_use_stride_kernel" or not value:
             raise ValueError(f"set_flags: gradsmith has no switch for {flag}={value!r}; remove it")
+
+
+def is_compiled_with_cuda() -> bool:
+    return False
+
+
+def in_dynamic_mode() -> bool:
+    """True: ops always run at once."""
+    return True
+
+
+def disable_static(place: str | None = None) -> None:
+    """Has no effect, as there is no static mode."""
+    set_device(place or "cpu")

@@ -131,10 +131,11 @@ class GradScaler:
     def _store(self, name: str, value: float) -> None:
         data_of(self._state[name])[...] = value  # on the host, and no op for modes to see
 
-    def minimize(self, optimizer: Optimizer, *args: Any, **kwargs: Any) -> None:
+    def minimize(self, optimizer: Optimizer, *args: Any, **kwargs: Any) -> Any:
         """`step` and `update`. Call `backward()` on the scaled loss first."""
         self.step(optimizer)
         self.update()
+        return optimizer._minimized()
 
     def state_dict(self) -> dict[str, Any]:
         """The options, and the scaler's own tensors for the scale and the counts."""

@@ -14,7 +14,7 @@ Tensors = Tensor | Sequence[Tensor]
 
 
 def _gradients(total: Tensor, xs: Sequence[Tensor]) -> list[Tensor]:
-    found = [None] * len(xs)
+    found: list[Tensor | None] = [None] * len(xs)
     if not total.stop_gradient:
         found = gs.grad(total, xs, None, True, gs.is_grad_enabled(), allow_unused=True)
     return [gs.zeros_like(x) if g is None else g for x, g in zip(xs, found, strict=True)]

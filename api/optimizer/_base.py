@@ -275,9 +275,14 @@ class Optimizer:
             self._update(param, grad, rate, state | {"master": part}, options)
             param.set_value(part)
 
-    def minimize(self, loss: Tensor) -> None:
+    def minimize(self, loss: Tensor) -> tuple[None, list[tuple[Tensor, Tensor]]]:
         """`step`, as in Paddle's dynamic mode: call `loss.backward()` first."""
         self.step()
+        return self._minimized()
+
+    def _minimized(self) -> tuple[None, list[tuple[Tensor, Tensor]]]:
+        """What Paddle's `minimize` gives: no static ops, and each parameter with its gradient."""
+        return None, [(p, p.grad) for p in self._parameter_list if p.grad is not None]
 
     def clear_grad(self, set_to_zero: bool = True) -> None:
         """Replace the gradients with zeros or with None."""
