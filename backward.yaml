@@ -1558,13 +1558,20 @@
     vectors = conj(eigh(x, uplo)[1])
     x_grad = vectors * eigenvalues_grad[..., None, :] @ adjoint(vectors)
 
-# As in Paddle, the vectors that full_matrices adds count as constants.
+# The vectors that full_matrices adds stay orthogonal to the others, and do not turn among themselves.
 - backward_op: svd_grad
   forward: svd
   formula: |
     size = s.shape[-1]
-    left, left_grad = conj(u[..., :size]), u_grad[..., :size]
-    right, right_grad = conj(vh[..., :size, :]), vh_grad[..., :size, :]
+    left, right = conj(u[..., :size]), conj(vh[..., :size, :])
+    left_grad = (
+        u_grad if u.shape[-1] == size
+        else u_grad[..., :size] - conj(u[..., size:]) @ (adjoint(u_grad[..., size:]) @ left)
+    )
+    right_grad = (
+        vh_grad if vh.shape[-2] == size
+        else vh_grad[..., :size, :] - right @ adjoint(vh_grad[..., size:, :]) @ conj(vh[..., size:, :])
+    )
     row, column = s[..., None, :], s[..., None]
     on_left, on_right = adjoint(left) @ left_grad, right_grad @ adjoint(right)
     plus, minus = on_left + on_right, on_left - on_right

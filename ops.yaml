@@ -6503,7 +6503,7 @@
   reference: svd_reference
   samples:
     - {x: [5, 3, 2]}
-    - {x: [2, 4]}
+    - {x: [2, 3]}
     - {x: [3, 3]}
     - {x: {shape: [2, 3], dtype: int64, low: -9, high: 10}, full_matrices: true}
 

@@ -56,8 +56,19 @@ class SvdGrad(rt.GradNode, op=OP):
         u_grad, s_grad, vh_grad = self.incoming(grads)
         u, s, vh = self.restore(ops, u_grad, s_grad, vh_grad)
         size = s.shape[-1]
-        left, left_grad = (ops.conj(u[..., :size]), u_grad[..., :size])
-        right, right_grad = (ops.conj(vh[..., :size, :]), vh_grad[..., :size, :])
+        left, right = (ops.conj(u[..., :size]), ops.conj(vh[..., :size, :]))
+        left_grad = (
+            u_grad
+            if u.shape[-1] == size
+            else u_grad[..., :size]
+            - ops.conj(u[..., size:]) @ (ops.adjoint(u_grad[..., size:]) @ left)
+        )
+        right_grad = (
+            vh_grad
+            if vh.shape[-2] == size
+            else vh_grad[..., :size, :]
+            - right @ ops.adjoint(vh_grad[..., size:, :]) @ ops.conj(vh[..., size:, :])
+        )
         row, column = (s[..., None, :], s[..., None])
         on_left, on_right = (ops.adjoint(left) @ left_grad, right_grad @ ops.adjoint(right))
         plus, minus = (on_left + on_right, on_left - on_right)

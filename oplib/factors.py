@@ -36,7 +36,9 @@ def qr_infer_meta(x: Meta, mode: str) -> tuple[Meta | None, Meta]:
 
 
 def qr(x: Array, mode: Any) -> tuple[Array | None, Array]:
-    q, r = (None, np.linalg.qr(x, "r")) if mode == "r" else np.linalg.qr(x, mode)
+    if mode == "r":
+        return None, np.linalg.qr(x, "r")
+    q, r = np.linalg.qr(x, mode)
     return q, r
 
 

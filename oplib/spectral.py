@@ -179,7 +179,7 @@ def absolute_tolerance(tol: Any, atol: Any, rtol: Any) -> Any:
     return next(each for each in (tol, atol, 0.0) if each is not None)
 
 
-def matrix_rank_atol_rtol_reference(x: Array, atol: Any, rtol: Any, hermitian: bool) -> Array:
+def matrix_rank_atol_rtol_reference(x: Array, atol: Any, rtol: Any, hermitian: bool) -> Any:
     s = svdvals_reference(_mirrored(x, "L") if hermitian else x)
     rtol = (
         np.where(atol > 0, 0, np.finfo(x.dtype).eps * max(x.shape[-2:])) if rtol is None else rtol

@@ -43,7 +43,7 @@ FUNCTIONS = {
     "eig": lambda x: [linalg.eig(x[..., :3])[1].abs()],
     "svd": lambda x: [part.abs() for part in linalg.svd(x)],
     "polar factor": lambda x: [gs.matmul(*linalg.svd(x.mT)[::2])],
-    "full svd": lambda x: [linalg.svd(x, True)[2][..., :3, :].abs()],
+    "full svd": lambda x: [linalg.svd(x, True)[2].abs(), linalg.svd(x.mT, True)[0].abs()],
     "complete qr": lambda x: linalg.qr(x, "complete"),
     "pinv": lambda x: [linalg.pinv(x), linalg.pinv(hermitian(x[..., :3]), 0.3, True)],
     "lu_solve": lambda x: [linalg.lu_solve(x, *linalg.lu(x[..., :3] * x[..., 1:]), "T")],
