@@ -1558,7 +1558,7 @@
     vectors = conj(eigh(x, uplo)[1])
     x_grad = vectors * eigenvalues_grad[..., None, :] @ adjoint(vectors)
 
-# The vectors that full_matrices adds stay orthogonal to the others, and do not turn among themselves.
+# The vectors that full_matrices adds stay orthogonal to the others, and turn no further.
 - backward_op: svd_grad
   forward: svd
   formula: |
@@ -1570,7 +1570,8 @@
     )
     right_grad = (
         vh_grad if vh.shape[-2] == size
-        else vh_grad[..., :size, :] - right @ adjoint(vh_grad[..., size:, :]) @ conj(vh[..., size:, :])
+        else vh_grad[..., :size, :]
+        - right @ adjoint(vh_grad[..., size:, :]) @ conj(vh[..., size:, :])
     )
     row, column = s[..., None, :], s[..., None]
     on_left, on_right = adjoint(left) @ left_grad, right_grad @ adjoint(right)

@@ -34,16 +34,27 @@ def eig_infer_meta(x: Meta) -> tuple[Meta, Meta]:
     return Meta(x.shape[:-1], complex_dtype(x.dtype)), Meta(x.shape, complex_dtype(x.dtype))
 
 
+def _eig_in_single(x: Array) -> tuple[Array, Array]:
+    """NumPy would work in double precision, which mostly ends at other signs than Paddle's."""
+    from scipy import linalg
+
+    values, vectors = np.empty(x.shape[:-1], "complex64"), np.empty(x.shape, "complex64")
+    for at in np.ndindex(x.shape[:-2]) if x.size else ():
+        values[at], vectors[at] = linalg.eig(x[at], check_finite=False)
+    return values, vectors
+
+
 def eig(x: Array) -> tuple[Array, Array]:
-    values, vectors = _converging(np.linalg.eig, x)
-    return values.astype(complex_dtype(x.dtype)), vectors.astype(complex_dtype(x.dtype))
+    dtype = complex_dtype(x.dtype)
+    values, vectors = _converging(_eig_in_single if dtype == "complex64" else np.linalg.eig, x)
+    return values.astype(dtype, copy=False), vectors.astype(dtype, copy=False)
 
 
 @by_matrices
 def eig_reference(x: Array) -> tuple[Array, Array]:
     from scipy import linalg
 
-    values, vectors = linalg.eig(x.astype(np.result_type(x, float)))
+    values, vectors = linalg.eig(x)
     _certify(x @ vectors, vectors * values)
     _certify((abs(vectors) ** 2).sum(0), np.ones(len(x)))
     return values, vectors

@@ -40,7 +40,7 @@ def hermitian(x):
 FUNCTIONS = {
     "eigh": lambda x: [part.abs() for part in linalg.eigh(hermitian(x[..., :3]), "U")],
     "eigvalsh": lambda x: [linalg.eigvalsh(hermitian(x[..., :3]))],
-    "eig": lambda x: [linalg.eig(x[..., :3])[1].abs()],
+    "eig": lambda x: linalg.eig(x[..., :3]),
     "svd": lambda x: [part.abs() for part in linalg.svd(x)],
     "polar factor": lambda x: [gs.matmul(*linalg.svd(x.mT)[::2])],
     "full svd": lambda x: [linalg.svd(x, True)[2].abs(), linalg.svd(x.mT, True)[0].abs()],
@@ -74,6 +74,13 @@ def test_two_derivatives_agree_with_differences_and_on_shards(name, dtype):
 def test_equal_values_leave_a_gradient_finite(function, want):
     x = T(np.eye(3), stop_gradient=False)
     assert_close(gs.grad(function(x).sum(), x)[0], want)
+
+
+def test_eigenvectors_in_single_precision():
+    x = drawn(2, 4, 4).astype("float32")
+    values, vectors = (part.numpy() for part in linalg.eig(T(x)))
+    np.testing.assert_allclose(x @ vectors, vectors * values[:, None], atol=1e-5)
+    np.testing.assert_allclose(np.linalg.norm(vectors, axis=1), 1, 1e-5)
 
 
 def test_eigh_reads_one_triangle_and_gives_a_hermitian_gradient():
