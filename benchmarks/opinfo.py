@@ -25,6 +25,10 @@ ROOT = Path(__file__).parents[1]
 PAGE = ROOT / "docs/audit.md"
 FOLDER = ROOT / "build" / f"opinfo-{torch.__version__}"
 SAMPLES, CASES = 2, 18
+REMARKS = {
+    "crashes": "The process crashed during",
+    "unconfirmed": "The script ended in another way than by its comparison for",
+}
 UNDEFINED = re.compile("empty|resize")  # their values are whatever was in memory
 
 
@@ -130,6 +134,9 @@ def table() -> str:
         if result["verdict"] == "differs":
             op = f"`{name.replace('nn.functional.', 'F.')}`{' †' * result['implicit']}"
             lines.append(f"| {op} | {result['kind']} | {result['where'].replace(', with', ':')} |")
+    for verdict, words in REMARKS.items():
+        if names := [f"`{name}`" for name, r in results.items() if r["verdict"] == verdict]:
+            lines += ["", f"{words}: {', '.join(names)}."]
     return "\n".join(lines)
 
 

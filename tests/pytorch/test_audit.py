@@ -128,6 +128,12 @@ def test_planted_faults_are_found(body, kind):
     assert kind in kinds(audit(on_shards(body), normal(6)))
 
 
+def test_where_plain_pytorch_gives_nan_nothing_is_promised():
+    assert audit(
+        on_shards(lambda x, rank: x.nan_to_num()), torch.full([2], torch.nan), grad=False, cases=3
+    ).ok
+
+
 def test_grad_false_compares_only_values():
     assert audit(on_shards(lambda x, rank: 2 * x - x.detach()), normal(6), grad=False, cases=3).ok
 

@@ -138,7 +138,7 @@ def agrees(got: torch.Tensor, want: torch.Tensor) -> bool:
 
 def _within(got: torch.Tensor, want: torch.Tensor, tolerance: torch.Tensor | float) -> bool:
     # A pending sum times infinity is NaN, so only finite values are promised.
-    lost = ~_widened(got).isfinite() & ~_widened(want).isfinite()
+    lost = (want != want) | (~_widened(got).isfinite() & ~_widened(want).isfinite())
     return bool(((_distance(got, want) <= tolerance) | lost).all())
 
 

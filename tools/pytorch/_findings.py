@@ -33,7 +33,9 @@ class Finding:
             for (name, tensor), row in zip(self.inputs.items(), self.placements, strict=True)
             if len(self.inputs) <= 4 or not all(p.is_replicate() for p in row)
         ]
-        inputs += ["the other inputs R" if inputs else "all inputs R"] * (len(inputs) < len(self.inputs))
+        inputs += ["the other inputs R" if inputs else "all inputs R"] * (
+            len(inputs) < len(self.inputs)
+        )
         head = f"{self.kind} on {' x '.join(map(str, self.mesh))} ranks, with {'; '.join(inputs)}"
         return f"{head}\n{textwrap.indent(self.message, '  ')}"
 
