@@ -1331,7 +1331,7 @@
   description: The hyperbolic tangent.
   args: (Tensor x)
   output: Tensor(out)
-  python: {nn.functional: tanh}
+  python: {nn.functional: "tanh, tanh_"}
   floating: x
   infer_meta:
     func: UnchangedInferMeta
@@ -1450,6 +1450,11 @@
   description: A leaky ReLU with learned slopes, one in all, one per channel or one per element.
   args: (Tensor x, Tensor alpha, str data_format = "NCHW", str mode = "all")
   output: Tensor(out)
+  python:
+    nn.functional: |
+      def prelu(x, weight: Tensor, data_format="NCHW"):
+          order = "NHWC" if data_format[-1] == "C" and data_format != "NC" else "NCHW"
+          return prelu(x, weight, order, "all" if weight.size == 1 else "channel")
   data_transform: {support_trans_dtype: alpha}
   floating: x
   infer_meta:
@@ -1468,7 +1473,7 @@
   description: x where it is above threshold, and value elsewhere.
   args: (Tensor x, float threshold = 1.0, float value = 0.0)
   output: Tensor(out)
-  python: {nn.functional: thresholded_relu}
+  python: {nn.functional: "thresholded_relu, thresholded_relu_"}
   floating: x
   infer_meta:
     func: RealInferMeta
@@ -1487,7 +1492,13 @@
   description: The logistic function, 1 / (1 + exp(-x)).
   args: (Tensor x)
   output: Tensor(out)
-  python: {nn.functional: sigmoid}
+  python:
+    nn.functional: |
+      sigmoid
+      def glu(x, axis: int = -1):
+          """The first half of x along an axis, times the sigmoid of the second."""
+          halves = split_with_num(x, 2, axis)
+          return halves[0] * sigmoid(halves[1])
   floating: x
   infer_meta:
     func: RealInferMeta
@@ -1504,7 +1515,7 @@
   description: The logarithm of the logistic function.
   args: (Tensor x)
   output: Tensor(out)
-  python: {nn.functional: log_sigmoid}
+  python: {nn.functional: "log_sigmoid, logsigmoid"}
   floating: x
   infer_meta:
     func: RealInferMeta
@@ -1590,7 +1601,7 @@
   description: x where it is positive, and alpha * (exp(x) - 1) elsewhere.
   args: (Tensor x, float alpha = 1.0)
   output: Tensor(out)
-  python: {nn.functional: elu}
+  python: {nn.functional: "elu, elu_"}
   floating: x
   infer_meta:
     func: RealInferMeta
@@ -2558,6 +2569,14 @@
       def normalize(x, p: float = 2, axis=1, epsilon=1e-12):
           """x divided by its p-norm along an axis."""
           return x / maximum(p_norm(x, p, axis, epsilon, True), epsilon)
+      def pairwise_distance(x, y: Tensor, p: float = 2.0, epsilon=1e-6, keepdim=False):
+          """The p-norm of x - y + epsilon along the last dim."""
+          return p_norm(x - y + epsilon, p, -1, 0.0, keepdim)
+      def cosine_similarity(x1: Tensor, x2: Tensor, axis=1, eps: float = 1e-8):
+          """The cosine of the angle between x1 and x2 along an axis."""
+          both = broadcast_tensors([x1, x2])
+          sizes = p_norm(both[0], 2, axis) * p_norm(both[1], 2, axis)
+          return sum(x1 * x2, [axis]) / maximum(sizes, eps)
     top: |
       def cdist(x, y: Tensor, p: float = 2.0, compute_mode: str | None = None):
           """The distance from each row of x to each of y."""
@@ -3259,6 +3278,9 @@
     top, nn.functional: |
       def softmax(x, axis=-1, dtype: DTypeLike = None):
           return softmax(x if dtype is None else cast(x, dtype), axis)
+    nn.functional: |
+      def softmax_(x, axis=-1):
+          return softmax_(x, axis)
   floating: x
   amp: black
   infer_meta:
@@ -3307,6 +3329,17 @@
   args: (Tensor input, Tensor label, bool soft_label = false, bool use_softmax = true,
     bool numeric_stable_mode = true, int ignore_index = -100, int axis = -1)
   output: Tensor(softmax), Tensor(loss)
+  python:
+    nn.functional: |
+      def softmax_with_cross_entropy(
+          logits: Tensor, label, soft_label=False, ignore_index=-100, numeric_stable_mode=True,
+          return_softmax: bool = False, axis=-1,
+      ) -> Any:
+          labels = unsqueeze(label, [axis]) if label.ndim < logits.ndim else label
+          both = cross_entropy_with_softmax(
+              logits, labels, soft_label, True, numeric_stable_mode, ignore_index, axis
+          )
+          return (both[1], both[0]) if return_softmax else both[1]
   floating: input
   amp: {list: black, names: [softmax_with_cross_entropy, cross_entropy]}
   infer_meta:
@@ -7007,19 +7040,21 @@
   description: The patches of images as columns; four paddings are top, left, bottom and right.
   args: (Tensor x, int[] kernel_sizes, int[] strides, int[] paddings, int[] dilations)
   output: Tensor(out)
-  python: |
-    def unfold(
-        x, kernel_sizes: Any = None, strides: Any = None, paddings: Any = None,
-        dilations=None, *, axis: Any = None, size: Any = None, step: Any = None,
-    ):
-        """unfold(x, axis, size, step) views windows. With dilations, this is the op on images."""
-        axis = kernel_sizes if axis is None else axis
-        size = strides if size is None else size
-        step = paddings if step is None else step
-        return (
-            tensor_unfold(x, axis, size, step) if dilations is None
-            else unfold(x, kernel_sizes, strides, paddings, dilations)
-        )
+  python:
+    nn.functional: unfold(x, kernel_sizes, strides=1, paddings=0, dilations=1)
+    top: |
+      def unfold(
+          x, kernel_sizes: Any = None, strides: Any = None, paddings: Any = None,
+          dilations=None, *, axis: Any = None, size: Any = None, step: Any = None,
+      ):
+          """unfold(x, axis, size, step) views windows. With dilations, this is the op on images."""
+          axis = kernel_sizes if axis is None else axis
+          size = strides if size is None else size
+          step = paddings if step is None else step
+          return (
+              tensor_unfold(x, axis, size, step) if dilations is None
+              else unfold(x, kernel_sizes, strides, paddings, dilations)
+          )
   infer_meta:
     func: UnfoldInferMeta
     spmd_rule: {func: unfold_rule, linear: [x]}
@@ -7038,6 +7073,9 @@
   args: (Tensor x, int[] output_sizes, int[] kernel_sizes, int[] strides, int[] paddings,
     int[] dilations)
   output: Tensor(out)
+  python:
+    nn.functional: |
+      fold(x, output_sizes, kernel_sizes, strides=1, paddings=0, dilations=1)
   infer_meta:
     func: FoldInferMeta
     spmd_rule: {func: fold_rule, linear: [x]}
@@ -8065,6 +8103,9 @@
   description: (1 - epsilon) * label + epsilon * prior_dist, which is uniform by default.
   args: (Tensor label, Tensor prior_dist, float epsilon = 0.0f)
   output: Tensor(out)
+  python:
+    nn.functional: |
+      label_smooth(label, prior_dist=None, epsilon=0.1)
   optional: prior_dist
   floating: label
   infer_meta: {func: LabelSmoothInferMeta, spmd_rule: label_smooth_rule}

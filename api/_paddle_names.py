@@ -126,47 +126,16 @@ LEFT_OUT = {
         svdvals vecdot vector_norm
     """,
     "gradsmith.nn": """
-        AdaptiveAvgPool1D AdaptiveAvgPool3D AdaptiveLogSoftmaxWithLoss AdaptiveMaxPool1D
-        AdaptiveMaxPool1d AdaptiveMaxPool2d AdaptiveMaxPool3D AdaptiveMaxPool3d AlphaDropout
-        AvgPool1D AvgPool3D BatchNorm3D BeamSearchDecoder BiRNN Bilinear CTCLoss CircularPad1D
-        CircularPad1d CircularPad2D CircularPad2d CircularPad3D CircularPad3d ConstantPad1D
-        ConstantPad1d ConstantPad2D ConstantPad2d ConstantPad3D ConstantPad3d Conv1D Conv1DTranspose
-        Conv1d Conv2d Conv3D Conv3DTranspose Conv3d CosineEmbeddingLoss CosineSimilarity Dropout2D
-        Dropout3D FeatureAlphaDropout Fold FractionalMaxPool2D FractionalMaxPool3D GLU GRU GRUCell
-        GaussianNLLLoss HSigmoidLoss Hardshrink HingeEmbeddingLoss InstanceNorm1D InstanceNorm2D
-        InstanceNorm3D LPPool1D LPPool1d LPPool2D LPPool2d LSTM LSTMCell LayerDict LocalResponseNorm
-        MarginRankingLoss MaxPool1D MaxPool3D MaxUnPool1D MaxUnPool2D MaxUnPool3D Maxout Module
-        ModuleDict ModuleList MultiLabelMarginLoss MultiLabelSoftMarginLoss MultiMarginLoss PReLU
-        Pad1D Pad2D Pad3D PairwiseDistance ParameterDict PixelShuffle PixelUnshuffle PoissonNLLLoss
-        RNN RNNCellBase RNNTLoss RReLU ReflectionPad1D ReflectionPad1d ReflectionPad2D
-        ReflectionPad2d ReflectionPad3D ReflectionPad3d ReplicationPad1D ReplicationPad1d
-        ReplicationPad2D ReplicationPad2d ReplicationPad3D ReplicationPad3d SiLU SimpleRNN
-        SimpleRNNCell SoftMarginLoss Softmax2D Softshrink SpectralNorm Tanhshrink ThresholdedReLU
-        Transformer TransformerDecoder TransformerDecoderLayer TransformerEncoder
-        TransformerEncoderLayer TripletMarginLoss TripletMarginWithDistanceLoss Unflatten Unfold
-        ZeroPad1D ZeroPad2D ZeroPad3D attention dynamic_decode layer modules quant
+        AdaptiveMaxPool1d AdaptiveMaxPool2d AdaptiveMaxPool3d CircularPad1d CircularPad2d
+        CircularPad3d ConstantPad1d ConstantPad2d ConstantPad3d Conv1d Conv2d Conv3d LPPool1d
+        LPPool2d Module ModuleDict ModuleList ReflectionPad1d ReflectionPad2d ReflectionPad3d
+        ReplicationPad1d ReplicationPad2d ReplicationPad3d attention layer modules quant
     """,
     "gradsmith.nn.functional": """
-        adaptive_avg_pool1d adaptive_avg_pool3d adaptive_log_softmax_with_loss adaptive_max_pool1d
-        adaptive_max_pool3d affine_grid alpha_dropout avg_pool1d avg_pool3d bilinear
-        class_center_sample conv1d conv1d_transpose conv3d conv3d_transpose cosine_embedding_loss
-        cosine_similarity ctc_loss dice_loss dropout1d dropout2d dropout3d elu_
-        feature_alpha_dropout flash_attention_v3_varlen fold fractional_max_pool2d
-        fractional_max_pool3d gather_tree gaussian_nll_loss glu grid_sample gumbel_softmax
-        hinge_embedding_loss hsigmoid_loss instance_norm label_smooth local_response_norm log_loss
-        logsigmoid lp_pool1d lp_pool2d margin_cross_entropy margin_ranking_loss max_pool1d
-        max_pool3d max_unpool1d max_unpool2d max_unpool3d maxout moe_permute moe_unpermute
-        multi_label_margin_loss multi_label_soft_margin_loss multi_margin_loss npair_loss
-        pairwise_distance poisson_nll_loss prelu rnnt_loss rrelu sigmoid_focal_loss soft_margin_loss
-        softmax_ softmax_with_cross_entropy sparse_attention tanh_ temporal_shift thresholded_relu_
-        triplet_margin_loss triplet_margin_with_distance_loss unfold zeropad2d
+        class_center_sample flash_attention_v3_varlen moe_permute moe_unpermute sparse_attention
     """,
     "gradsmith.nn.initializer": """
-        Bilinear Dirac Orthogonal lazy_init set_global_initializer
-    """,
-    "gradsmith.nn.utils": """
-        clip_grad_value_ parameters_to_vector remove_weight_norm spectral_norm vector_to_parameters
-        weight_norm
+        Bilinear lazy_init
     """,
     "gradsmith.optimizer": """
         LBFGS

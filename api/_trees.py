@@ -24,3 +24,9 @@ def leaves(tree: Any) -> list[Any]:
     found: list[Any] = []
     map_leaves(found.append, tree)
     return found
+
+
+def map_together(function: Callable[..., Any], *trees: Any) -> Any:
+    """A tree like the first, of the function of the leaves at each place."""
+    rows = zip(*map(leaves, trees), strict=True)
+    return map_leaves(lambda _: function(*next(rows)), trees[0])

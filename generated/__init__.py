@@ -204,8 +204,8 @@ _package = _Package(
             general_ternary_grad_infer_meta elementwise_unary_infer_spmd assign_infer_spmd
             cast_infer_spmd full_like_infer_spmd pow_infer_spmd scale_infer_spmd triu_infer_spmd
             elementwise_binary_infer_spmd lanes_rule lanes_with_indices_rule trailing_axes
-            expected_shape inverse_permutation last_two_swapped accumulator or_float dtype_of_totals
-            is_complex is_infinite
+            common_shape expected_shape inverse_permutation last_two_swapped accumulator or_float
+            dtype_of_totals is_complex is_infinite
             """,
         "gradsmith.oplib.compare": """
             equal not_equal less_than less_equal greater_than greater_equal isfinite isinf isnan
@@ -259,9 +259,8 @@ _package = _Package(
         "gradsmith.oplib.descent": """
             sgd momentum merged_momentum asgd rprop sgd_infer_meta momentum_infer_meta
             merged_momentum_infer_meta asgd_infer_meta rprop_infer_meta sgd_infer_spmd momentum_rule
-            merged_momentum_rule asgd_rule rprop_rule common_shape above_zero sgd_reference
-            momentum_reference merged_momentum_reference asgd_reference rprop_reference
-            clip_by_norm_reference
+            merged_momentum_rule asgd_rule rprop_rule above_zero sgd_reference momentum_reference
+            merged_momentum_reference asgd_reference rprop_reference clip_by_norm_reference
             """,
         "gradsmith.oplib.diagonal": """
             diagonal diagonal_grad diag_embed diag trace trace_grad tril triu diagonal_infer_meta

@@ -10,21 +10,24 @@ from .python import log_softmax, softmax
 
 # fmt: off
 __all__ = [
-    "affine_grid", "bilinear", "celu", "channel_shuffle", "edit_distance", "elu",
-    "flash_attn_qkvpacked", "flash_attn_unpadded", "flash_attn_varlen_qkvpacked", "gather_tree",
-    "grid_sample", "gumbel_softmax", "hardshrink", "hardsigmoid", "hardswish", "hardtanh",
-    "hardtanh_", "hsigmoid_loss", "interpolate", "leaky_relu", "leaky_relu_", "log_loss",
-    "log_sigmoid", "log_softmax", "maxout", "mish", "normalize", "pixel_shuffle",
-    "pixel_unshuffle", "relu", "relu6", "relu_", "rrelu", "selu", "sequence_mask", "sigmoid",
-    "silu", "softmax", "softplus", "softshrink", "softsign", "swiglu", "swish", "tanh",
-    "tanhshrink", "temporal_shift", "thresholded_relu", "upsample",
+    "affine_grid", "bilinear", "celu", "channel_shuffle", "cosine_similarity", "edit_distance",
+    "elu", "elu_", "flash_attn_qkvpacked", "flash_attn_unpadded", "flash_attn_varlen_qkvpacked",
+    "fold", "gather_tree", "glu", "grid_sample", "gumbel_softmax", "hardshrink", "hardsigmoid",
+    "hardswish", "hardtanh", "hardtanh_", "hsigmoid_loss", "interpolate", "label_smooth",
+    "leaky_relu", "leaky_relu_", "log_loss", "log_sigmoid", "log_softmax", "logsigmoid",
+    "maxout", "mish", "normalize", "pairwise_distance", "pixel_shuffle", "pixel_unshuffle",
+    "prelu", "relu", "relu6", "relu_", "rrelu", "selu", "sequence_mask", "sigmoid", "silu",
+    "softmax", "softmax_", "softmax_with_cross_entropy", "softplus", "softshrink", "softsign",
+    "swiglu", "swish", "tanh", "tanh_", "tanhshrink", "temporal_shift", "thresholded_relu",
+    "thresholded_relu_", "unfold", "upsample",
 ]
 if TYPE_CHECKING:
     from . import (
-        celu, channel_shuffle, elu, gather_tree, grid_sample, hardshrink, hardswish,
-        logsigmoid as log_sigmoid, maxout, pixel_shuffle, pixel_unshuffle, relu, relu6,
-        relu_, selu, sigmoid, silu, softplus, softshrink, softsign, swiglu, swish, tanh,
-        tanh_shrink as tanhshrink, temporal_shift, thresholded_relu,
+        celu, channel_shuffle, elu, elu_, gather_tree, grid_sample, hardshrink, hardswish,
+        logsigmoid as log_sigmoid, logsigmoid, maxout, pixel_shuffle, pixel_unshuffle, relu,
+        relu6, relu_, selu, sigmoid, silu, softplus, softshrink, softsign, swiglu, swish,
+        tanh, tanh_, tanh_shrink as tanhshrink, temporal_shift, thresholded_relu,
+        thresholded_relu_,
     )
 # fmt: on
 
@@ -51,6 +54,16 @@ def bilinear(
 ) -> Tensor:
     """For each row of x and y and each matrix of weight, x @ matrix @ y plus a bias."""
     return ops.bilinear(x1, x2, weight, bias)
+
+
+@rt.in_float32
+def cosine_similarity(
+    x1: Tensor, x2: Tensor, axis: int = 1, eps: float = 1e-08, *, name: str | None = None
+) -> Tensor:
+    """The cosine of the angle between x1 and x2 along an axis."""
+    both = ops.broadcast_tensors([x1, x2])
+    sizes = ops.p_norm(both[0], 2, axis) * ops.p_norm(both[1], 2, axis)
+    return ops.sum(x1 * x2, [axis]) / ops.maximum(sizes, eps)
 
 
 def edit_distance(
@@ -160,6 +173,27 @@ def flash_attn_varlen_qkvpacked(
     )
 
 
+def fold(
+    x: Tensor,
+    output_sizes: rt.Ints,
+    kernel_sizes: rt.Ints,
+    strides: rt.Ints = 1,
+    paddings: rt.Ints = 0,
+    dilations: rt.Ints = 1,
+    *,
+    name: str | None = None
+) -> Tensor:
+    """The images in which the patches that unfold gives are summed where they came from."""
+    return ops.fold(x, output_sizes, kernel_sizes, strides, paddings, dilations)
+
+
+@rt.in_float32
+def glu(x: Tensor, axis: int = -1, *, name: str | None = None) -> Tensor:
+    """The first half of x along an axis, times the sigmoid of the second."""
+    halves = ops.split_with_num(x, 2, axis)
+    return halves[0] * ops.sigmoid(halves[1])
+
+
 def gumbel_softmax(
     x: Tensor,
     temperature: float = 1.0,
@@ -228,6 +262,17 @@ def interpolate(
     )
 
 
+def label_smooth(
+    label: Tensor,
+    prior_dist: Tensor | None = None,
+    epsilon: float = 0.1,
+    *,
+    name: str | None = None
+) -> Tensor:
+    """(1 - epsilon) * label + epsilon * prior_dist, which is uniform by default."""
+    return ops.label_smooth(label, prior_dist, epsilon)
+
+
 def leaky_relu(x: Tensor, negative_slope: float = 0.01, *, name: str | None = None) -> Tensor:
     """x where it is positive, and x * negative_slope elsewhere."""
     return ops.leaky_relu(x, negative_slope)
@@ -258,6 +303,27 @@ def normalize(
     return x / ops.maximum(ops.p_norm(x, p, axis, epsilon, True), epsilon)
 
 
+def pairwise_distance(
+    x: Tensor,
+    y: Tensor,
+    p: float = 2.0,
+    epsilon: float = 1e-06,
+    keepdim: bool = False,
+    *,
+    name: str | None = None
+) -> Tensor:
+    """The p-norm of x - y + epsilon along the last dim."""
+    return ops.p_norm(x - y + epsilon, p, -1, 0.0, keepdim)
+
+
+def prelu(
+    x: Tensor, weight: Tensor, data_format: str = "NCHW", *, name: str | None = None
+) -> Tensor:
+    """A leaky ReLU with learned slopes, one in all, one per channel or one per element."""
+    order = "NHWC" if data_format[-1] == "C" and data_format != "NC" else "NCHW"
+    return ops.prelu(x, weight, order, "all" if weight.size == 1 else "channel")
+
+
 def rrelu(
     x: Tensor,
     lower: float = 0.125,
@@ -279,6 +345,43 @@ def sequence_mask(
 ) -> Tensor:
     """For each length, that many ones and then zeros. A negative max_len fits the longest."""
     return ops.sequence_mask(x, -1 if maxlen is None else maxlen, dtype)
+
+
+def softmax_(x: Tensor, axis: int = -1, *, name: str | None = None) -> Tensor:
+    """exp(x), scaled to add up to 1 along an axis."""
+    return ops.softmax_(x, axis)
+
+
+def softmax_with_cross_entropy(
+    logits: Tensor,
+    label: Tensor,
+    soft_label: bool = False,
+    ignore_index: int = -100,
+    numeric_stable_mode: bool = True,
+    return_softmax: bool = False,
+    axis: int = -1,
+    *,
+    name: str | None = None
+) -> Any:
+    """The softmax, and its cross entropy against labels, which count as constants."""
+    labels = ops.unsqueeze(label, [axis]) if label.ndim < logits.ndim else label
+    both = ops.cross_entropy_with_softmax(
+        logits, labels, soft_label, True, numeric_stable_mode, ignore_index, axis
+    )
+    return (both[1], both[0]) if return_softmax else both[1]
+
+
+def unfold(
+    x: Tensor,
+    kernel_sizes: rt.Ints,
+    strides: rt.Ints = 1,
+    paddings: rt.Ints = 0,
+    dilations: rt.Ints = 1,
+    *,
+    name: str | None = None
+) -> Tensor:
+    """The patches of images as columns; four paddings are top, left, bottom and right."""
+    return ops.unfold(x, kernel_sizes, strides, paddings, dilations)
 
 
 def upsample(

@@ -95,6 +95,14 @@ def trailing_axes(ndim: int, begin: int) -> Dims:
 
 
 @helper
+def common_shape(names: str, shapes: Sequence[Dims]) -> Dims:
+    """For a formula whose tensors must not broadcast."""
+    if len({tuple(shape) for shape in shapes}) > 1:
+        raise ValueError(f"{names} must have one shape, not {[list(shape) for shape in shapes]}")
+    return tuple(shapes[0])
+
+
+@helper
 def expected_shape(name: str, shape: Dims, wanted: Sequence[int]) -> Dims:
     """For a formula: the shape of a tensor, which must be `wanted`. There, -1 matches any size."""
     pairs = zip(shape, wanted, strict=False)

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from gradsmith.runtime import Array, Dims, Meta, Rule, computes_in_float32
+from gradsmith.runtime import Array, Meta, Rule, computes_in_float32
 
 from . import helper
 from ._checks import require_choice
@@ -170,14 +170,6 @@ def rprop_reference(param: Array, grad: Array, prev: Array, rate: Array, *rest: 
     rate, kept = mapped(adapted, rate, grad * prev), grad * (grad * prev >= 0)
     new = (master if precise else param) - rate * (kept > 0) + rate * (kept < 0)
     return new, kept, rate, new if precise else master
-
-
-@helper
-def common_shape(names: str, shapes: Sequence[Dims]) -> Dims:
-    """For a formula whose tensors must not broadcast."""
-    if len({tuple(shape) for shape in shapes}) > 1:
-        raise ValueError(f"{names} must have one shape, not {[list(shape) for shape in shapes]}")
-    return tuple(shapes[0])
 
 
 @helper

@@ -1,134 +1,43 @@
 """Layers, losses and gradient clipping, with Paddle's names, arguments and defaults."""
 
-from gradsmith._left_out import explain_missing
+from typing import TYPE_CHECKING
+
+from gradsmith._names import serve
 
 from . import functional, initializer, loss, utils
 from ._attention import MultiHeadAttention
 from ._clip import ClipGradByGlobalNorm, ClipGradByNorm, ClipGradByValue
-from ._containers import LayerList, ParameterList, Sequential
 from ._layer import Layer
 from ._parameter import Parameter
-from ._stateless import (
-    CELU,
-    ELU,
-    GELU,
-    SELU,
-    AdaptiveAvgPool2D,
-    AdaptiveMaxPool2D,
-    AvgPool2D,
-    BCELoss,
-    BCEWithLogitsLoss,
-    ChannelShuffle,
-    CrossEntropyLoss,
-    Dropout,
-    Flatten,
-    Hardsigmoid,
-    Hardswish,
-    Hardtanh,
-    Identity,
-    KLDivLoss,
-    L1Loss,
-    LeakyReLU,
-    LogSigmoid,
-    LogSoftmax,
-    MaxPool2D,
-    Mish,
-    MSELoss,
-    NLLLoss,
-    ReLU,
-    ReLU6,
-    RReLU,
-    Sigmoid,
-    Silu,
-    SmoothL1Loss,
-    Softmax,
-    Softplus,
-    Softsign,
-    Swish,
-    Tanh,
-    Upsample,
-    UpsamplingBilinear2D,
-    UpsamplingNearest2D,
-)
-from ._weighted import (
-    BatchNorm,
-    BatchNorm1D,
-    BatchNorm2D,
-    Conv2D,
-    Conv2DTranspose,
-    Embedding,
-    GroupNorm,
-    LayerNorm,
-    Linear,
-    RMSNorm,
-    SyncBatchNorm,
-)
+
+if TYPE_CHECKING:
+    from ._cells import *  # noqa: F403
+    from ._containers import *  # noqa: F403
+    from ._decoding import *  # noqa: F403
+    from ._rarer import *  # noqa: F403
+    from ._recurrent import *  # noqa: F403
+    from ._spatial import *  # noqa: F403
+    from ._stateless import *  # noqa: F403
+    from ._transformer import *  # noqa: F403
+    from ._weighted import *  # noqa: F403
+    from .loss import *  # noqa: F403
+
+_HOMES = """_containers _weighted _stateless loss _spatial _rarer _cells _recurrent _transformer
+    _decoding"""
+__getattr__, _layers = serve(__name__, *(f"nn.{home}" for home in _HOMES.split()))
 
 __all__ = [
-    "AdaptiveAvgPool2D",
-    "AdaptiveMaxPool2D",
-    "AvgPool2D",
-    "BCELoss",
-    "BCEWithLogitsLoss",
-    "BatchNorm",
-    "BatchNorm1D",
-    "BatchNorm2D",
-    "CELU",
-    "ChannelShuffle",
     "ClipGradByGlobalNorm",
     "ClipGradByNorm",
     "ClipGradByValue",
-    "Conv2D",
-    "Conv2DTranspose",
-    "CrossEntropyLoss",
-    "Dropout",
-    "ELU",
-    "Embedding",
-    "Flatten",
-    "GELU",
-    "GroupNorm",
-    "Hardsigmoid",
-    "Hardswish",
-    "Hardtanh",
-    "Identity",
-    "KLDivLoss",
-    "L1Loss",
     "Layer",
-    "LayerList",
-    "LayerNorm",
-    "LeakyReLU",
-    "Linear",
-    "LogSigmoid",
-    "LogSoftmax",
-    "MSELoss",
-    "MaxPool2D",
-    "Mish",
     "MultiHeadAttention",
-    "NLLLoss",
     "Parameter",
-    "ParameterList",
-    "RMSNorm",
-    "RReLU",
-    "ReLU",
-    "ReLU6",
-    "SELU",
-    "Sequential",
-    "Sigmoid",
-    "Silu",
-    "SmoothL1Loss",
-    "Softmax",
-    "Softplus",
-    "Softsign",
-    "Swish",
-    "SyncBatchNorm",
-    "Tanh",
-    "Upsample",
-    "UpsamplingBilinear2D",
-    "UpsamplingNearest2D",
     "functional",
     "initializer",
     "loss",
     "utils",
 ]
-
-explain_missing(__name__)
+if not TYPE_CHECKING:
+    __all__ += _layers()
+    __dir__ = __all__.copy

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import ItemsView, Iterable, Iterator, KeysView, ValuesView
 from typing import Any, Self
 
 from ._layer import Layer
@@ -29,6 +29,23 @@ class _Layers(Layer):
     def append(self, sublayer: Layer) -> Self:
         self.add_sublayer(str(len(self)), sublayer)
         return self
+
+    def insert(self, index: int, sublayer: Layer) -> None:
+        """Add a layer before that position. All are then named by their positions."""
+        layers = list(self)
+        layers.insert(index, sublayer)
+        self._renumber(layers)
+
+    def __delitem__(self, index: int | slice) -> None:
+        layers = list(self)
+        del layers[index]
+        self._renumber(layers)
+
+    def _renumber(self, layers: list[Layer]) -> None:
+        for name in list(self._sub_layers):
+            vars(self).pop(name, None)
+        self._sub_layers.clear()
+        self.extend(layers)
 
     def extend(self, sublayers: Iterable[Layer]) -> Self:
         for layer in list(sublayers):
@@ -85,12 +102,6 @@ class LayerList(_Layers):
         part._sub_layers.update({str(i): layer for i, layer in enumerate(list(self)[index])})
         return part
 
-    def insert(self, index: int, sublayer: Layer) -> None:
-        layers = list(self)
-        layers.insert(index, sublayer)
-        for position, layer in enumerate(layers):
-            self.add_sublayer(str(position), layer)
-
 
 class ParameterList(Layer):
     """A list of parameters that belong to its owner."""
@@ -109,6 +120,89 @@ class ParameterList(Layer):
     def __getitem__(self, index: int) -> Parameter:
         return list(self)[index]
 
+    def __setitem__(self, index: int, parameter: Parameter) -> None:
+        self.add_parameter(list(self._parameters)[index], parameter)
+
     def append(self, parameter: Parameter) -> Self:
         self.add_parameter(str(len(self)), parameter)
         return self
+
+
+class _Dict(Layer):
+    """What the two dicts share. Members are attributes, so a key must not hide one of Layer's."""
+
+    def _held(self) -> dict[str, Any]:
+        raise NotImplementedError
+
+    def _checked(self, key: str) -> str:
+        if key not in self and hasattr(self, key):
+            raise KeyError(f"{key!r} is an attribute of {type(self).__name__}; use another key")
+        return key
+
+    def __setitem__(self, key: str, member: Any) -> None:
+        raise NotImplementedError
+
+    def __getitem__(self, key: str) -> Any:
+        return self._held()[key]
+
+    def __delitem__(self, key: str) -> None:
+        self.pop(key)
+
+    def __len__(self) -> int:
+        return len(self._held())
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._held())
+
+    def __contains__(self, key: object) -> bool:
+        return key in self._held()
+
+    def keys(self) -> KeysView[str]:
+        return self._held().keys()
+
+    def values(self) -> ValuesView[Any]:
+        return self._held().values()
+
+    def items(self) -> ItemsView[str, Any]:
+        return self._held().items()
+
+    def pop(self, key: str) -> Any:
+        member = self[key]
+        delattr(self, key)
+        return member
+
+    def clear(self) -> None:
+        for key in list(self):
+            self.pop(key)
+
+    def update(self, members: Any) -> None:
+        for key, member in dict(members).items():
+            self[key] = member
+
+
+class LayerDict(_Dict):
+    """A dict of layers that belong to its owner."""
+
+    def __init__(self, sublayers: Any = None) -> None:
+        super().__init__()
+        self.update(sublayers or ())
+
+    def _held(self) -> dict[str, Any]:
+        return self._sub_layers
+
+    def __setitem__(self, key: str, member: Layer) -> None:
+        self.add_sublayer(self._checked(key), member)
+
+
+class ParameterDict(_Dict):
+    """A dict of parameters that belong to its owner."""
+
+    def __init__(self, parameters: Any = None) -> None:
+        super().__init__()
+        self.update(parameters or ())
+
+    def _held(self) -> dict[str, Any]:
+        return self._parameters
+
+    def __setitem__(self, key: str, member: Parameter) -> None:
+        self.add_parameter(self._checked(key), member)

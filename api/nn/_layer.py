@@ -179,9 +179,10 @@ class Layer:
                 yield _joined(path, name), member
 
     def named_sublayers(
-        self, prefix: str = "", include_self: bool = False
+        self, prefix: str = "", include_self: bool = False, *, remove_duplicate: bool = True
     ) -> Iterator[tuple[str, Layer]]:
-        return (pair for pair in _once(self._walk(prefix)) if include_self or pair[1] is not self)
+        found = _once(self._walk(prefix)) if remove_duplicate else self._walk(prefix)
+        return (pair for pair in found if include_self or pair[1] is not self)
 
     def sublayers(self, include_self: bool = False) -> list[Layer]:
         return [layer for _, layer in self.named_sublayers("", include_self)]
@@ -227,6 +228,15 @@ class Layer:
             if dtypes.is_inexact(tensor.dtype):
                 convert(tensor, goal, type_of(tensor).layout, "astype")
         return self.apply(lambda layer: setattr(layer, "_dtype", dtype))
+
+    def float(self) -> Self:
+        return self.astype("float32")
+
+    def float16(self) -> Self:
+        return self.astype("float16")
+
+    def bfloat16(self) -> Self:
+        return self.astype("bfloat16")
 
     def to(self, device: str | None = None, dtype: DTypeLike = None) -> Self:
         if device not in (None, "cpu"):

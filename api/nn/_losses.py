@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+
 import gradsmith.generated as ops
 from gradsmith.oplib._axes import normalize_axis
 from gradsmith.runtime import Tensor, dtypes, in_float32
@@ -163,3 +165,71 @@ def kl_div(
 ) -> Tensor:
     """The Kullback-Leibler divergence of log probabilities from the label's probabilities."""
     return ops.kldiv_loss(input, label, reduction, log_target)
+
+
+@in_float32
+def poisson_nll_loss(
+    input: Tensor,
+    label: Tensor,
+    log_input: bool = True,
+    full: bool = False,
+    epsilon: float = 1e-8,
+    reduction: str = "mean",
+    *,
+    name: str | None = None,
+) -> Tensor:
+    """The negative log likelihood of counts; if full, with Stirling's log(label!)."""
+    loss = ops.exp(input) - label * input if log_input else input - label * ops.log(input + epsilon)
+    if full:
+        count = ops.maximum(label, 1.0)
+        stirling = count * ops.log(count) - count + ops.log(count * math.tau) / 2
+        loss = loss + ops.zero_unless(stirling, label > 1)
+    return _reduced(loss, reduction)
+
+
+@in_float32
+def gaussian_nll_loss(
+    input: Tensor,
+    label: Tensor,
+    variance: Tensor,
+    full: bool = False,
+    epsilon: float = 1e-6,
+    reduction: str = "mean",
+    *,
+    name: str | None = None,
+) -> Tensor:
+    """The negative log likelihood under normal distributions of a variance of epsilon or more."""
+    variance = variance[..., None] if variance.shape == input.shape[:-1] else variance
+    if variance.shape not in (input.shape, (*input.shape[:-1], 1)):
+        raise ValueError(f"variance {type_of(variance)} does not fit input {type_of(input)}")
+    # The floor passes the gradient on, so that a variance below it can recover.
+    variance = variance + ops.relu(epsilon - variance.detach())
+    loss = (ops.log(variance) + ops.square(input - label) / variance) / 2
+    return _reduced(loss + math.log(math.tau) / 2 if full else loss, reduction)
+
+
+@in_float32
+def sigmoid_focal_loss(
+    logit: Tensor,
+    label: Tensor,
+    normalizer: Tensor | None = None,
+    alpha: float = 0.25,
+    gamma: float = 2.0,
+    reduction: str = "sum",
+    *,
+    name: str | None = None,
+) -> Tensor:
+    """The binary cross entropy, weighted down where the prediction is already good."""
+    missed = label * ops.sigmoid(-logit) + (1 - label) * ops.sigmoid(logit)
+    weights = (alpha * label + (1 - alpha) * (1 - label)) * ops.pow(missed, gamma)
+    loss = weights * ops.sigmoid_cross_entropy_with_logits(logit, label, None)
+    return _reduced(loss if normalizer is None else loss / normalizer, reduction)
+
+
+@in_float32
+def dice_loss(
+    input: Tensor, label: Tensor, epsilon: float = 1e-5, *, name: str | None = None
+) -> Tensor:
+    """One less the overlap of each sample's probabilities with its labels, averaged."""
+    own, dims = ops.cast(ops.label_mask(label, input), input.dtype), range(1, input.ndim)
+    return ops.mean(1 - 2 * ops.sum(input * own, dims) / (ops.sum(input + own, dims) + epsilon))

@@ -17,7 +17,7 @@ from gradsmith.runtime.core.access import DATA_FIELD, data_of, share_storage
 from gradsmith.runtime.core.arguments import DTypeLike, as_ints, show
 from gradsmith.runtime.core.state import changed_state, current_state
 
-from .initializer import Constant, Initializer, XavierUniform
+from .initializer import Constant, Initializer, XavierUniform, _overrides
 
 _names: Counter[str] = Counter()
 
@@ -128,7 +128,8 @@ def create_parameter(
 ) -> Parameter:
     """A new parameter. Without an initializer, a bias is zero and a weight Xavier-uniform."""
     attr = _as_attr(attr)
-    fill = attr.initializer or default_initializer or (Constant() if is_bias else XavierUniform())
+    fill = attr.initializer or _overrides[bool(is_bias)] or default_initializer
+    fill = fill or (Constant() if is_bias else XavierUniform())
     maker = fill if isinstance(fill, Initializer) else Constant()
     shape, dtype = as_ints(shape), dtype or get_default_dtype()
     name = attr.name or name or unique_name("param")

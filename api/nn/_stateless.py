@@ -6,8 +6,9 @@ import inspect
 from typing import Any, ClassVar
 
 import gradsmith.generated as ops
+from gradsmith.oplib._axes import normalize_axis
 from gradsmith.runtime import Tensor
-from gradsmith.runtime.core.arguments import Ints
+from gradsmith.runtime.core.arguments import Ints, as_ints
 
 from . import functional as F
 from ._layer import Layer
@@ -19,18 +20,24 @@ class _Applies(Layer):
 
     _function: ClassVar[str]
     _inputs = 1
+    _order = (
+        ""  # the names of the options, where Paddle's layer has another order than its function
+    )
 
     def __init__(self, *args: Any, name: str | None = None, **keywords: Any) -> None:
         super().__init__(name)
         signature = inspect.signature(getattr(F, self._function))
+        named = dict(zip(self._order.split(), args, strict=False))
+        if self._order and len(named) < len(args):
+            raise TypeError(f"{type(self).__name__}: too many positional arguments")
         try:
-            bound = signature.bind(*[None] * self._inputs, *args, **keywords)
+            bound = signature.bind(*[None] * self._inputs, *args[len(named) :], **named, **keywords)
         except TypeError as error:
             raise TypeError(f"{type(self).__name__}: {error}") from None
         self._options = dict(list(bound.arguments.items())[self._inputs :])
 
-    def forward(self, *inputs: Tensor) -> Tensor:
-        return getattr(F, self._function)(*inputs, **self._options)
+    def forward(self, *inputs: Tensor, **named: Tensor) -> Any:
+        return getattr(F, self._function)(*inputs, **named, **self._options)
 
     def extra_repr(self) -> str:
         return ", ".join(f"{name}={value!r}" for name, value in self._options.items())
@@ -64,6 +71,18 @@ class Flatten(Layer):
         return ops.flatten(input, self.start_axis, self.stop_axis)
 
 
+class Unflatten(Layer):
+    """Splits one dim into several."""
+
+    def __init__(self, axis: int, shape: Ints, name: str | None = None) -> None:
+        super().__init__(name)
+        self.axis, self.shape = axis, as_ints(shape)
+
+    def forward(self, input: Tensor) -> Tensor:
+        dim = normalize_axis(self.axis, input.ndim)
+        return ops.reshape(input, (*input.shape[:dim], *self.shape, *input.shape[dim + 1 :]))
+
+
 class Dropout(Layer):
     """Zeroes elements at random while training.
 
@@ -87,6 +106,29 @@ class Dropout(Layer):
 
     def forward(self, input: Tensor) -> Tensor:
         return F.dropout(input, self.p, self.axis, self.training, self.mode, inplace=self.inplace)
+
+
+class _Drops(_Applies):
+    _order = "p data_format"
+
+    def forward(self, input: Tensor) -> Tensor:  # type: ignore[override]
+        return getattr(F, self._function)(input, training=self.training, **self._options)
+
+
+class Dropout2D(_Drops):
+    _function = "dropout2d"
+
+
+class Dropout3D(_Drops):
+    _function = "dropout3d"
+
+
+class AlphaDropout(_Drops):
+    _function = "alpha_dropout"
+
+
+class FeatureAlphaDropout(_Drops):
+    _function = "feature_alpha_dropout"
 
 
 class ReLU(_Applies):
@@ -130,6 +172,9 @@ class GELU(_Applies):
 
 class Silu(_Applies):
     _function = "silu"
+
+
+SiLU = Silu
 
 
 class Swish(_Applies):
@@ -178,6 +223,49 @@ class Softmax(_Applies):
 
 class LogSoftmax(_Applies):
     _function = "log_softmax"
+
+
+class Hardshrink(_Applies):
+    _function = "hardshrink"
+
+
+class Softshrink(_Applies):
+    _function = "softshrink"
+
+
+class Tanhshrink(_Applies):
+    _function = "tanhshrink"
+
+
+class ThresholdedReLU(_Applies):
+    _function = "thresholded_relu"
+
+
+class GLU(_Applies):
+    _function = "glu"
+
+
+class Maxout(_Applies):
+    _function = "maxout"
+
+
+class CosineSimilarity(_Applies):
+    _function = "cosine_similarity"
+    _inputs = 2
+
+
+class PairwiseDistance(_Applies):
+    _function = "pairwise_distance"
+    _inputs = 2
+
+
+class Softmax2D(Layer):
+    """The softmax over the channels of each pixel."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        if x.ndim not in (3, 4):
+            raise ValueError(f"Softmax2D takes 3 or 4 dims, not the shape {list(x.shape)}")
+        return ops.softmax(x, -3)
 
 
 class MaxPool2D(_Applies):

@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 from math import prod, sqrt
-from typing import Any
+from typing import Any, ClassVar
 
 import gradsmith.generated as ops
-from gradsmith.runtime import Tensor
+from gradsmith.runtime import Dims, Tensor
 from gradsmith.runtime.core.arguments import Ints, as_ints
 
 from . import functional as F
+from ._convolving import _convolve, _spread
 from ._layer import Layer
+from ._orders import paddles_order
+from ._sides import FORMATS, each_side
 from .initializer import Constant, Normal
 
 
@@ -166,6 +169,10 @@ class BatchNorm2D(_BatchNorm):
     """Normalizes each channel of images over the whole batch, sharded or not."""
 
 
+class BatchNorm3D(_BatchNorm):
+    """Normalizes each channel of volumes over the whole batch, sharded or not."""
+
+
 class SyncBatchNorm(_BatchNorm):
     """Batch normalization over all ranks, which the other kinds are here too."""
 
@@ -191,14 +198,14 @@ class BatchNorm(_BatchNorm):
         super().__init__(num_channels, momentum, epsilon, param_attr, bias_attr, data_layout)
 
 
-def _filter_shape(whole: int, grouped: int, kernel_size: Ints, groups: int) -> tuple[int, ...]:
+def _filter_shape(whole: int, grouped: int, kernel: Dims, groups: int) -> Dims:
     if groups < 1 or whole % groups or grouped % groups:
         raise ValueError(f"groups={groups} must divide the channel counts {whole} and {grouped}")
-    return whole, grouped // groups, *F._pair(kernel_size)
+    return whole, grouped // groups, *kernel
 
 
-class Conv2D(Layer):
-    """A convolution of images."""
+class _Conv(Layer):
+    _sides: ClassVar[int]
 
     def __init__(
         self,
@@ -212,10 +219,13 @@ class Conv2D(Layer):
         padding_mode: str = "zeros",
         weight_attr: Any = None,
         bias_attr: Any = None,
-        data_format: str = "NCHW",
+        data_format: str | None = None,
     ) -> None:
         super().__init__()
-        shape = _filter_shape(out_channels, in_channels, kernel_size, groups)
+        data_format = data_format or FORMATS[self._sides][0]
+        shape = _filter_shape(
+            out_channels, in_channels, each_side(kernel_size, self._sides), groups
+        )
         normal = Normal(0.0, sqrt(2 / (in_channels * prod(shape[2:]))))
         self.weight = self.create_parameter(shape, weight_attr, default_initializer=normal)
         self.bias = self.create_parameter([out_channels], bias_attr, is_bias=True)
@@ -223,16 +233,34 @@ class Conv2D(Layer):
         if padding_mode != "zeros":
             if not isinstance(padding, int):
                 raise TypeError(f"padding_mode={padding_mode!r} takes one integer as padding")
-            self._border, padding = ([padding] * 4, padding_mode, 0.0, data_format), 0
+            self._border, padding = ([padding] * 2 * self._sides, padding_mode, 0.0, data_format), 0
         self._options = stride, padding, dilation, groups, data_format
 
     def forward(self, x: Tensor) -> Tensor:
         x = x if self._border is None else F.pad(x, *self._border)
-        return F.conv2d(x, self.weight, self.bias, *self._options)
+        return _convolve(self._sides, x, self.weight, self.bias, *self._options)
 
 
-class Conv2DTranspose(Layer):
-    """The adjoint of a convolution."""
+class Conv1D(_Conv):
+    """A convolution of sequences."""
+
+    _sides = 1
+
+
+class Conv2D(_Conv):
+    """A convolution of images."""
+
+    _sides = 2
+
+
+class Conv3D(_Conv):
+    """A convolution of volumes."""
+
+    _sides = 3
+
+
+class _ConvTranspose(Layer):
+    _sides: ClassVar[int]
 
     def __init__(
         self,
@@ -246,16 +274,40 @@ class Conv2DTranspose(Layer):
         groups: int = 1,
         weight_attr: Any = None,
         bias_attr: Any = None,
-        data_format: str = "NCHW",
+        data_format: str | None = None,
     ) -> None:
         super().__init__()
-        shape = _filter_shape(in_channels, out_channels, kernel_size, groups)
+        data_format = data_format or FORMATS[self._sides][0]
+        shape = _filter_shape(
+            in_channels, out_channels, each_side(kernel_size, self._sides), groups
+        )
         self.weight = self.create_parameter(shape, weight_attr)
         self.bias = self.create_parameter([out_channels], bias_attr, is_bias=True)
         self._options = stride, padding, output_padding, dilation, groups
         self._format = data_format
 
     def forward(self, x: Tensor, output_size: Ints = None) -> Tensor:
-        return F.conv2d_transpose(
-            x, self.weight, self.bias, *self._options, output_size, self._format
-        )
+        options = *self._options, output_size, self._format
+        return _spread(self._sides, x, self.weight, self.bias, *options)
+
+
+class Conv1DTranspose(_ConvTranspose):
+    """The adjoint of a convolution of sequences. As in Paddle, groups comes before dilation."""
+
+    _sides = 1
+
+    @paddles_order(7, object, "groups dilation weight_attr bias_attr data_format")
+    def __init__(self, *args: Any, **keywords: Any) -> None:
+        super().__init__(*args, **keywords)
+
+
+class Conv2DTranspose(_ConvTranspose):
+    """The adjoint of a convolution of images."""
+
+    _sides = 2
+
+
+class Conv3DTranspose(_ConvTranspose):
+    """The adjoint of a convolution of volumes."""
+
+    _sides = 3

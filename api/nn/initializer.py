@@ -6,7 +6,10 @@ from dataclasses import dataclass, field
 from math import prod, sqrt
 from typing import Any
 
+import numpy as np
+
 import gradsmith.generated as ops
+from gradsmith._left_out import explain_missing
 from gradsmith.runtime import Tensor
 from gradsmith.runtime.base.meta import Dims
 from gradsmith.runtime.core.access import type_of
@@ -15,15 +18,18 @@ from gradsmith.runtime.core.arguments import DTypeLike
 __all__ = [
     "Assign",
     "Constant",
+    "Dirac",
     "Initializer",
     "KaimingNormal",
     "KaimingUniform",
     "Normal",
+    "Orthogonal",
     "TruncatedNormal",
     "Uniform",
     "XavierNormal",
     "XavierUniform",
     "calculate_gain",
+    "set_global_initializer",
 ]
 
 
@@ -162,11 +168,60 @@ class KaimingUniform(_Kaiming):
         return _uniform_with(self._std(shape)).values(shape, dtype)
 
 
+@dataclass
+class Orthogonal(Initializer):
+    """A random orthonormal matrix of the first dim by the others, times gain."""
+
+    gain: float = 1.0
+    name: str | None = field(default=None, kw_only=True, repr=False, compare=False)
+
+    def values(self, shape: Dims, dtype: DTypeLike) -> Tensor:
+        if len(shape) < 2:
+            raise ValueError(f"Orthogonal needs 2 dims or more, not the shape {list(shape)}")
+        sides = shape[0], prod(shape[1:])
+        q, r = ops.qr(ops.gaussian((max(sides), min(sides)), 0.0, 1.0, 0, "float64"))
+        q = q * ops.sign(ops.diagonal(r)) * self.gain  # the signs make every q equally likely
+        return ops.cast(ops.reshape(q.T if sides[0] < sides[1] else q, shape), dtype)
+
+
+@dataclass
+class Dirac(Initializer):
+    """Filters that pass as many channels of each group through as they can."""
+
+    groups: int = 1
+    name: str | None = field(default=None, kw_only=True, repr=False, compare=False)
+
+    def values(self, shape: Dims, dtype: DTypeLike) -> Tensor:
+        if not 3 <= len(shape) <= 5 or self.groups < 1 or shape[0] % self.groups:
+            raise ValueError(f"{list(shape)} is no shape of a filter with {self.groups} groups")
+        filters, passing = np.zeros(shape), np.eye(shape[0] // self.groups, shape[1])
+        middle: Any = (..., *(side // 2 for side in shape[2:]))
+        filters[middle] = np.tile(passing, (self.groups, 1))
+        return Tensor(filters, dtype)
+
+
+_overrides: list[Initializer | None] = [None, None]  # for weights, and for biases
+
+
+def set_global_initializer(
+    weight_init: Initializer | None, bias_init: Initializer | None = None
+) -> None:
+    """Use these for all later parameters whose attr names no initializer. None ends that."""
+    for given in (weight_init, bias_init):
+        if not isinstance(given, Initializer | None):
+            raise TypeError(f"expected an initializer or None, not {given!r}")
+    _overrides[:] = weight_init, bias_init
+
+
 def calculate_gain(nonlinearity: str, param: float | None = None) -> float:
     """The factor that keeps the variance through an activation. `param` is leaky_relu's slope."""
     slope = 0.01 if param is None else param
     gains = {"tanh": 5 / 3, "relu": sqrt(2), "leaky_relu": sqrt(2 / (1 + slope**2)), "selu": 0.75}
-    gains |= dict.fromkeys(("linear", "sigmoid", "conv2d", "conv2d_transpose"), 1.0)
+    convolutions = (f"conv{n}d{kind}" for kind in ("", "_transpose") for n in (1, 2, 3))
+    gains |= dict.fromkeys(("linear", "sigmoid", *convolutions), 1.0)
     if nonlinearity not in gains:
         raise ValueError(f"nonlinearity must be one of {', '.join(gains)}, not {nonlinearity!r}")
     return gains[nonlinearity]
+
+
+explain_missing(__name__)

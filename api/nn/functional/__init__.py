@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import gradsmith.generated as ops
 from gradsmith._names import serve
 from gradsmith.oplib._axes import normalize_axes
-from gradsmith.oplib.conv import explicit_paddings
 from gradsmith.runtime import Tensor
 from gradsmith.runtime.base.callers import warn
 from gradsmith.runtime.core.access import type_of
@@ -22,7 +20,12 @@ from . import loss as loss
 if TYPE_CHECKING:
     from gradsmith.generated.python_nn_functional import *  # noqa: F403
 
+    from .._convolving import *  # noqa: F403
     from .._losses import *  # noqa: F403
+    from .._noise import *  # noqa: F403
+    from .._pooling import *  # noqa: F403
+    from .._ranking import *  # noqa: F403
+    from .._sequence_losses import *  # noqa: F403
     from .flash_attention import flashmask_attention as flashmask_attention
     from .flash_attention import scaled_dot_product_attention as scaled_dot_product_attention
 
@@ -30,8 +33,13 @@ __getattr__, __dir__ = serve(
     __name__,
     "nn.functional",
     "nn._losses",
-    "nn.functional.flash_attention",
     "generated.python_nn_functional",
+    "nn._convolving",
+    "nn._pooling",
+    "nn._noise",
+    "nn._ranking",
+    "nn._sequence_losses",
+    "nn.functional.flash_attention",
 )
 
 
@@ -195,161 +203,59 @@ def group_norm(
     return ops.group_norm(x, weight, bias, epsilon, num_groups, _image_format(data_format))
 
 
-def _pair(value: Ints) -> tuple[int, ...]:
-    sizes = as_ints(value)
-    return sizes * 2 if len(sizes) == 1 else sizes
-
-
-def _padding(padding: Ints | str) -> tuple[tuple[int, ...], str]:
-    return ((0, 0), padding.upper()) if isinstance(padding, str) else (_pair(padding), "EXPLICIT")
-
-
-def _biased(out: Tensor, bias: Tensor | None, data_format: str) -> Tensor:
-    if bias is None:
-        return out
-    return out + (ops.unsqueeze(bias, (1, 2)) if data_format == "NCHW" else bias)
-
-
-def conv2d(
+def instance_norm(
     x: Tensor,
-    weight: Tensor,
+    running_mean: Tensor | None = None,
+    running_var: Tensor | None = None,
+    weight: Tensor | None = None,
     bias: Tensor | None = None,
-    stride: Ints = 1,
-    padding: Ints | str = 0,
-    dilation: Ints = 1,
-    groups: int = 1,
+    use_input_stats: bool = True,
+    momentum: float = 0.9,
+    eps: float = 1e-5,
     data_format: str = "NCHW",
     *,
     name: str | None = None,
 ) -> Tensor:
-    """The cross-correlation of images with filters of shape [out, in / groups, height, width]."""
-    out = ops.conv2d(
-        x, weight, _pair(stride), *_padding(padding), _pair(dilation), groups, data_format
-    )
-    return _biased(out, bias, data_format)
+    """x normalized over each channel of each sample. As in Paddle, no statistics are kept."""
+    if not use_input_stats or _image_format(data_format) != "NCHW":
+        raise ValueError("instance_norm needs use_input_stats, and the channels in dim 1")
+    return ops.instance_norm(x, weight, bias, eps)
 
 
-def conv2d_transpose(
+def local_response_norm(
     x: Tensor,
-    weight: Tensor,
-    bias: Tensor | None = None,
-    stride: Ints = 1,
-    padding: Ints | str = 0,
-    output_padding: Ints = 0,
-    dilation: Ints = 1,
-    groups: int = 1,
-    output_size: Ints = None,
+    size: int,
+    alpha: float = 1e-4,
+    beta: float = 0.75,
+    k: float = 1.0,
     data_format: str = "NCHW",
     *,
     name: str | None = None,
 ) -> Tensor:
-    """The adjoint of `conv2d`, with filters of shape [in, out / groups, height, width]."""
-    pads, algorithm = _padding(padding)
-    sizes = _pair(output_padding or None), _pair(output_size)
-    out = ops.conv2d_transpose(
-        x, weight, _pair(stride), pads, *sizes, algorithm, groups, _pair(dilation), data_format
-    )
-    return _biased(out, bias, data_format)
+    """x / (k + alpha * m) ** beta, where m is the mean square of `size` channels around."""
+    if x.ndim < 3 or size < 1:
+        raise ValueError(f"expected 3 dims or more and a size above 0, not {show(x)} and {size}")
+    dim = 1 if _image_format(data_format) == "NCHW" else x.ndim - 1
+    margins = (*(0, 0) * dim, size // 2, (size - 1) // 2, *(0, 0) * (x.ndim - dim - 1))
+    squares = ops.pad(x * x, margins, 0)
+    near = [squares[(*[slice(None)] * dim, slice(at, at + x.shape[dim]))] for at in range(size)]
+    return x / ops.pow(ops.add_n(near) * (alpha / size) + k, beta)
 
 
-def _pool(
-    x: Tensor,
-    kind: str,
-    size: Ints,
-    stride: Ints,
-    padding: Ints | str,
-    ceil_mode: bool,
-    exclusive: bool,
-    order: str,
+def zeropad2d(
+    x: Tensor, padding: Ints, data_format: str = "NCHW", *, name: str | None = None
 ) -> Tensor:
-    (pads, how), steps = _padding(padding), _pair(size if stride is None else stride)
-    return ops.pool2d(
-        x, _pair(size), steps, pads, ceil_mode, exclusive, order, kind, False, False, how
-    )
-
-
-def max_pool2d(
-    x: Tensor,
-    kernel_size: Ints,
-    stride: Ints = None,
-    padding: Ints | str = 0,
-    return_mask: bool = False,
-    ceil_mode: bool = False,
-    data_format: str = "NCHW",
-    *,
-    name: str | None = None,
-) -> Any:
-    """The maximum of each window and, with return_mask, its position as row * width + column."""
-    if return_mask:
-        if data_format != "NCHW":
-            raise ValueError(f"return_mask needs the data_format 'NCHW', not {data_format!r}")
-        size, (pads, how) = _pair(kernel_size), _padding(padding)
-        steps = size if stride is None else _pair(stride)
-        pads = explicit_paddings(x.shape[2:], (0, 0, *size), steps, pads, how)
-        return ops.max_pool2d_with_index(x, size, steps, pads, False, False, ceil_mode)
-    return _pool(x, "max", kernel_size, stride, padding, ceil_mode, True, data_format)
-
-
-def avg_pool2d(
-    x: Tensor,
-    kernel_size: Ints,
-    stride: Ints = None,
-    padding: Ints | str = 0,
-    ceil_mode: bool = False,
-    exclusive: bool = True,
-    *,
-    data_format: str = "NCHW",
-    name: str | None = None,
-) -> Tensor:
-    """The mean of each window. If exclusive, padding does not count."""
-    return _pool(x, "avg", kernel_size, stride, padding, ceil_mode, exclusive, data_format)
-
-
-def _output_size(x: Tensor, size: Ints, order: str) -> tuple[int, ...]:
-    if isinstance(size, (list, tuple)) and len(size) == 2:
-        whole = x.shape[2:] if order == "NCHW" else x.shape[1:3]
-        size = [own if new is None else new for new, own in zip(size, whole, strict=False)]
-    return _pair(size)
-
-
-def _adaptive_pool(x: Tensor, kind: str, size: Ints, order: str) -> Tensor:
-    return ops.pool2d(
-        x,
-        _output_size(x, size, order),
-        (1, 1),
-        (0, 0),
-        False,
-        True,
-        order,
-        kind,
-        False,
-        True,
-        "EXPLICIT",
-    )
-
-
-def adaptive_avg_pool2d(
-    x: Tensor, output_size: Ints, data_format: str = "NCHW", *, name: str | None = None
-) -> Tensor:
-    """The means of the windows that give an output of that size, where None keeps a dim."""
-    return _adaptive_pool(x, "avg", output_size, data_format)
-
-
-def adaptive_max_pool2d(
-    x: Tensor, output_size: Ints, return_mask: bool = False, *, name: str | None = None
-) -> Any:
-    """The maxima of the windows that give an output of that size, and their positions if asked."""
-    if return_mask:
-        return ops.max_pool2d_with_index(x, _output_size(x, output_size, "NCHW"), adaptive=True)
-    return _adaptive_pool(x, "max", output_size, "NCHW")
+    """Images with zeros at the left, right, top and bottom."""
+    return pad(x, padding, "constant", 0.0, data_format)
 
 
 def pad(
     x: Tensor,
-    pad: Sequence[int],
+    pad: Ints,
     mode: str = "constant",
     value: float = 0.0,
     data_format: str = "NCHW",
+    pad_from_left_axis: bool = True,
     *,
     name: str | None = None,
 ) -> Tensor:
@@ -360,7 +266,8 @@ def pad(
     sizes = as_ints(pad)
     pairs, is_odd = divmod(len(sizes), 2)
     is_spatial = 3 <= x.ndim <= 5 and pairs == x.ndim - 2
-    if mode == "constant" and 0 < pairs < x.ndim and not (is_odd or is_spatial):
+    is_from_last = 0 < pairs < x.ndim + (not pad_from_left_axis)
+    if mode == "constant" and is_from_last and not (is_odd or is_spatial):
         last = [size for at in range(pairs)[::-1] for size in sizes[2 * at : 2 * at + 2]]
         sizes = (*(0, 0) * (x.ndim - pairs), *last)
     if mode == "constant" and len(sizes) == 2 * x.ndim:

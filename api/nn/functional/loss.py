@@ -8,5 +8,9 @@ if TYPE_CHECKING:
     from gradsmith.generated.python_nn_functional import *  # noqa: F403
 
     from .._losses import *  # noqa: F403
+    from .._ranking import *  # noqa: F403
+    from .._sequence_losses import *  # noqa: F403
 
-__getattr__, __dir__ = serve(__name__, "nn._losses", "generated.python_nn_functional")
+__getattr__, __dir__ = serve(
+    __name__, "nn._losses", "generated.python_nn_functional", "nn._ranking", "nn._sequence_losses"
+)
