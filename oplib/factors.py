@@ -35,7 +35,7 @@ def qr_infer_meta(x: Meta, mode: str) -> tuple[Meta | None, Meta]:
     return q, Meta((*batch, inner, columns), x.dtype)
 
 
-def qr(x: Array, mode: Any) -> tuple[Array | None, Array]:
+def qr(x: Array, mode: Any) -> tuple[Any, Any]:
     if mode == "r":
         return None, np.linalg.qr(x, "r")
     q, r = np.linalg.qr(x, mode)
