@@ -3196,6 +3196,12 @@
       def outer(x: Tensor, y: Tensor):
           """Each element of x times each element of y, as a matrix."""
           return reshape(x, (x.size, 1)) * reshape(y, (1, y.size))
+      def inner(x: Tensor, y: Tensor):
+          """Sums of products over the last dims. A tensor of one element just multiplies."""
+          is_number = x.size == 1 or y.size == 1
+          rows = None if is_number else flatten(unsqueeze(y, [0]), 0, -2)
+          products = x * y if is_number else matmul(x, rows, False, True)
+          return products if is_number else reshape(products, [*x.shape[:-1], *y.shape[:-1]])
     linalg: matmul
   promote: x, y
   amp: {list: white, names: [matmul_v2, mul]}
@@ -6006,10 +6012,6 @@
         return einsum(operands, equation)
     def tensordot(x: Tensor, y: Tensor, axes: Any = 2):
         """Sums of products over the last dims of x and first of y, or over lists of axes."""
-        return einsum([x, y], contraction_equation(x.ndim, y.ndim, axes))
-    def inner(x: Tensor, y: Tensor):
-        """Sums of products over the last dims. A 0-D tensor multiplies the other."""
-        axes = [-1] if x.ndim and y.ndim else []
         return einsum([x, y], contraction_equation(x.ndim, y.ndim, axes))
   promote: x
   amp: white

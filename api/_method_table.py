@@ -54,7 +54,7 @@ _FUNCTIONS = """clip clip_ cumsum_ masked_fill masked_fill_ moveaxis norm put_al
     rank repeat_interleave split std swapaxes t var atleast_1d atleast_2d atleast_3d bernoulli_
     cauchy_ clamp clamp_ combinations diff geometric_ index_fill_ is_complex is_floating_point
     is_integer log_normal_ masked_scatter_ nan_to_num_ permute scatter_add scatter_add_
-    scatter_reduce swapdims t_ take_along_dim"""
+    scatter_reduce swapdims t_ take_along_dim view_as_complex view_as_real"""
 _METHODS |= {name: name for name in _FUNCTIONS.split()}
 _METHODS |= {name: f"signal.{name}" for name in ("istft", "stft")}
 _LINALG = "cholesky_inverse cond corrcoef cov ormqr pca_lowrank svd_lowrank"

@@ -20,6 +20,7 @@ _ALIASES = {
     **{"half": "float16", "float": "float32", "double": "float64", "long": "int64"},
     **{"cfloat": "complex64", "cdouble": "complex128", "manual_seed": "seed", "ger": "outer"},
     **{"clamp": "clip", "clamp_": "clip_", "swapdims": "swapaxes"},
+    **{"view_as_complex": "as_complex", "view_as_real": "as_real"},
     "take_along_dim": "take_along_axis",
 }
 

@@ -7,93 +7,69 @@ LEFT_OUT = {
     "gradsmith": """
         BFloat16Tensor BoolTensor ByteTensor CUDAPinnedPlace CUDAPlace CharTensor DataParallel
         DoubleTensor FloatTensor Generator HalfTensor IntTensor LongTensor MmapStorage Model
-        ShortTensor Size XPUPinnedPlace adaptive_avg_pool1d angle argwhere as_complex as_real
-        as_strided as_tensor asarray atleast_1d atleast_2d atleast_3d audio autocast baddbmm
-        baddbmm_ base batch bernoulli_ binomial bitwise_invert bitwise_invert_ bitwise_left_shift
-        bitwise_left_shift_ bitwise_right_shift bitwise_right_shift_ block_diag broadcast_shape
-        broadcast_shapes bucketize callbacks cartesian_prod cat cauchy_ cdist cdouble cfloat
-        check_shape clamp column_stack combinations compat complex concatenate conv1d conv3d crop
-        cuda cumulative_trapezoid dataset decomposition deg2rad device diagflat diagonal_scatter
-        diff digamma digamma_ disable_compat disable_signal_handler disable_static distribution div
-        div_ double dsplit dstack dtype e enable_compat enable_static eq erfinv fft float
-        float8_e4m3fn float8_e5m2 floor_mod floor_mod_ flops frac frac_ framework frexp from_numpy
-        functional gammainc gammainc_ gammaincc gammaincc_ gammaln gammaln_ gcd gcd_ ge geometric
-        geometric_ ger get_autocast_cpu_dtype get_autocast_dtype get_autocast_gpu_dtype
-        get_cuda_rng_state get_flags greater gt half hapi heaviside histogram histogram_bin_edges
-        histogramdd hsplit hstack hub hypot hypot_ i0 i0_ i0e i1 i1e in_dynamic_mode increment
-        index_fill index_fill_ inf inference inner is_autocast_enabled is_complex is_empty
-        is_floating_point is_integer isin isneginf isposinf isreal jit lcm lcm_ ldexp ldexp_ le less
-        less_ lgamma lgamma_ log_normal log_normal_ logaddexp logspace lt manual_seed masked_scatter
-        masked_scatter_ matrix_transpose median mod_ mode msort mul multigammaln multigammaln_
-        multiplex nan nan_to_num nan_to_num_ nanmean nanmedian nanquantile nansum narrow ne negative
-        newaxis nextafter normal_ onnx pdist permute pi pir poisson polar polygamma polygamma_
-        positive profiler pstring quantile quantization rad2deg rand_like randint_like randn_like
-        random range ravel raw reader renorm renorm_ reverse rot90 row_stack scatter_add
-        scatter_add_ scatter_nd scatter_reduce select_scatter set_cuda_rng_state set_flags
-        set_printoptions sgn signal signbit sinc sinc_ slice_scatter sparse special square_
-        standard_gamma standard_normal static sub sub_ summary swapdims sysconfig t_ take
-        take_along_dim tensor tensor_split tensordot text to_dlpack tolist trapezoid tril_indices
-        triu_indices true_divide uint16 uint32 uint64 unflatten unique_consecutive utils vander
-        vecdot version view view_as view_as_complex view_as_real vision vsplit vstack
+        ShortTensor Size XPUPinnedPlace adaptive_avg_pool1d asarray audio autocast batch callbacks
+        check_shape common_ops_import compat conv1d cuda cuda_env dataset decomposition device
+        disable_compat disable_signal_handler distribution enable_compat enable_static float8_e4m3fn
+        float8_e5m2 flops functional geometric get_autocast_cpu_dtype get_autocast_dtype
+        get_autocast_gpu_dtype get_cuda_rng_state get_flags hapi histogramdd hub inference
+        is_autocast_enabled jit library onnx pir pir_utils profiler pstring quantization random
+        range raw reader set_cuda_rng_state set_printoptions sparse special static summary sysconfig
+        uint16 uint32 uint64 utils version vision
     """,
     "gradsmith.Tensor": """
-        add_n angle apply apply_ argwhere as_complex as_real as_strided atleast_1d atleast_2d
-        atleast_3d baddbmm baddbmm_ bernoulli_ bfloat16 bitwise_invert bitwise_invert_
-        bitwise_left_shift bitwise_left_shift_ bitwise_right_shift bitwise_right_shift_ block
-        block_diag bool broadcast_shape broadcast_shapes broadcast_tensors bucketize byte cauchy_
-        cdist cdouble cfloat char cholesky_inverse cholesky_solve clamp clamp_ coalesce cols
-        combinations complex128 complex64 concat cond corrcoef cov create_parameter create_tensor
-        crows cuda cumulative_trapezoid data_ptr deg2rad dense_dim detach_ device diagflat
-        diagonal_scatter diff digamma digamma_ div div_ double dsplit eig eigvals eigvalsh eq erfinv
-        erfinv_ exponential_ fill_diagonal_ fill_diagonal_tensor fill_diagonal_tensor_ float float16
-        float32 float64 floor_mod floor_mod_ frac frac_ frexp gammainc gammainc_ gammaincc
-        gammaincc_ gammaln gammaln_ gcd gcd_ ge geometric_ get_device get_map_tensor
-        get_selected_rows get_strides get_tensor grad_ greater gt half heaviside histogram
-        histogram_bin_edges histogramdd householder_product hsplit hypot hypot_ i0 i0_ i0e i1 i1e
-        increment index_fill index_fill_ indices inner inplace_version int int16 int32 int64 int8
-        is_coalesced is_complex is_contiguous is_cuda is_dense is_empty is_floating_point is_integer
-        is_same_shape is_selected_rows is_sparse is_sparse_coo is_sparse_csr is_tensor isin isneginf
-        isposinf isreal istft itemsize layout lcm lcm_ ldexp ldexp_ le less less_ lgamma lgamma_
-        log_normal_ logaddexp long lstsq lt lu lu_unpack masked_scatter masked_scatter_
-        matrix_transpose median mod_ mode msort mul mul_ multi_dot multigammaln multigammaln_
-        multiplex name nan_to_num nan_to_num_ nanmean nanmedian nanquantile nansum narrow ne
-        negative new_empty new_full new_ones new_zeros nextafter nnz num_shard offset ormqr
-        pca_lowrank permute persistable pin_memory pinv polar polygamma polygamma_ qr quantile
-        rad2deg random_ ravel reconstruct_from_ renorm renorm_ repeat requires_grad_ resize_ reverse
-        rot90 rows scatter_add scatter_add_ scatter_nd scatter_reduce select_scatter set_
-        set_string_list set_tensor set_vocab sgn short signbit sinc sinc_ slice_scatter slogdet
-        sparse_dim split_with_sizes square_ stack stft stride strides sub sub_ svd_lowrank swapdims
-        t_ take take_along_dim tensor_split tensordot to_dense to_sparse_coo to_sparse_csr
-        top_p_sampling trapezoid true_divide type type_as uint8 unflatten unique_consecutive value
-        values vander view view_as view_as_complex view_as_real vsplit
+        add_n apply_ block block_diag broadcast_shape broadcast_shapes broadcast_tensors byte
+        cdouble cfloat char coalesce cols complex128 complex64 concat create_parameter create_tensor
+        crows cuda data_ptr dense_dim float16 float32 float64 get_device get_map_tensor
+        get_selected_rows get_strides get_tensor grad_ histogramdd indices inplace_version int16
+        int32 int64 int8 is_coalesced is_cuda is_dense is_same_shape is_selected_rows is_sparse
+        is_sparse_coo is_sparse_csr is_tensor layout multi_dot multiplex name nnz num_shard offset
+        persistable pin_memory random_ reconstruct_from_ resize_ rows set_ set_string_list
+        set_tensor set_vocab short sparse_dim stack stride strides to_dense to_sparse_coo
+        to_sparse_csr type uint8 value values
     """,
     "gradsmith.amp": """
-        debugging get_autocast_cpu_dtype get_autocast_gpu_dtype
+        accuracy_compare amp_lists debugging get_autocast_cpu_dtype get_autocast_gpu_dtype
+        grad_scaler
     """,
     "gradsmith.autograd": """
-        ir_backward
+        autograd backward_mode backward_utils ir_backward py_layer
+    """,
+    "gradsmith.base": """
+        backward compiler core data_feed_desc data_feeder dataset device_worker dygraph
+        dygraph_utils executor framework incubate initializer io layer_helper layer_helper_base
+        layers libpaddle lod_tensor log_helper multiprocess_utils param_attr proto reader
+        trainer_desc trainer_factory unique_name variable_index wrapped_decorator
     """,
     "gradsmith.distributed": """
         ConvParallel CountFilterEntry DistAttr DistModel InMemoryDataset ParallelEnv ParallelMode
         ProbabilityEntry QueueDataset ReduceOp ShardedStateDict ShardedWeight ShowClickEntry
-        Strategy all_gather all_gather_object all_reduce alltoall alltoall_single barrier broadcast
-        broadcast_object_list build_sharded_state_dict communication create_nccl_config
-        destroy_process_group flex_checkpoint gather get_backend get_group gloo_barrier
-        gloo_init_parallel_env gloo_release init_parallel_env io irecv is_available is_initialized
-        isend launch load_merged_state_dict new_group passes ps recv recv_object_list reduce
-        reduce_scatter restart_process_group rpc scatter scatter_object_list send send_object_list
-        shard_weight sharding shutdown_process_group spawn split to_distributed to_static utils wait
+        Strategy all_gather all_gather_object all_reduce alltoall alltoall_single backup_env barrier
+        broadcast broadcast_object_list build_sharded_state_dict cloud_utils collective
+        communication communicator create_nccl_config destroy_process_group entry_attr
+        flex_checkpoint gather get_backend get_group gloo_barrier gloo_init_parallel_env
+        gloo_release init_parallel_env io irecv is_available is_initialized isend launch
+        load_merged_state_dict new_group parallel parallel_helper parallel_with_gloo passes ps recv
+        recv_object_list reduce reduce_scatter restart_process_group rpc scatter scatter_object_list
+        send send_object_list shard_weight sharding shutdown_process_group spawn split
+        to_distributed to_static utils value_patch wait
     """,
     "gradsmith.distributed.auto_parallel": """
-        intermediate static
+        api auto_dp_utils constants high_level_api interface intermediate local_layer local_map
+        moe_utils placement_type process_mesh random ring_attention ring_conv sharding static
+        strategy
     """,
     "gradsmith.distributed.fleet": """
         CommunicateTopology DistributedStrategy Fleet HybridCommunicateGroup MultiSlotDataGenerator
         MultiSlotStringDataGenerator PaddleCloudRoleMaker Role UserDefinedRoleMaker UtilBase base
-        data_generator dataset elastic meta_optimizers meta_parallel metrics proto runtime
+        cloud_utils data_generator dataset elastic fleet launch launch_utils meta_optimizers
+        meta_parallel metrics model optimizer proto runtime scaler
     """,
     "gradsmith.distributed.fleet.utils": """
-        DistributedInfer HDFSClient LocalFS
+        DistributedInfer HDFSClient LocalFS fs hybrid_parallel_util log_util mix_precision_utils
+        ps_util sequence_parallel_utils tensor_fusion_helper tensor_parallel_utils timer_helper
+    """,
+    "gradsmith.framework": """
+        dtype framework io io_utils ir random recall_error
     """,
     "gradsmith.incubate": """
         LookAhead ModelAverage asp autograd autotune cc checkpoint distributed framework
@@ -103,41 +79,53 @@ LEFT_OUT = {
     """,
     "gradsmith.incubate.nn": """
         FusedBiasDropoutResidualLayerNorm FusedDropoutAdd FusedFeedForward FusedLinear
-        FusedMultiHeadAttention FusedMultiTransformer FusedTransformerEncoderLayer
+        FusedMultiHeadAttention FusedMultiTransformer FusedTransformerEncoderLayer loss
     """,
     "gradsmith.incubate.nn.functional": """
-        blha_get_max_len block_multihead_attention build_src_rank_and_local_expert_id cal_aux_loss
-        cross_entropy_with_softmax_bwd_w_downcast embedding_grad_add_to_ expand_modality_expert_id
-        fast_ln fast_rms_norm fp8_gemm_blockwise fp8_quant_blockwise fused_act_dequant
-        fused_feedforward fused_multi_head_attention fused_multi_transformer fused_rms_norm_ext
-        fused_stack_transpose_quant fused_swiglu_weighted_bwd fused_transpose_split_quant
-        fused_transpose_wlch_split_quant fused_weighted_swiglu_act_quant int_bincount
-        masked_multihead_attention moe_combine moe_gate_dispatch moe_gate_dispatch_and_quant
+        batched_gemm blha_get_max_len block_multihead_attention build_src_rank_and_local_expert_id
+        cal_aux_loss cross_entropy_with_softmax_bwd_w_downcast embedding_grad_add_to
+        embedding_grad_add_to_ expand_modality_expert_id fast_ln fast_rms_norm fp8
+        fp8_gemm_blockwise fp8_quant_blockwise fused_act_dequant fused_dot_product_attention
+        fused_feedforward fused_gate_attention fused_multi_head_attention fused_multi_transformer
+        fused_partial_rope fused_rms_norm_ext fused_stack_transpose_quant fused_swiglu_weighted_bwd
+        fused_transformer fused_transpose_split_quant fused_transpose_wlch_split_quant
+        fused_weighted_swiglu_act_quant int_bincount masked_multihead_attention moe_combine
+        moe_combine_no_weight moe_gate_dispatch moe_gate_dispatch_and_quant
         moe_gate_dispatch_partial_nosoftmaxtopk moe_gate_dispatch_permute
         variable_length_memory_efficient_attention
     """,
     "gradsmith.io": """
-        dataloader
+        dataloader multiprocess_utils reader
     """,
     "gradsmith.linalg": """
-        cholesky_inverse cholesky_solve cond corrcoef cov diagonal eig eigh eigvals eigvalsh
-        fp8_fp8_half_gemm_fused householder_product lstsq lu lu_solve lu_unpack matrix_exp
-        matrix_norm matrix_rank matrix_transpose ormqr pca_lowrank pinv qr slogdet svd svd_lowrank
-        svdvals vecdot vector_norm
+        fp8_fp8_half_gemm_fused
+    """,
+    "gradsmith.metric": """
+        metrics
     """,
     "gradsmith.nn": """
         AdaptiveMaxPool1d AdaptiveMaxPool2d AdaptiveMaxPool3d CircularPad1d CircularPad2d
         CircularPad3d ConstantPad1d ConstantPad2d ConstantPad3d Conv1d Conv2d Conv3d LPPool1d
         LPPool2d Module ModuleDict ModuleList ReflectionPad1d ReflectionPad2d ReflectionPad3d
-        ReplicationPad1d ReplicationPad2d ReplicationPad3d attention layer modules quant
+        ReplicationPad1d ReplicationPad2d ReplicationPad3d attention clip decode init layer modules
+        parameter quant
     """,
     "gradsmith.nn.functional": """
-        class_center_sample flash_attention_v3_varlen moe_permute moe_unpermute sparse_attention
+        activation class_center_sample common conv distance extension flash_attention_v3_varlen
+        input moe_permute moe_unpermute norm pooling sdpa sparse_attention vision
     """,
     "gradsmith.nn.initializer": """
-        Bilinear lazy_init
+        Bilinear assign bilinear constant dirac initializer kaiming lazy_init normal orthogonal
+        uniform xavier
+    """,
+    "gradsmith.nn.utils": """
+        dygraph_utils spectral_norm_hook transform_parameters weight_norm_hook
     """,
     "gradsmith.optimizer": """
-        LBFGS
+        LBFGS adadelta adagrad adam adamax adamw asgd lamb lbfgs momentum nadam optimizer radam
+        rmsprop rprop sgd
+    """,
+    "gradsmith.text": """
+        Conll05st Imdb Imikolov Movielens UCIHousing WMT14 WMT16 datasets
     """,
 }

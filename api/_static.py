@@ -3,7 +3,7 @@
 # ruff: noqa: F401, F403, I001
 # mypy: implicit-reexport
 from math import e, inf, nan, pi
-from numpy import newaxis
+from numpy import dtype, newaxis
 from gradsmith._exchange import from_dlpack, from_numpy, to_dlpack
 from gradsmith.debug import check_nan_inf, profile
 from gradsmith.linalg import norm

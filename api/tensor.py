@@ -5,6 +5,7 @@ from types import ModuleType
 from typing import Any
 
 from gradsmith._functions.making import as_tensor
+from gradsmith._left_out import is_left_out, missing
 from gradsmith._names import find
 
 
@@ -13,7 +14,12 @@ class _Callable(ModuleType):
 
 
 def __getattr__(name: str) -> Any:
-    return find(name)
+    try:
+        return find(name)
+    except (AttributeError, ImportError):
+        if is_left_out(f"gradsmith.{name}"):
+            raise
+        raise missing(__name__, name, lambda: find("__all__")) from None
 
 
 sys.modules[__name__].__class__ = _Callable

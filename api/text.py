@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from gradsmith._left_out import explain_missing
 from gradsmith.generated.python_text import viterbi_decode
 from gradsmith.nn import Layer
 from gradsmith.runtime import Tensor
@@ -20,3 +21,6 @@ class ViterbiDecoder(Layer):
 
     def forward(self, potentials: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
         return viterbi_decode(potentials, self.transitions, lengths, self.include_bos_eos_tag)
+
+
+explain_missing(__name__)

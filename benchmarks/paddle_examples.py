@@ -47,12 +47,14 @@ SKIPS = {
 }
 DRAWS = ("rand", "randn", "uniform", "normal", "standard_normal", "randint")
 UNDEFINED = re.compile(r"(\.|new_)empty(_like)?\(")  # its values are whatever was in memory
-# Examples whose other result is right too. They do not count as passed.
+# The places in some examples where another result is right too. These do not count as passed.
 ALSO_RIGHT = {
-    "top.argsort": "it shows the order of ties in an unstable sort",
-    "top.isin": "it shows the damage of a false assume_unique",
-    "amp.GradScaler": "auto_cast casts on a CPU here, and not in Paddle",
-    "amp.is_float16_supported": "float16 works on a CPU here",
+    "top.argsort": ("line 18|out1", "an unstable sort may put ties in any order"),
+    "top.isin": ("line 17|incorrect", "it shows the damage of a false assume_unique"),
+    "linalg.householder_product": ("x$", "Paddle overwrites the input's diagonal"),
+    "linalg.ormqr": ("input$", "Paddle overwrites the input's diagonal"),
+    "amp.GradScaler": (".", "auto_cast casts on a CPU here, and not in Paddle"),
+    "amp.is_float16_supported": (".", "float16 works on a CPU here"),
 }
 VERDICTS = ("pass", "also right", "missing name", "raises", "wrong result", "skipped")
 TOLERANCES = {"float16": 1e-2, "bfloat16": 5e-2}
@@ -255,17 +257,20 @@ def difference(ours: tuple[str, Any] | None, theirs: tuple[str, Any], varies: bo
     return f"is {values.ravel()[:6]}, not {their_values.ravel()[:6]}"
 
 
-def judged(source: str, paddles: Any) -> tuple[str, str]:
+def judged(name: str, source: str, paddles: Any) -> tuple[str, str]:
     if isinstance(paddles, str):
         return "skipped", paddles
     theirs, drawn, varying = paddles
     ours, reason = apart(run, "gradsmith", source, 1, drawn)
     if isinstance(ours, str):
         return ours, reason
+    outcome, (free, why) = ("pass", ""), ALSO_RIGHT.get(name, ("", ""))
     for place, result in theirs.items():
         if found := difference(ours.get(place), result, place in varying):
-            return "wrong result", f"{place} {found}"
-    return "pass", ""
+            if not (free and re.match(free, place)):
+                return "wrong result", f"{place} {found}"
+            outcome = "also right", why
+    return outcome
 
 
 def paddles_side(patterns: list[str]) -> Path:
@@ -314,9 +319,9 @@ def main() -> int:
         preload()
     counts = Counter[tuple[str, str]]()
     for name, source in examples.items():
-        verdict, reason = judged(source, pickle.loads((folder / f"{name}.pickle").read_bytes()))
-        if verdict == "wrong result" and name in ALSO_RIGHT:
-            verdict, reason = "also right", f"{ALSO_RIGHT[name]}: {reason}"
+        verdict, reason = judged(
+            name, source, pickle.loads((folder / f"{name}.pickle").read_bytes())
+        )
         counts.update([(name.rpartition(".")[0], verdict), ("all", verdict)])
         if verdict != "pass" and (options.verbose or verdict != "skipped"):
             print(f"{name}: {verdict}: {reason[:200]}", flush=True)

@@ -25,13 +25,11 @@ LEFT_OUT = {{
 
 
 def public(theirs: Any) -> set[str]:
+    """A class's members, or a module's `__all__` and the modules that it has loaded."""
     if isinstance(theirs, type):
         return set(dir(theirs))
-    packages = {m.name for m in pkgutil.iter_modules(getattr(theirs, "__path__", [])) if m.ispkg}
-    # A package's plain modules are its insides, unless they declare names of their own.
-    modules = {name for name, value in vars(theirs).items() if getattr(value, "__all__", None)}
-    files = {m.name for m in pkgutil.iter_modules(getattr(theirs, "__path__", []))}
-    return {*getattr(theirs, "__all__", ()), *(packages & vars(theirs).keys()), *(modules & files)}
+    inside = {module.name for module in pkgutil.iter_modules(getattr(theirs, "__path__", []))}
+    return {*getattr(theirs, "__all__", ()), *(inside & vars(theirs).keys())}
 
 
 def lacking(path: str, ours: Any, theirs: Any) -> Iterator[tuple[str, list[str]]]:

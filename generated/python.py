@@ -229,7 +229,6 @@ dtype_of_totals = PACKAGE.function("dtype_of_totals")
 along_axis_shape = PACKAGE.function("along_axis_shape")
 split_bounds = PACKAGE.function("split_bounds")
 or_float = PACKAGE.function("or_float")
-contraction_equation = PACKAGE.function("contraction_equation")
 is_complex = PACKAGE.function("is_complex")
 rounding_share = PACKAGE.function("rounding_share")
 part_dtype = PACKAGE.function("part_dtype")
@@ -243,6 +242,7 @@ shares = PACKAGE.function("shares")
 narrowed = PACKAGE.function("narrowed")
 quarter_turns = PACKAGE.function("quarter_turns")
 covered = PACKAGE.function("covered")
+contraction_equation = PACKAGE.function("contraction_equation")
 unflattened = PACKAGE.function("unflattened")
 is_shape = PACKAGE.function("is_shape")
 
@@ -590,9 +590,11 @@ def index_fill(
 
 
 def inner(x: Tensor, y: Tensor, *, name: str | None = None) -> Tensor:
-    """Sums of products over the last dims. A 0-D tensor multiplies the other."""
-    axes = [-1] if x.ndim and y.ndim else []
-    return ops.einsum([x, y], contraction_equation(x.ndim, y.ndim, axes))
+    """Sums of products over the last dims. A tensor of one element just multiplies."""
+    is_number = x.size == 1 or y.size == 1
+    rows = None if is_number else ops.flatten(ops.unsqueeze(y, [0]), 0, -2)
+    products = x * y if is_number else ops.matmul(x, rows, False, True)
+    return products if is_number else ops.reshape(products, [*x.shape[:-1], *y.shape[:-1]])
 
 
 def isin(

@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING
 
+from gradsmith._left_out import explain_missing
 from gradsmith._names import serve
 
 from . import functional, initializer, loss, utils
@@ -41,3 +42,5 @@ __all__ = [
 if not TYPE_CHECKING:
     __all__ += _layers()
     __dir__ = __all__.copy
+
+explain_missing(__name__)

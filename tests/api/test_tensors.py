@@ -64,7 +64,7 @@ def test_every_name_exists_and_is_known_to_type_checkers():
 def test_functions_and_their_methods_take_a_name_and_ignore_it():
     no_ops = "Tensor ParamAttr create_parameter grad seed load save profile check_nan_inf to_tensor"
     no_ops += " CPUPlace LazyGuard finfo iinfo as_tensor tolist to_dlpack broadcast_shape"
-    no_ops += " broadcast_shapes disable_static in_dynamic_mode"
+    no_ops += " broadcast_shapes disable_static dtype in_dynamic_mode"
     for module in (gs, gs.fft, gs.linalg, gs.signal, gs.nn.functional):
         for name in set(module.__all__) - set(no_ops.split()):
             function = getattr(module, name)
