@@ -20,6 +20,7 @@ FLOORS = {
     ("sigmoid", "gradient"): 1,  # these come from the saved output, which saturates
     ("softmax", "gradient"): 1,
     ("gumbel_softmax", "gradient"): 1,
+    ("recurrence", "gradient"): 1e-4,  # its gates saturate in float32
     ("tanh_shrink", "output"): 1e-6,  # x - tanh(x) cancels in float32 too
 }
 

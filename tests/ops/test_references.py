@@ -50,7 +50,11 @@ def test_an_op_agrees_with_its_reference(name):
             check_reference(case_of(name, sample))
         for sample in (sample for others in variations(samples) for sample in others):
             case = case_of(name, sample)
-            if all(np.isfinite(out).all() for out in case.outputs):
+            try:
+                outputs = case.outputs
+            except ValueError:
+                continue  # as in verify, an op may refuse a made-up attribute
+            if all(np.isfinite(out).all() for out in outputs):
                 check_reference(case)
 
 
