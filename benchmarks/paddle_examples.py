@@ -53,7 +53,7 @@ ALSO_RIGHT = {
     "top.isin": ("line 17|incorrect", "it shows the damage of a false assume_unique"),
     "linalg.householder_product": ("x$", "Paddle overwrites the input's diagonal"),
     "linalg.ormqr": ("input$", "Paddle overwrites the input's diagonal"),
-    "nn.AdaptiveLogSoftmaxWithLoss": ("line 19|predict", "Paddle gives class numbers as floats"),
+    "nn.AdaptiveLogSoftmaxWithLoss": ("line 19|out$", "Paddle gives class numbers as floats"),
     "amp.GradScaler": (".", "auto_cast casts on a CPU here, and not in Paddle"),
     "amp.is_float16_supported": (".", "float16 works on a CPU here"),
 }
