@@ -14,6 +14,7 @@ from gradsmith.runtime.core.modes import CASTING, Setting, setting_of, without_s
 from gradsmith.runtime.core.op import Op
 from gradsmith.runtime.layout.overflow import in_backward
 from gradsmith.runtime.layout.spec import members
+from gradsmith.runtime.plan.call import may_travel
 
 _LEVELS = ("O0", "OD", "O1", "O2")
 _Names = Iterable[str] | None
@@ -79,6 +80,8 @@ class _Casting(Setting):
         if tensor.dtype == dtype or not (_is_castable(tensor.dtype) and _is_castable(dtype)):
             return tensor
         out, leaf = ops.cast(tensor, dtype), leaf_of(tensor)
+        if tensor.is_dist() and may_travel(tensor):
+            out.skip_check_mesh = True
         if (node := node_of(out)) is not None and leaf is not None and leaf.wider is not None:
             vars(node)["takes_pending"] = _always  # so that even a scatter is done in float32
         return out

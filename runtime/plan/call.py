@@ -83,20 +83,24 @@ def _on_one_mesh(meta: Plan, inputs: Sequence[Any], attributes: Sequence[Any]) -
 
 
 def mesh_of(inputs: Sequence[Any]) -> ProcessMesh:
-    """That of the first DistTensor that is neither 0-D nor `skip_check_mesh`, else the first's."""
+    """That of the first DistTensor that may not travel, else the first's."""
     sharded = [value for value in members(inputs) if value is not None and spec(value).layout]
-    return spec(next((v for v in sharded if not _may_travel(v)), sharded[0])).layout.mesh
+    return spec(next((v for v in sharded if not may_travel(v)), sharded[0])).layout.mesh
 
 
-def _may_travel(value: Any) -> bool:
-    return not spec(value).shape or getattr(value, "skip_check_mesh", False)
+def may_travel(value: Any) -> bool:
+    """Whether it is 0-D or marked `skip_check_mesh`. A view counts as its base."""
+    alias = getattr(value, "_alias", None)
+    base = alias and alias.base and alias.base()
+    is_marked = (getattr(tensor, "skip_check_mesh", False) for tensor in (value, base))
+    return not spec(value).shape or any(is_marked)
 
 
 def _refuse_strays(op: Op, inputs: Sequence[Any], mesh: ProcessMesh) -> None:
     for name, value in zip(op.inputs, inputs, strict=True):
         for index, member in enumerate(members([value])):
             layout = None if member is None else spec(member).layout
-            if layout is not None and layout.mesh != mesh and not _may_travel(member):
+            if layout is not None and layout.mesh != mesh and not may_travel(member):
                 place = name if member is value else f"{name}[{index}]"
                 raise ValueError(
                     f"{op.name}: input {place} is on {layout.mesh}, but the op runs on {mesh}; "

@@ -23,7 +23,7 @@ from ..layout.overflow import in_backward
 from ..layout.spec import NoData, members
 from ..primitives.precision import retype
 from ..primitives.reshard import in_layout
-from .call import plan_call
+from .call import may_travel, plan_call
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
@@ -92,7 +92,7 @@ def probe(formula: Callable[[], Any]) -> tuple[bool, Any]:
 def without_data(value: Any) -> Any:
     if isinstance(value, Tensor):
         blank = wrap(NoData(), value._spec)
-        blank.skip_check_mesh = value.skip_check_mesh
+        blank.skip_check_mesh = may_travel(value)
         return blank
     if type(value) is dict:
         return {key: without_data(member) for key, member in value.items()}

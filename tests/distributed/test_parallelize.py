@@ -101,3 +101,38 @@ def test_a_mistake_is_named_and_changes_nothing(config, message):
         dist.parallelize(model, mesh=grid, config=config)
     assert not any(param.is_dist() for param in model.parameters())
     assert not model(gs.to_tensor(IDS)).is_dist()
+
+
+class Tied(gs.nn.Layer):
+    def __init__(self):
+        super().__init__()
+        self.table = gs.nn.Embedding(24, 4)
+        self.layers = gs.nn.Sequential(gs.nn.Linear(4, 4), gs.nn.Linear(4, 4))
+
+    def forward(self, ids):
+        return self.layers(self.table(ids)) @ self.table.weight.T
+
+
+@pytest.mark.parametrize("casts", [False, True])
+def test_a_view_or_an_automatic_cast_of_a_weight_goes_to_another_stage(casts):
+    def gradient(config):
+        gs.seed(0)
+        model = Tied()
+        if config:
+            dist.parallelize(model, None, mesh([0, 1], ["pp"]), config)
+        with gs.amp.auto_cast(casts):
+            model(gs.to_tensor(IDS)).square().sum().backward()
+        return model.table.weight.grad.numpy()
+
+    np.testing.assert_allclose(gradient({"pp_config": {"split_spec": "layers"}}), gradient(None))
+
+
+def test_arguments_of_the_wrong_kind_change_nothing():
+    model, line = Tied(), mesh([0, 1], ["mp"])
+    with pytest.raises(TypeError, match="Optimizer or None"):
+        dist.parallelize(model, line, line, tensors({"table": ROWS}))
+    with pytest.raises(TypeError, match="must be a dict"):
+        dist.parallelize(model, None, line, tensors([ROWS]))
+    with pytest.raises(TypeError, match="returns a hook"):
+        dist.parallelize(model, None, line, tensors({"table": dist.PrepareLayerInput()}))
+    assert not model.table.weight.is_dist()

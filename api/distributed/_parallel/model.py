@@ -8,6 +8,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from gradsmith.nn import Layer
+from gradsmith.optimizer import Optimizer
 from gradsmith.runtime import Tensor
 from gradsmith.runtime.base.callers import warn
 from gradsmith.runtime.core.access import type_of
@@ -49,6 +50,8 @@ def parallelize(
     """
     if not isinstance(model, Layer | None):
         raise TypeError(f"parallelize takes a Layer, not {show(model)}")
+    if not isinstance(optimizer, Optimizer | None):
+        raise TypeError(f"parallelize takes an Optimizer or None second, not {show(optimizer)}")
     if config is None:
         warn("parallelize does nothing without a config")
         return model, optimizer
@@ -114,7 +117,9 @@ class _Model:
         for pattern in [shared] if isinstance(shared, str) else shared:
             if not matching(pattern, self.names):
                 raise no_match("the global_spec", pattern, self.names)
-        plans = (parts[key].get("parallelize_plan") or {} for key in ("mp_config", "cp_config"))
+        plans = [parts[key].get("parallelize_plan") or {} for key in ("mp_config", "cp_config")]
+        if strays := [plan for plan in plans if not isinstance(plan, Mapping)]:
+            raise TypeError(f"parallelize_plan must be a dict of layers' names, not {strays[0]!r}")
         self.matches = [m for plan in plans for pair in plan.items() for m in self._matches(*pair)]
 
     def mesh_of(self, name: str) -> ProcessMesh:

@@ -137,12 +137,11 @@ class RowWiseParallel(PlanBase):
 
 @dataclass
 class _Prepare(PlanBase):
-    fn: Callable[..., Callable[..., Any]] | None = None
+    fn: Any = None
 
-    def _hook(self, mesh: ProcessMesh) -> Callable[..., Any]:
+    def __post_init__(self) -> None:
         if not callable(self.fn):
             raise TypeError(f"{type(self).__name__} takes fn(process_mesh), which returns a hook")
-        return self.fn(process_mesh=mesh)
 
 
 class PrepareLayerInput(_Prepare):
@@ -151,7 +150,7 @@ class PrepareLayerInput(_Prepare):
     def apply(
         self, layer: Layer, process_mesh: ProcessMesh, shard_param_list: Sequence[str]
     ) -> None:
-        layer.register_forward_pre_hook(self._hook(process_mesh))
+        layer.register_forward_pre_hook(self.fn(process_mesh=process_mesh))
 
 
 class PrepareLayerOutput(_Prepare):
@@ -160,7 +159,7 @@ class PrepareLayerOutput(_Prepare):
     def apply(
         self, layer: Layer, process_mesh: ProcessMesh, shard_param_list: Sequence[str]
     ) -> None:
-        layer.register_forward_post_hook(self._hook(process_mesh))
+        layer.register_forward_post_hook(self.fn(process_mesh=process_mesh))
 
 
 @dataclass
