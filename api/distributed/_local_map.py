@@ -9,9 +9,13 @@ from typing import Any
 from gradsmith._trees import leaves, map_leaves, map_tensors
 from gradsmith.nn import Layer
 from gradsmith.runtime import Tensor
+from gradsmith.runtime.autograd.gathering import whole
+from gradsmith.runtime.base.callers import warn
+from gradsmith.runtime.core.access import type_of
 from gradsmith.runtime.core.arguments import show
 from gradsmith.runtime.layout.mesh import ProcessMesh
-from gradsmith.runtime.layout.placements import Placement, checked_layout
+from gradsmith.runtime.layout.placements import Placement, checked_layout, checked_mesh, replicated
+from gradsmith.runtime.primitives.reshard import in_layout
 
 from ._local import dtensor_from_local, dtensor_to_local
 from ._tensors import reshard
@@ -53,7 +57,8 @@ class LocalLayer(Layer):
         self.out_dist_attrs = out_dist_attrs
 
     def __call__(self, *inputs: Any, **keywords: Any) -> Any:
-        result = super().__call__(*map_tensors(dtensor_to_local, inputs), **keywords)
+        local = map_tensors(lambda x: dtensor_to_local(_without_zero(x)), inputs)
+        result = super().__call__(*local, **keywords)
         return _leaving(result, _one_each(leaves(result), self.out_dist_attrs, "out_dist_attrs"))
 
 
@@ -64,18 +69,40 @@ def _one_each(values: Sequence[Any], items: Sequence[Any], name: str) -> Sequenc
 
 
 def _entering(value: Any, placements: _Placements, mesh: Any, may_reshard: bool) -> Any:
-    if not isinstance(value, Tensor) or not value.is_dist():
+    if not isinstance(value, Tensor):
         return value
-    if placements is not None:
-        goal = checked_layout(mesh, placements, value.ndim)
-        if (value.process_mesh, value.placements) != (mesh, list(goal.placements)):
-            if not may_reshard:
-                raise ValueError(
-                    f"local_map: the input {show(value)} is not placed {goal!r}; "
-                    "reshard it, or pass reshard_inputs=True"
-                )
-            value = reshard(value, mesh, placements)
+    if not value.is_dist():
+        _check_dense(value, placements, mesh)
+        return value
+    if placements is None:
+        return dtensor_to_local(_without_zero(value))
+    goal = checked_layout(mesh, placements, value.ndim)
+    if value.placements != list(goal.placements):
+        value = _without_zero(value)
+    if (value.process_mesh, value.placements) != (mesh, list(goal.placements)):
+        if not may_reshard:
+            raise ValueError(
+                f"local_map: the input {show(value)} is not placed {goal!r}; "
+                "reshard it, or pass reshard_inputs=True"
+            )
+        value = reshard(value, mesh, placements)
     return dtensor_to_local(value)
+
+
+def _without_zero(value: Tensor) -> Tensor:
+    """A weight as it would be without ZeRO, whose stage must not change what a function sees."""
+    return in_layout(value, whole(type_of(value)).layout, "local_map")
+
+
+def _check_dense(value: Tensor, placements: _Placements, mesh: Any) -> None:
+    """As in Paddle it is the rank's own part, which simulated ranks cannot each have."""
+    if placements is None or mesh is None or len(checked_mesh(mesh)._hosted) < 2:
+        return
+    if checked_layout(mesh, placements, value.ndim) != replicated(mesh):
+        warn(
+            f"local_map: the input {show(value)} is dense, so every rank takes all of it as its "
+            f"part of {list(placements)}; to split it, call shard_tensor first"
+        )
 
 
 def _leaving(result: Any, places: Sequence[Any]) -> Any:

@@ -6,6 +6,7 @@ The graph stays as it is, so layouts, pending sums, hooks and higher orders need
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
+from itertools import repeat
 from typing import Any
 
 from ..core.arguments import show
@@ -26,10 +27,10 @@ def values_in(saved: Sequence[Any]) -> list[Any]:
     return [item for item in flat if type(item) is tuple]
 
 
-def _with_data(item: Any, data: Iterator[Any]) -> Any:
+def _with_data(item: Any, data: Iterator[tuple[Any, Spec | None]]) -> Any:
     if type(item) is list:
         return [_with_data(member, data) for member in item]
-    return (next(data), *item[1:]) if type(item) is tuple else item
+    return (*next(data), *item[2:]) if type(item) is tuple else item
 
 
 class Stash:
@@ -37,16 +38,17 @@ class Stash:
 
     def __init__(self, node: Node) -> None:
         self.specs: list[Spec] = [item[1] for item in values_in(node.saved)]
-        self._bare = _with_data(list(node.saved), iter([None] * len(self.specs)))
+        self._bare = _with_data(list(node.saved), repeat((None, None)))
         node.saved, node.takes_arrays = self, False
 
     def fetch(self) -> Sequence[Any]:
-        """The data for each of `specs`."""
+        """The data for each of `specs`, which it may change."""
         raise NotImplementedError(f"{type(self).__name__} cannot bring data back")
 
     def lend(self, node: Node, work: Callable[[], Any]) -> Any:
         """Do `work` while the node has its saved values."""
-        node.saved = tuple(_with_data(self._bare, iter(self.fetch())))
+        data = self.fetch()
+        node.saved = tuple(_with_data(self._bare, zip(data, self.specs, strict=True)))
         try:
             return work()
         finally:

@@ -1,7 +1,8 @@
 """Run a function again in backward, to get what its nodes would have saved.
 
 The first run records the graph that backward walks, without its data. The replay records another,
-whose nodes hand their data to the first's, in order, and are dropped.
+whose nodes hand their data to the first's, in order, and are dropped. They hand Stored weights over
+gathered, so that the replay and backward share one gather.
 """
 
 from __future__ import annotations
@@ -25,6 +26,7 @@ from ..core.tensor import Tensor, wrap
 from ..layout.overflow import in_backward
 from ..layout.spec import members
 from ..primitives.reshard import ReshardGrad, reshard
+from .gathering import whole, with_gathered
 from .grad_node import save
 from .journal import Journal
 from .keeping import KEEPER, Keeper, Stash, values_in
@@ -102,20 +104,22 @@ class _Segment:
     ) -> None:
         self.function, self.arguments, self._reopen = function, arguments, reopen
         self._settings = [setting for setting in carried_settings() if setting.kind != KEEPER]
-        self._draws, self._in_backward = seeds.get_rng_state(), in_backward.get()
+        self._draws, self.in_backward = seeds.get_rng_state(), in_backward.get()
         self._host_draws = random.getstate(), np.random.get_state()
         self.start, self.journal = tick(), Journal()
         self.stashes: list[ref[_Dropped]] = []
         self.outline: list[Any] = []  # of the graph, which a replay must repeat
         self.arrivals: list[Any] = []  # from other meshes. Kept, so that each stage replays alone
+        self.takes_gradients = False  # whether the function itself does
 
     def replay(self) -> None:
         (args, keywords), tensors = self.arguments.again()
-        run = _Replay(self)
+        # Gradients that are recorded must lead back to a weight in its own layout.
+        run = _Replay(self, gathers=not (current_state().records or self.takes_gradients))
 
         def call() -> None:
             self._reopen()
-            in_backward.set(self._in_backward)
+            in_backward.set(self.in_backward)
             with ExitStack() as stack:
                 stack.enter_context(without_settings())
                 stack.enter_context(self._same_draws())
@@ -129,8 +133,9 @@ class _Segment:
         copy_context().run(call)
         if run.count < len(self.outline):
             self.refuse("it recorded fewer ops")
-        for stash, data in run.found:
-            stash.data, stash.is_dry = data, current_state().dry
+        for stash, items in run.found:
+            stash.data, stash.specs = [item[0] for item in items], [item[1] for item in items]
+            stash.purpose = _purpose()
 
     @contextmanager
     def _same_draws(self) -> Iterator[None]:
@@ -157,14 +162,19 @@ def _set_host_draws(pythons: Any, numpys: Any) -> None:
     np.random.set_state(numpys)
 
 
+def _purpose() -> tuple[bool, bool]:
+    """What one replay has left serves only backward passes that are alike in this."""
+    return current_state().dry, current_state().records
+
+
 class _Dropped(Stash):
     def __init__(self, node: Node, segment: _Segment) -> None:
         super().__init__(node)
-        self.segment, self.is_dry = segment, False
+        self.segment, self.purpose = segment, (False, False)
         self.data: Sequence[Any] | None = None
 
     def fetch(self) -> Sequence[Any]:
-        if self.data is None or self.is_dry != current_state().dry:
+        if self.data is None or self.purpose != _purpose():
             self.segment.replay()
         data, self.data = self.data, None
         assert data is not None
@@ -188,7 +198,7 @@ class _Run(Keeper):
         """What the node is, what it has saved, and which older tensors it passes gradients to."""
         saved = values_in(node.saved) if node.saves_values and type(node.saved) is tuple else ()
         older = [edge.order for edge in node.edges if edge and edge.order < self.segment.start]
-        return node.name or type(node).__name__, [item[1] for item in saved], older
+        return node.name or type(node).__name__, [whole(item[1]) for item in saved], older
 
 
 class _FirstRun(_Run):
@@ -206,6 +216,7 @@ class _FirstRun(_Run):
     def on_op(self, op: Op, args: tuple[Any, ...], proceed: Callable[..., Any]) -> Any:
         if op.is_composite:
             return proceed(*args)
+        self.segment.takes_gradients |= in_backward.get() != self.segment.in_backward
         self.segment.journal.note_inputs(op, args)
         returned = super().on_op(op, args, proceed)
         self.segment.journal.note_outputs(members(op.results(returned)))
@@ -215,9 +226,9 @@ class _FirstRun(_Run):
 
 
 class _Replay(_Run):
-    def __init__(self, segment: _Segment) -> None:
+    def __init__(self, segment: _Segment, gathers: bool) -> None:
         super().__init__(segment)
-        self.count = 0
+        self.count, self._gathers = 0, gathers
         self.found: list[tuple[_Dropped, list[Any]]] = []
         self._stashes, self._arrivals = iter(segment.stashes), iter(segment.arrivals)
 
@@ -236,9 +247,11 @@ class _Replay(_Run):
 
     def keep(self, node: Node) -> None:
         if (stash := next(self._stashes)()) is not None:
-            self.found.append((stash, [item[0] for item in values_in(node.saved)]))
+            self.found.append((stash, values_in(node.saved)))
 
     def on_op(self, op: Op, args: tuple[Any, ...], proceed: Callable[..., Any]) -> Any:
+        if self._gathers and self.acts and current_state().records:
+            args = with_gathered(op, args)
         return super().on_op(op, args, self._arrived if _changes_mesh(op, args) else proceed)
 
     def _arrived(self, x: Tensor, layout: Any, cause: str) -> Tensor:

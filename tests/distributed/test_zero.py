@@ -148,3 +148,53 @@ def test_mistakes(shard_fn, message):
     dist.set_mesh(None)
     with pytest.raises((TypeError, ValueError), match=message):
         dist.shard_optimizer(build()[1], shard_fn)
+
+
+@pytest.mark.parametrize("traced", [False, True])
+def test_a_replay_and_backward_share_one_gather(traced):
+    def run(call):
+        line = mesh([0, 1, 2], ["dp"])
+        model, optimizer = build(dist.ShardingStage3, line)
+        train(model, optimizer, line, steps=1)
+        x = dist.shard_tensor(np.eye(5, 6), line, [S0], stop_gradient=False)
+
+        def loss(x):
+            return call(model, x).tanh().sum()
+
+        step = ir.trace(loss, x, grad=True) if traced else lambda x: loss(x).backward()
+        with dist.record_comms() as log:
+            step(x)
+        return model, sum(e.kind == "all_gather" for e in log.events)
+
+    (plain, gathers), (again, more) = run(nn.Layer.__call__), run(dist.fleet.recompute)
+    assert more == 2 * len(plain.parameters()) >= gathers
+    for param, other in zip(plain.parameters(), again.parameters(), strict=True):
+        assert_close(other.grad, param.grad.numpy())
+
+
+@pytest.mark.parametrize("inside", [False, True])
+def test_second_derivatives_pass_a_replay_under_stage_3(inside):
+    def run(on, call):
+        model, _ = build(dist.ShardingStage3, on)
+        x = gs.to_tensor(np.eye(5, 6), stop_gradient=False)
+
+        def slope(f, x):
+            return gs.grad(f(x).tanh().sum(), x, create_graph=True)[0]
+
+        y = call(lambda x: slope(model, x), x) if inside else slope(lambda x: call(model, x), x)
+        y.square().sum().backward()
+        return [param.grad.numpy() for param in model.parameters()]
+
+    found = run(mesh([0, 1], ["dp"]), dist.fleet.recompute)
+    for got, expected in zip(found, run(None, lambda f, x: f(x)), strict=True):
+        np.testing.assert_allclose(got, expected, atol=1e-10)
+
+
+@pytest.mark.parametrize("placements", [None, [[S0], [R]]])
+def test_the_stage_does_not_change_what_a_local_function_sees(placements):
+    line = mesh([0, 1], ["dp"])
+    weight = build(dist.ShardingStage3, line)[0][1].weight
+    total = dist.local_map(lambda x, w: x.sum() * w.sum(), [[P]], placements)
+    out = total(dist.shard_tensor(np.ones(5), line, [S0]), weight)
+    out.backward()
+    assert out.item() == 30 and weight.grad.tolist() == [5] * 6
