@@ -35,12 +35,19 @@ class shard_dataloader:
             raise ValueError("shard_dataloader: is_dataset_splitted needs shard_dims")
         self._loader, self._keys, self._is_split = dataloader, input_keys, is_dataset_splitted
         self._meshes, self._dims, self._dense = meshes, shard_dims, dense_tensor_idx or ()
+        self._batches: Iterator[Any] | None = None
 
     def __len__(self) -> int:
         return len(self._loader)  # type: ignore[arg-type]
 
     def __iter__(self) -> Iterator[Any]:
+        self._batches = None
         return map(self._batch, self._loader)
+
+    def __next__(self) -> Any:
+        """As in Paddle, it is an iterator too, which `iter` or a call takes back to the start."""
+        self._batches = self._batches or iter(self)
+        return next(self._batches)
 
     __call__ = __iter__
 

@@ -42,6 +42,10 @@ class Parameter(Tensor):
         """Make the values now, if `LazyGuard` has put that off."""
         data_of(self)
 
+    def _is_initialized(self) -> bool:
+        """Paddle's scripts ask this before they call `initialize`."""
+        return "_make" not in vars(self)
+
     def __deepcopy__(self, memo: dict[int, Any]) -> Parameter:
         made = cast(Parameter, deep_copy(self, memo))
         made.name = unique_name(f"{self.name}_deepcopy")

@@ -91,3 +91,31 @@ def test_a_lazy_model_takes_no_memory():
         layer = nn.Linear(2**22, 2**22)
     with dist.dry_run():
         assert layer.weight.shape == [2**22, 2**22]
+
+
+def test_a_dense_input_that_is_declared_sharded_gets_a_warning(grid):
+    with pytest.warns(UserWarning, match="every rank takes all of it"):
+        dist.local_map(gs.sum, [[P]], [[S0]], grid)(gs.ones([4]))
+
+
+def test_a_sharded_loader_is_an_iterator_too(grid):
+    loader = dist.shard_dataloader([gs.zeros([2]), gs.ones([2])], grid, shard_dims="dp")
+    assert [next(loader).sum().item() for _ in range(2)] == [0, 2]
+    assert next(loader, None) is None and len(list(loader)) == 2
+
+
+def test_a_parameter_says_whether_it_has_been_made():
+    with gs.LazyGuard():
+        weight = nn.Linear(2, 2).weight
+    assert not weight._is_initialized()
+    weight.initialize()
+    assert weight._is_initialized()
+
+
+def test_paddles_import_paths():
+    from gradsmith.distributed.auto_parallel.api import dtensor_from_local
+    from gradsmith.distributed.fleet.recompute import recompute
+
+    assert dtensor_from_local is dist.dtensor_from_local
+    assert recompute is dist.fleet.recompute is dist.fleet.utils.recompute
+    assert dist.fleet.auto.set_mesh is dist.set_mesh
