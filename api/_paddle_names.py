@@ -125,6 +125,10 @@ LEFT_OUT = {
         LBFGS adadelta adagrad adam adamax adamw asgd lamb lbfgs momentum nadam optimizer radam
         rmsprop rprop sgd
     """,
+    "gradsmith.tensor": """
+        array attribute compat_softmax creation layer_function_generator linalg logic manipulation
+        math ops random search stat to_string
+    """,
     "gradsmith.text": """
         Conll05st Imdb Imikolov Movielens UCIHousing WMT14 WMT16 datasets
     """,

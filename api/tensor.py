@@ -17,7 +17,7 @@ def __getattr__(name: str) -> Any:
     try:
         return find(name)
     except (AttributeError, ImportError):
-        if is_left_out(f"gradsmith.{name}"):
+        if is_left_out(f"gradsmith.{name}") and not is_left_out(f"{__name__}.{name}"):
             raise
         raise missing(__name__, name, lambda: find("__all__")) from None
 

@@ -29,7 +29,7 @@ def public(theirs: Any) -> set[str]:
     if isinstance(theirs, type):
         return set(dir(theirs))
     inside = {module.name for module in pkgutil.iter_modules(getattr(theirs, "__path__", []))}
-    return {*getattr(theirs, "__all__", ()), *(inside & vars(theirs).keys())}
+    return {*getattr(theirs, "__all__", ()), *(name for name in inside if hasattr(theirs, name))}
 
 
 def lacking(path: str, ours: Any, theirs: Any) -> Iterator[tuple[str, list[str]]]:

@@ -76,7 +76,7 @@ def sources(*folders):
 
 
 # Ops whose names the code needs for something else: Python's, NumPy's, or plain English.
-ORDINARY = """abs add all any cast empty fill is_empty isfinite isnan log matmul max min neg
+ORDINARY = """abs add all any cast complex empty fill is_empty isfinite isnan log matmul max min neg
 positions pow prod real reshape round shape sign slice split stack sum trace where zeros"""
 
 
