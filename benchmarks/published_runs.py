@@ -68,7 +68,8 @@ class Run:
         fit = FIT._replace(**dict(zip(TIMES, constants[2:], strict=True)))
         gpu = replace(cluster.device, sustained=sustained)
         machine = Machine(replace(cluster, gpu=gpu), layout.overlap, fit)
-        return self._step.timing(self._pieces.times(layout, machine), machine.exposed).seconds
+        seconds = self._step.timing(self._pieces.times(layout, machine), machine.exposed).seconds
+        return seconds * (1 + machine.crowding(self.estimate.peak_bytes, layout.pp))
 
 
 def errors(runs, constants):

@@ -17,6 +17,7 @@ from ._naive import along
 
 _METHODS = ("nearest", "linear", "bilinear", "trilinear", "bicubic", "area")
 _FORMATS = ("NCW", "NCL", "NCHW", "NCDHW", "NWC", "NLC", "NHWC", "NDHWC")
+_IN_SINGLE = ("bilinear", "trilinear")  # whose centred positions Paddle rounds to float32
 _SHARPNESS = -0.75  # of the cubic kernel
 
 
@@ -72,10 +73,6 @@ def _cubic(distance: Array) -> Array:
     return np.where(d <= 1, ((a + 2) * d - a - 3) * d * d + 1, (((d - 5) * d + 8) * d - 4) * a)
 
 
-def _positions(method: str) -> Any:
-    return np.float32 if method in ("bilinear", "trilinear") else np.float64
-
-
 def _taps(old: int, new: int, factor: float, method: str, corners: bool, mode: int) -> Any:
     """[output, tap] tables of the positions that are read, and of their weights."""
     at = np.arange(new)[:, None]
@@ -90,7 +87,7 @@ def _taps(old: int, new: int, factor: float, method: str, corners: bool, mode: i
     if method == "nearest":
         return (source + np.float64(0.5 * corners)).astype(int), np.ones((new, 1))
     if not corners and (mode == 0 or method == "bicubic"):
-        source = (at + 0.5).astype(_positions(method)) * step - 0.5
+        source = (at + 0.5).astype("float32" if method in _IN_SINGLE else "float64") * step - 0.5
     low, rest = np.divmod(source, 1)
     if method == "bicubic":
         return low.astype(int) + np.arange(-1, 3), _cubic(rest - np.arange(-1, 3))
@@ -157,7 +154,8 @@ def interpolate_reference(x: Array, out_size: Any, size_tensor: Any, *rest: Any)
             return lane[min(int(i * step + corners / 2), len(lane) - 1)]
         where = float(np.float32(i * step))
         if not (corners or (mode and method != "bicubic")):
-            where = float(_positions(method)((i + 0.5) * step) - 0.5)
+            where = (i + 0.5) * step
+            where = float(np.float32(where) - 0.5) if method in _IN_SINGLE else where - 0.5
         if method != "bicubic":
             return float(np.interp(where, range(len(lane)), lane))
         low, t = divmod(where, 1)

@@ -116,3 +116,16 @@ def test_an_op_of_any_model_is_bound_by_memory_or_by_arithmetic():
 def test_refusals(call, words):
     with pytest.raises((TypeError, ValueError), match=words):
         call()
+
+
+def test_a_pipeline_that_only_just_fits_is_slower():
+    layout = Layout(dp=2, tp=2, pp=4, zero=1)
+    gib = price(layout).peak_bytes / 2**30
+    roomy, tight, short = (price(layout, memory_gib=gib / share) for share in (0.85, 0.95, 1.05))
+    assert (
+        roomy.seconds == short.seconds == pytest.approx(tight.seconds - tight.time["full memory"])
+    )
+    assert tight.seconds > roomy.seconds and sum(tight.time.values()) == pytest.approx(
+        tight.seconds
+    )
+    assert tight.report.estimate(tight.cluster).seconds == pytest.approx(tight.seconds)

@@ -75,11 +75,13 @@ class Estimate:
         _, slowest, exposed = step.timing(times, machine.exposed)
         spent = np.einsum("a,b,abc->ac", [*map(step.repeats, PHASES)], slowest.parts, times.causes)
         passes = spent[:REDUCE].sum(0).tolist()
+        crowding = machine.crowding(self.peak_bytes, self.layout.pp)
         causes = dict(zip(_CAUSES, passes, strict=False)) | {
             "data parallel": passes[DATA] + exposed,
             "pipeline sends": times.send * step.sends(slowest) * step.microbatches
             + times.exchange * step.exchanges,
             "optimizer": float(spent[REDUCE:].sum()),
+            "full memory": self.seconds * crowding / (1 + crowding),
         }
         return causes | {"bubble": max(round(self.seconds - sum(causes.values()), 12), 0.0)}
 
@@ -153,5 +155,6 @@ def estimate(
     seconds = step.timing(pieces.times(layout, machine), machine.exposed).seconds
     tensors = max(step.peaks(pieces.memory(layout)), key=machine.reserved)
     peak = machine.reserved(tensors)
+    seconds *= 1 + machine.crowding(peak, layout.pp)
     memory = dict(zip(ROLES, tensors, strict=True)) | {"allowance": peak - sum(tensors)}
     return Estimate(model, cluster, layout, seq, global_batch, float(seconds), peak, memory)

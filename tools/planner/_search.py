@@ -116,11 +116,15 @@ class _Search:
         timed = [
             (step.timing(times, machine.exposed).seconds, other, step) for other, step in steps
         ]
+        best = None
         for seconds, other, step in sorted(timed, key=lambda row: row[0]):
+            if best and seconds >= best.seconds:
+                break
             peak = plain if other == layout else max(map(machine.reserved, step.peaks(memory)))
-            if peak <= self.room * _DOUBT:
-                return _Sketch(other, seconds, peak)
-        return None
+            seconds *= 1 + machine.crowding(min(peak, int(self.room)), layout.pp)
+            if peak <= self.room * _DOUBT and (best is None or seconds < best.seconds):
+                best = _Sketch(other, seconds, peak)
+        return best
 
     def schedules(self, layout: Layout) -> list[Layout]:
         """The layout with each number of virtual stages."""

@@ -8,6 +8,7 @@ from dataclasses import asdict, replace
 from typing import Any
 
 from gradsmith.debug._tables import Table
+from gradsmith.report._cluster import NEARLY_FULL
 from gradsmith.report._page import template
 from gradsmith.report._words import count_text
 
@@ -21,7 +22,6 @@ FORMAT = 1
 
 _WIDTH, _HEIGHT = 840, 340  # of the plot
 _SLOWEST_PLOTTED = 2  # times the fastest
-_TIGHT = 0.9
 _SHORT = {"tensor parallel": "tp", "context parallel": "cp", "data parallel": "dp"}
 _SHORT |= {"pipeline sends": "pp"}
 
@@ -54,10 +54,10 @@ def notes(chosen: Estimate) -> list[str]:
     ]
     if not gpu.is_confirmed:
         found.append(f"No measurement has confirmed the figures for {gpu.name}.")
-    if chosen.peak_bytes > _TIGHT * gpu.memory_gib * 2**30:
+    if chosen.peak_bytes > NEARLY_FULL * gpu.memory_gib * 2**30:
         found.append(
-            f"The chosen layout fills over {_TIGHT:.0%} of the memory. Some such runs have been "
-            "several times slower than predicted; --memory-gib leaves more room."
+            f"The chosen layout fills over {NEARLY_FULL:.0%} of the memory. Some such runs have "
+            "been several times slower than predicted; --memory-gib leaves more room."
         )
     if window is not None and window < chosen.seq:
         found.append(

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from ._fields import check_amounts, check_counts, check_flags
 
 MOST_GPUS = 2**17
+NEARLY_FULL = 0.9  # of a GPU's memory
 _AMPERE, _HOPPER = 0.88, 0.59  # fitted, for `sustained`. No run has shown Blackwell's
 
 
@@ -49,6 +50,7 @@ class Fit(NamedTuple):
     latency: float = 85e-6  # of a collective. An all-reduce is two
     network: float = 0.64  # the share of the bandwidth between nodes that is reached
     overlap: float = 0.59  # the share of its time that overlapped traffic still costs
+    crowding: float = 0.2  # a margin: how much longer a pipeline takes that fills the memory
     # The allowance for memory.
     reserve: float = 0.1  # the allocator's, as a share of parameters, gradients and state
     spare: float = 0.75  # of activations: the reserve, and the copies that real layers keep

@@ -11,7 +11,7 @@ import numpy as np
 from gradsmith.runtime.base.meta import Array
 from gradsmith.runtime.layout.spec import Spec
 
-from ._cluster import FIT, Cluster, Fit
+from ._cluster import FIT, NEARLY_FULL, Cluster, Fit
 from ._ledger import ACTIVATION
 from ._meter import Meter, Sent
 
@@ -110,3 +110,12 @@ class Machine:
         fit, activations = self.fit, tensors[ACTIVATION]
         allowance = (sum(tensors) - activations) * fit.reserve + activations * fit.spare
         return sum(tensors) + round(allowance + fit.context)
+
+    def crowding(self, reserved: int, stages: int) -> float:
+        """The share by which a pipeline's step is longer because it only just fits.
+
+        Sends in flight keep freed blocks from being used again, so the allocator runs dry and
+        waits for the GPU. A layout that does not fit at all is priced as if it had the room.
+        """
+        depth = (reserved / (self.gpu.memory_gib * 2**30) - NEARLY_FULL) / (1 - NEARLY_FULL)
+        return self.fit.crowding * depth if self.overlaps and stages > 1 and 0 < depth <= 1 else 0.0

@@ -17,6 +17,7 @@ from gradsmith.runtime.core.state import changed_state
 from ._cluster import Cluster
 from ._costs import Channel, Finding, RankCosts, Share, Totals
 from ._ledger import ROLES
+from ._machine import Machine
 from ._meter import Meter
 from ._on_cluster import on_cluster
 from ._tables import tables_of
@@ -97,7 +98,15 @@ class Report:
 
         On a Cluster, with `overlap`, parameters and gradients travel while the GPUs compute.
         """
-        return self._time(_checked(self.hardware if hardware is None else hardware), overlap)
+        hardware = _checked(self.hardware if hardware is None else hardware)
+        found = self._time(hardware, overlap)
+        if not isinstance(hardware, Cluster):
+            return found
+        machine = Machine(hardware, overlap)
+        tensors = ([costs.memory[role] for role in ROLES] for costs in self.ranks)
+        lost = machine.crowding(max(map(machine.reserved, tensors), default=0), len(self.ranks))
+        waiting = found.waiting + found.seconds * lost
+        return found._replace(seconds=found.seconds * (1 + lost), waiting=waiting)
 
     def _time(self, hardware: Hardware | Cluster, overlap: bool) -> Estimate:
         if isinstance(hardware, Cluster):
