@@ -8,13 +8,15 @@ from numbers import Integral
 from typing import Any
 
 from gradsmith.runtime import Tensor
+from gradsmith.runtime.autograd.gathering import whole
+from gradsmith.runtime.base.callers import warn
 from gradsmith.runtime.base.dtypes import as_dtype
 from gradsmith.runtime.base.meta import Dims
 from gradsmith.runtime.comm.backend import communicator
 from gradsmith.runtime.core.access import data_of, node_of, type_of
 from gradsmith.runtime.core.arguments import as_ints, show
 from gradsmith.runtime.core.node import Leaf
-from gradsmith.runtime.core.state import changed_state, current_state
+from gradsmith.runtime.core.state import changed_state, current_state, is_grad_enabled
 from gradsmith.runtime.core.tensor import wrap
 from gradsmith.runtime.layout.mesh import ProcessMesh
 from gradsmith.runtime.layout.placements import (
@@ -84,6 +86,12 @@ def dtensor_to_local(
     layout = spec.layout
     if layout is None or layout.is_local:
         return dist_tensor
+    is_trained = not dist_tensor.stop_gradient and is_grad_enabled()
+    if placements is None and is_trained and whole(spec) is not spec:
+        warn(
+            f"dtensor_to_local: ZeRO-3 has cut {show(dist_tensor)}, so each rank sees less of it "
+            "than under another stage; use local_map, or pass the mesh and placements to mean this"
+        )
     last = tuple(size - 1 for size in layout.mesh._sizes)
     ragged = layout.block(spec.shape, layout.origin).shape != layout.block(spec.shape, last).shape
     shape = layout.block(spec.shape, next(iter(layout.cells), layout.origin)).shape

@@ -86,7 +86,7 @@ def _entering(value: Any, placements: _Placements, mesh: Any, may_reshard: bool)
                 "reshard it, or pass reshard_inputs=True"
             )
         value = reshard(value, mesh, placements)
-    return dtensor_to_local(value)
+    return dtensor_to_local(value, mesh, placements)
 
 
 def _without_zero(value: Tensor) -> Tensor:

@@ -44,6 +44,8 @@ class Sharding:
         if self._shard_fn is None:
             return state
         for name, tensor in state.items():
+            if not tensor.ndim:  # a count of steps, which Paddle's functions do not expect
+                continue
             state[name] = self._shard_fn(name, param, tensor)
             if not isinstance(state[name], Tensor) or state[name].shape != tensor.shape:
                 raise TypeError(

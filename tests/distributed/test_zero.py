@@ -198,3 +198,22 @@ def test_the_stage_does_not_change_what_a_local_function_sees(placements):
     out = total(dist.shard_tensor(np.ones(5), line, [S0]), weight)
     out.backward()
     assert out.item() == 30 and weight.grad.tolist() == [5] * 6
+
+
+def test_taking_the_shard_of_a_weight_in_training_warns():
+    weight = build(dist.ShardingStage3, mesh([0, 1], ["dp"]))[0][1].weight
+    assert dist.dtensor_to_local(weight, weight.process_mesh, weight.placements).shape == (3,)
+    with pytest.warns(UserWarning, match="ZeRO-3 has cut"):
+        dist.dtensor_to_local(weight)
+
+
+def test_a_function_and_keywords_that_were_written_for_paddle(tmp_path):
+    def shard_fn(name, param, state):
+        return state if "beta" in name else dist.shard_tensor(state, line, [S0])
+
+    line = mesh([0, 1], ["dp"])
+    model, optimizer = build(None, line)
+    dist.shard_optimizer(optimizer, shard_fn)
+    dist.save_state_dict(optimizer.state_dict(), tmp_path, async_save=True)
+    dist.load_state_dict(optimizer.state_dict(), tmp_path, offload=True)
+    np.testing.assert_allclose(train(model, optimizer, line), train(*build()))

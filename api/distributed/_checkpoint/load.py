@@ -41,11 +41,13 @@ def load_state_dict(
     coordinator_rank: int = 0,
     *,
     restore_random: bool = True,
+    offload: bool = False,
 ) -> None:
     """Fill `state_dict` from a checkpoint's folder or a `.safetensors` file, wholly or not at all.
 
     Tensors keep their layouts, and each rank reads just its own slices. Every rank must call it.
     The random numbers go on from where the saving program was, unless `restore_random` is off.
+    Paddle's `offload` has no effect, as all tensors are on the host.
     """
     check_group(process_group, coordinator_rank)
     flat = together(lambda: flatten(state_dict))

@@ -46,10 +46,13 @@ def save_state_dict(
     path: str | os.PathLike[str],
     process_group: None = None,
     coordinator_rank: int = 0,
+    *,
+    async_save: bool = False,
 ) -> None:
     """Save a nested dict of tensors and plain values, and the random state, in the folder `path`.
 
     Every rank must call it. Until it has succeeded, an earlier checkpoint there stays whole.
+    It returns when all is on disk, also with Paddle's `async_save`.
     """
     check_group(process_group, coordinator_rank)
     folder, is_first = Path(path), communicator().rank == coordinator_rank
