@@ -64,10 +64,15 @@ def explain_missing(module: str) -> None:
 
 
 class _LeftOutMethod:
+    """The class gives it, as it gives a property, since what `dir` lists must be there."""
+
     def __init__(self, name: str) -> None:
         self.path = f"gradsmith.Tensor.{name}"
 
     def __get__(self, tensor: object, owner: type | None = None) -> Any:
+        return self if tensor is None else self()
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
         raise AttributeError(saying(self.path), name=None)
 
 

@@ -54,7 +54,7 @@ LEFT_OUT = {
         to_distributed to_static utils value_patch wait
     """,
     "gradsmith.distributed.auto_parallel": """
-        api auto_dp_utils constants high_level_api interface intermediate local_layer local_map
+        auto_dp_utils constants high_level_api interface intermediate local_layer local_map
         moe_utils placement_type process_mesh random ring_attention ring_conv sharding static
         strategy
     """,

@@ -34,7 +34,8 @@ def public(theirs: Any) -> set[str]:
 
 def lacking(path: str, ours: Any, theirs: Any) -> Iterator[tuple[str, list[str]]]:
     names = sorted(name for name in public(theirs) if not name.startswith("_"))
-    yield path, [name for name in names if not hasattr(ours, name)]
+    holder = gradsmith.ones([1, 1]) if ours is gradsmith.Tensor else ours
+    yield path, [name for name in names if not hasattr(holder, name)]
     for name in names:
         member = getattr(ours, name, None)
         if (

@@ -77,7 +77,8 @@ def sources(*folders):
 
 # Ops whose names the code needs for something else: Python's, NumPy's, or plain English.
 ORDINARY = """abs add all any cast complex empty fill frame is_empty isfinite isnan log matmul max
-min mode neg positions pow prod real reshape round shape sign slice split stack sum trace where zeros"""
+min mode neg positions pow prod real reshape round shape sign slice split stack sum trace where
+zeros"""
 
 
 def ops_named_in(text, is_template=False):

@@ -26,7 +26,8 @@ class Methods(Absent):
             WHEN_TENSOR_LOADS.pop()()
 
     def __dir__(self) -> list[str]:
-        return [n for n in super().__dir__() if n not in vars(Absent) or hasattr(type(self), n)]
+        names = super().__dir__()
+        return [name for name in names if name not in vars(Absent) or hasattr(self, name)]
 
 
 class _OnFirstUse:

@@ -10,13 +10,18 @@ from gradsmith._paddle_names import LEFT_OUT
 
 @pytest.mark.parametrize("path", LEFT_OUT)
 def test_each_of_paddles_names_exists_or_says_that_it_is_left_out(path):
-    owners = [gs.Tensor, gs.ones([1])] if path.endswith("Tensor") else [import_module(path)]
-    for owner in owners:
-        for name in LEFT_OUT[path].split():
-            try:
-                getattr(owner, name)
-            except AttributeError as error:
-                assert f"leaves out paddle{path.removeprefix('gradsmith')}.{name};" in str(error)
+    owner = gs.ones([1]) if path.endswith("Tensor") else import_module(path)
+    for name in LEFT_OUT[path].split():
+        try:
+            getattr(owner, name)
+        except AttributeError as error:
+            assert f"leaves out paddle{path.removeprefix('gradsmith')}.{name};" in str(error)
+
+
+def test_the_class_has_all_that_it_lists():
+    assert all(hasattr(gs.Tensor, n) for n in dir(gs.Tensor) if not n.startswith("_"))
+    with pytest.raises(AttributeError, match=r"leaves out paddle\.Tensor\.cuda"):
+        gs.Tensor.cuda(gs.ones([1]))
 
 
 @pytest.mark.parametrize(

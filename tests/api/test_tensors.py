@@ -69,7 +69,8 @@ def test_functions_and_their_methods_take_a_name_and_ignore_it():
         for name in set(module.__all__) - set(no_ops.split()):
             function = getattr(module, name)
             if callable(function) and not re.match(r"(get|set|is|no|enable|from)_", name):
-                for form in (function, getattr(gs.Tensor, name, function)):
+                is_method = name in dir(gs.ones([1]))
+                for form in (function, getattr(gs.Tensor, name) if is_method else function):
                     if not isinstance(form, property):
                         label = inspect.signature(form).parameters["name"]
                         assert (label.kind, label.default) == (label.KEYWORD_ONLY, None)
