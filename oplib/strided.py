@@ -138,8 +138,15 @@ def reinterpret_infer_meta(input: Meta, dtype: DType | None) -> Meta:
     return Meta((*input.shape[:-1], input.shape[-1] * old // new), out.dtype)
 
 
+def _has_single_last(input: Meta, dtype: DType) -> bool:
+    """A rule would take a last dim of 1, before or after, for a broadcast."""
+    sizes = input.dtype.itemsize, dtype.itemsize
+    return bool(input.shape) and input.shape[-1] * sizes[0] in sizes
+
+
 def reinterpret_rule(input: Meta, dtype: DType) -> Rule:
-    term = dims_except(input.ndim, *[-1] * (input.dtype.itemsize != dtype.itemsize))
+    """The last dim may change its size, and is then split only where the cuts are proportional."""
+    term = dims_except(input.ndim, *[-1] * _has_single_last(input, dtype))
     return Rule([term], [term])
 
 

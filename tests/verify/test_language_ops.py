@@ -161,3 +161,7 @@ def test_allow_missing_verifies_what_can_run(tmp_path):
     assert command("verify").exit_code == 0 and "Skipped 2 ops" in command("verify").output
     assert "no op can be verified" in command("verify", "--op", "lost").output
     assert "It cannot run without nowhere" in command("explain", "lost").output
+
+
+def test_no_row_is_suggested_that_would_move_a_target_or_leave_it_pending():
+    assert not verify.check(ops=["sgd_", "adagrad_"], jobs=1).notes

@@ -192,6 +192,18 @@ def _formula_serves(case: Case, row: Row) -> bool:
     )
 
 
+def _suits_targets(case: Case, row: Row) -> bool:
+    """What an op updates in place keeps its layout, and is no pending sum."""
+    pairs = zip(operands_of(case.plan), row.placements, strict=True)
+    placed = {(o.name, o.is_input, o.member): p for o, p in pairs}
+    written = {target: out for target, out in case.op.inplace if target in case.op.writes}
+    return all(
+        PARTIAL != p == placed.get((written[name], False, member), p)
+        for (name, is_input, member), p in placed.items()
+        if is_input and name in written
+    )
+
+
 def _is_worth_it(case: Case, row: Row) -> bool:
     """A constant is no pending sum, and a parameter that stayed one would leave more to reduce."""
     pairs = list(zip(case.arrays, row.placements, strict=False))
@@ -205,7 +217,7 @@ def _is_worth_it(case: Case, row: Row) -> bool:
     is_partly = REPLICATE in row.placements[len(pairs) :]
     if pending and is_partly and max(whole, default=0) > max(pending):
         return False
-    return not (case.op.has_formula and _formula_serves(case, row))
+    return _suits_targets(case, row) and not (case.op.has_formula and _formula_serves(case, row))
 
 
 def _known(case: Case, operands: Sequence[Operand]) -> Callable[[_Inputs], bool]:
