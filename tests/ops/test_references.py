@@ -71,7 +71,8 @@ def test_no_reference_shares_a_function_with_an_op():
         cases = [case_of(name, sample) for name in WITH_REFERENCE for sample in samples_of(name)]
         by_ops = functions_run_by(lambda: [case.outputs for case in cases])
         by_references = functions_run_by(lambda: [check_reference(case) for case in cases])
-    assert by_ops and by_references and not by_ops & by_references
+    assert by_ops and by_references
+    assert by_ops & by_references == set()
 
 
 @pytest.mark.parametrize(("name", "wrong"), [("logical_xor", "logical_or"), ("isinf", "isnan")])
