@@ -204,6 +204,11 @@ def _filter_shape(whole: int, grouped: int, kernel: Dims, groups: int) -> Dims:
     return whole, grouped // groups, *kernel
 
 
+def _own_format(data_format: str, sides: int) -> str:
+    """The default is that of images, and stands for channels first with any number of sides."""
+    return FORMATS[sides][0] if data_format == "NCHW" else data_format
+
+
 class _Conv(Layer):
     _sides: ClassVar[int]
 
@@ -219,10 +224,10 @@ class _Conv(Layer):
         padding_mode: str = "zeros",
         weight_attr: Any = None,
         bias_attr: Any = None,
-        data_format: str | None = None,
+        data_format: str = "NCHW",
     ) -> None:
         super().__init__()
-        data_format = data_format or FORMATS[self._sides][0]
+        data_format = _own_format(data_format, self._sides)
         shape = _filter_shape(
             out_channels, in_channels, each_side(kernel_size, self._sides), groups
         )
@@ -274,10 +279,10 @@ class _ConvTranspose(Layer):
         groups: int = 1,
         weight_attr: Any = None,
         bias_attr: Any = None,
-        data_format: str | None = None,
+        data_format: str = "NCHW",
     ) -> None:
         super().__init__()
-        data_format = data_format or FORMATS[self._sides][0]
+        data_format = _own_format(data_format, self._sides)
         shape = _filter_shape(
             in_channels, out_channels, each_side(kernel_size, self._sides), groups
         )

@@ -34,12 +34,12 @@ def case_of(name, sample):
 def functions_run_by(action):
     """Those of oplib."""
     seen, before = set(), sys.getprofile()
-    sys.setprofile(lambda frame, *_: seen.add(frame.f_code))
+    sys.setprofile(lambda frame, *_: seen.add((frame.f_code.co_filename, frame.f_code)))
     try:
         action()
     finally:
         sys.setprofile(before)
-    return {code for code in seen if code.co_filename.startswith(OPLIB)}
+    return {(file, code) for file, code in seen if file.startswith(OPLIB)}
 
 
 @pytest.mark.parametrize("name", WITH_REFERENCE)
