@@ -117,6 +117,14 @@ def centered(x):
     return x - x.mean(-1, keepdims=True)
 
 
+def thrice_like_first(x, _):
+    return x, x, x
+
+
+def advanced(now, before):
+    return now + before, now, before
+
+
 def step_in_place(param, delta):
     param -= delta
     return param

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from functools import cache, partial
 from typing import Any
 
@@ -117,6 +117,7 @@ class KernelCall:
     def conform_all(self, arrays: list[Any], args: Sequence[Any], shard: ShardInfo) -> list[Any]:
         blocks = members(shard.outputs) if self.returns_lists else shard.outputs
         held = set(map(id, members(args) if self.op.takes_lists else args))
+        targets = self._targets(args) if self.op.writes else None
         for index, (array, spec, block) in enumerate(zip(arrays, self.specs, blocks, strict=True)):
             if spec is None:
                 arrays[index] = None
@@ -127,14 +128,22 @@ class KernelCall:
                 or array.dtype is not spec.dtype
                 or array.shape != block.shape
             ):
-                taken = [*self._unwritten(args), *arrays[:index]]
+                # Only its own target may hold an output: any other is overwritten afterwards.
+                is_in_place = targets is not None and array is targets[index]
+                taken = [] if is_in_place else [*members(args), *arrays[:index]]
                 arrays[index] = self.conform(array, block.shape, spec.dtype, taken, args)
             held.update((id(array), id(getattr(array, "base", None))))
         return arrays
 
-    def _unwritten(self, args: Sequence[Any]) -> Iterator[Any]:
-        named = zip(self.op.kernel_params, args, strict=True)
-        return members(value for name, value in named if name not in self.op.writes)
+    def _targets(self, args: Sequence[Any]) -> list[Any]:
+        """For each output, with lists spread out, the array that it goes into, or None."""
+        named = dict(zip(self.op.kernel_params, args, strict=True))
+        given = {output: named.get(target) for target, output in self.op.inplace}
+        found: list[Any] = []
+        for name, specs in zip(self.op.outputs, self.plan.outputs, strict=True):
+            count = len(specs) if type(specs) is list else 1
+            found += [*members([given.get(name)]), *[None] * count][:count]
+        return found
 
     def for_shard(self, shard: ShardInfo) -> Callable[..., Array]:
         """A lean form of `__call__` for a plan that `is_simple`. The caller silences NumPy."""

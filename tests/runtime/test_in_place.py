@@ -1,9 +1,11 @@
 """What an in-place op or an augmented assignment leaves in its target, and in its history."""
 
 import pytest
-from meshes import leaf
+from meshes import S0, leaf, mesh
+from packages import generate
 
 import gradsmith as gs
+import gradsmith.distributed as dist
 
 
 def test_a_write_through_a_view_is_refused_if_either_side_has_a_history():
@@ -91,3 +93,21 @@ def test_augmented_assignment_writes_nothing_but_a_leaf_of_the_same_shape_under_
     assert (w.tolist(), plain.tolist(), grown.tolist()) == ([1], [1], [2, 2])
     recorded.backward()
     assert w.grad.item() == 3
+
+
+ADVANCE = """
+- op: advance_
+  args: (Tensor now, Tensor before)
+  output: Tensor(now_out), Tensor(before_out), Tensor(dropped)
+  infer_meta: {func: thrice_like_first, spmd_rule: {dims: "n, n -> n, n, n"}}
+  kernel: {func: advanced}
+  inplace: (now -> now_out), (before -> before_out)
+"""
+
+
+def test_a_kernel_may_return_one_target_as_another_output(tmp_path):
+    advance_ = generate(ADVANCE, tmp_path).advance_
+    for place in (gs.to_tensor, lambda x: dist.shard_tensor(x, mesh([0, 1]), [S0])):
+        now, before = place([3.0, 5.0]), place([1.0, 2.0])
+        dropped = advance_(now, before)[2]
+        assert (now.tolist(), before.tolist(), dropped.tolist()) == ([4, 7], [3, 5], [1, 2])
