@@ -3,6 +3,7 @@ import re
 import subprocess
 import sys
 import threading
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
@@ -174,6 +175,22 @@ def refuses(x):
     if isinstance(x, DTensor) and x.device_mesh.get_rank() == 1:
         raise ValueError("not here")
     return x.sum()
+
+
+@dataclass
+class Batch:
+    loss: torch.Tensor
+
+
+def test_a_result_inside_a_dataclass_is_compared():
+    report = audit(lambda x, y: (x, Batch(F.mse_loss(x, y))), normal(3), -normal(3), grad=False)
+    assert not report.ok and "out[1].loss is" in str(report.findings[0])
+    assert "return out[1].loss" in report.findings[0].script
+
+
+def test_check_warns_of_what_it_cannot_reach():
+    with pytest.warns(UserWarning, match=r"(?s)not compared.*out\[1\] \(Normal\).*inside Batch"):
+        pytorch.check(lambda x, _: (x, torch.distributions.Normal(0.0, 1.0)), X, Batch(X), cases=1)
 
 
 def test_a_refusal_is_a_finding_that_leaves_ok_true():

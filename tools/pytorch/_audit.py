@@ -17,6 +17,8 @@ from ._findings import Report, finding
 from ._search import Search
 from ._subject import Subject
 
+_UNCOMPARED, _UNSHARDED = "not compared", "not sharded"
+
 
 def audit(
     fn: Callable[..., Any],
@@ -54,6 +56,8 @@ def check(fn: Callable[..., Any], *examples: Any, **options: Any) -> Report:
         raise AssertionError(f"{report}\n\nThis shows the first:\n\n{report.findings[0].script}")
     if report.refused == report.cases:
         warnings.warn(f"DTensor refused every case\n{report}", stacklevel=2)
+    elif any(note.startswith((_UNCOMPARED, _UNSHARDED)) for note in report.notes):
+        warnings.warn(f"a part of the function went unchecked\n{report}", stacklevel=2)
     return report
 
 
@@ -67,7 +71,7 @@ def _first_run(subject: Subject, grad: bool) -> Dense:
     if not dense.values:
         raise TypeError(
             "the function returns no tensor or number and writes to no input, so there is nothing"
-            " to compare; return tensors, or tuples, lists or dicts of them"
+            " to compare; return tensors, or tuples, lists, dicts or dataclasses of them"
         )
 
     def having(wanted: list[int]) -> Dense | None:
@@ -82,7 +86,11 @@ def _first_run(subject: Subject, grad: bool) -> Dense:
 def _gaps(dense: Dense, grad: bool) -> Iterator[str]:
     if dense.random:
         labels = ", ".join(label for label in dense.values if label in dense.random)
-        yield f"not compared, as random or changing from call to call: {labels}"
+        yield f"{_UNCOMPARED}, as random or changing from call to call: {labels}"
+    if unread := [f"{label} ({kind})" for label, kind in dense.subject.unread.items()]:
+        yield f"{_UNCOMPARED}, as no tensor or number: {', '.join(unread)}"
+    if kinds := ", ".join(dense.subject.unsharded):
+        yield f"{_UNSHARDED}: the tensors inside {kinds}; pass them as examples of their own"
     left = [dense.subject.names[i] for i in dense.subject.differentiable if i not in dense.wanted]
     if grad and left:
         yield f"plain PyTorch has no gradient for: {', '.join(left)}"

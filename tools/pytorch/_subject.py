@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import copy
+import dataclasses
 import inspect
 import keyword
 import re
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import Any
 
 import torch
@@ -32,6 +33,8 @@ class Subject:
             kinds = ", ".join(type(example).__name__ for example in examples) or "none"
             raise TypeError(f"audit needs a torch tensor among the examples, and got: {kinds}")
         self.given = len(given)
+        self.unsharded = sorted({type(x).__name__ for x in self._leaves if _hides_tensors(x)})
+        self.unread: dict[str, str] = {}  # the types of the results that cannot be compared
         self.names = _identifiers([name for name, _ in pairs])
         self.tensors = [_plain(name, tensor) for name, tensor in pairs]
         self.differentiable = [
@@ -62,12 +65,37 @@ class Subject:
             shared = {id(t): t for t in (*self.module.parameters(), *self.module.buffers())}
             module = copy.deepcopy(self.module, shared)
             out = torch.func.functional_call(module, state, self.arguments(inputs))
-        results = {
-            f"out{_private.keystr(path)}": leaf if torch.is_tensor(leaf) else _number(leaf)
-            for path, leaf in _private.tree_flatten_with_path(out)[0]
-            if isinstance(leaf, torch.Tensor | int | float | complex)
-        }
+        results = {}
+        for label, leaf in _outputs("out", out):
+            if isinstance(leaf, torch.Tensor | int | float | complex):
+                results[label] = leaf if torch.is_tensor(leaf) else _number(leaf)
+            elif _holds_numbers(leaf):
+                self.unread.setdefault(label, type(leaf).__name__)
         return results | {self.names[i]: inputs[i] for i in written}
+
+
+def _outputs(name: str, value: Any) -> Iterator[tuple[str, Any]]:
+    """Each part of a result under its expression, also inside dataclasses."""
+    for path, leaf in _private.tree_flatten_with_path(value)[0]:
+        label = name + _private.keystr(path)
+        if dataclasses.is_dataclass(leaf) and not isinstance(leaf, type):
+            for field in dataclasses.fields(leaf):
+                yield from _outputs(f"{label}.{field.name}", getattr(leaf, field.name, None))
+        else:
+            yield label, leaf
+
+
+def _holds_numbers(value: Any) -> bool:
+    return not isinstance(value, str | bytes | torch.dtype | torch.device | None)
+
+
+def _hides_tensors(value: Any) -> bool:
+    """Whether it is an object with tensors among its attributes, or a module that has some."""
+    names = getattr(value, "__dict__", None) or getattr(value, "__slots__", ())
+    parts = [getattr(value, name, None) for name in names]
+    if isinstance(value, torch.nn.Module):
+        parts.append(list(value.state_dict().values()))
+    return not torch.is_tensor(value) and any(map(torch.is_tensor, _private.tree_leaves(parts)))
 
 
 def is_inexact(tensor: torch.Tensor) -> bool:
