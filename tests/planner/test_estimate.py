@@ -129,3 +129,11 @@ def test_a_pipeline_that_only_just_fits_is_slower():
         tight.seconds
     )
     assert tight.report.estimate(tight.cluster).seconds == pytest.approx(tight.seconds)
+
+
+@pytest.mark.parametrize(
+    ("name", "value"), [("memory_gib", 80e9), ("memory_bandwidth", 3350), ("inter_node_gbps", 5e10)]
+)
+def test_a_figure_in_another_unit_gets_a_warning(name, value):
+    with pytest.warns(UserWarning, match=f"no GPU has {name}="):
+        Cluster("H100", 8, **{name: value})

@@ -63,6 +63,7 @@ def run(folder, *options):
     [
         (TINY | {"model_type": "mixtral", "num_local_experts": 8}, "'mixtral' is a mixture of"),
         (TINY | {"num_experts": 4}, "'llama' is a mixture of"),
+        (TINY | {"num_experts_per_tok": 2}, "'llama' is a mixture of"),
         (TINY | {"model_type": "gemma2"}, "cannot describe the model_type 'gemma2'"),
         (CONFIG, "lacks 'model_type'"),
         (TINY | {"vocab_size": None}, "lacks 'vocab_size'"),

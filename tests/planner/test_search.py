@@ -52,8 +52,9 @@ def test_a_sketch_counts_gradients_once_however_many_microbatches():
     assert sketch.peak_bytes == pytest.approx(job.estimate(sketch.layout).peak_bytes, rel=0.02)
 
 
-def test_when_nothing_fits_it_says_what_would():
-    cluster = Cluster("A100-40GB", 1, node_size=1, memory_gib=8)
+@pytest.mark.parametrize("node_size", [1, 8])
+def test_when_nothing_fits_it_says_what_would(node_size):
+    cluster = Cluster("A100-40GB", 1, node_size=node_size, memory_gib=8)
     with pytest.warns(UserWarning, match=r"closest is one GPU.*GiB of 8\. 2 GPUs would do"):
         found = planner.search(MODEL, cluster, 2047, 6)
     assert found == [] and not found.closest.fits

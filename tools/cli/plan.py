@@ -66,7 +66,10 @@ def plan(
         raise click.UsageError(f"--html would overwrite {html} with a page; name an .html file")
     try:
         model = planner.Transformer.from_config(config)
-        cluster = planner.Cluster(_read_gpu(gpu) if gpu.endswith(".json") else gpu, **machine)
+        with warnings.catch_warnings(record=True, action="default") as doubts:
+            cluster = planner.Cluster(_read_gpu(gpu) if gpu.endswith(".json") else gpu, **machine)
+        for doubt in doubts:
+            common.echo(f"gradsmith: warning: {doubt.message}", err=True)
         gc.freeze()  # so that collections walk only through the search's own objects
         with common.progress("Searching") as advance, warnings.catch_warnings():
             warnings.simplefilter("ignore")  # that nothing fits is said below

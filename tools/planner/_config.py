@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any
 
 _MOST_BYTES = 2**20
-_EXPERTS = ("num_local_experts", "num_experts", "n_routed_experts", "moe_num_experts")
 _REQUIRED: Any = object()
 
 
@@ -111,8 +110,8 @@ def read_config(path: str | os.PathLike[str]) -> dict[str, Any]:
     kind, known = config.get("model_type"), ", ".join(_FAMILIES)
     if kind is None:
         raise ValueError(f"it lacks 'model_type', which must be one of {known}")
-    for key in _EXPERTS:
-        if config.get(key) not in (None, 0, 1):
+    for key in sorted(config, key=len):  # each family has keys of its own that count them
+        if "experts" in key.split("_") and config[key] not in (None, 0, 1):
             raise ValueError(
                 f"{kind!r} is a mixture of experts ({key} is {config[key]!r}), "
                 "and the planner describes only dense models"

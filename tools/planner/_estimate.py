@@ -83,7 +83,7 @@ class Estimate:
             "optimizer": float(spent[REDUCE:].sum()),
             "full memory": self.seconds * crowding / (1 + crowding),
         }
-        return causes | {"bubble": max(round(self.seconds - sum(causes.values()), 12), 0.0)}
+        return causes | {"bubble": max(0.0, round(self.seconds - sum(causes.values()), 12))}
 
     @cached_property
     def report(self) -> Report:

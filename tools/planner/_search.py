@@ -200,9 +200,11 @@ def _search(job: _Search, most: int | None, progress: Progress) -> Found:
 
 
 def _enough(job: _Search) -> Estimate | None:
-    """On the fewest nodes, of 1, 2, 3, 4, 6, 8, 12 and so on, that hold the leanest layout."""
-    nodes = sorted({factor << power for factor in (1, 3) for power in range(17)})
-    for gpus in (count * job.cluster.node_size for count in nodes):
+    """On the fewest GPUs of a node, or else nodes, that hold the leanest layout. The counts that
+    are tried are 1, 2, 3, 4, 6, 8, 12 and so on."""
+    counts = sorted({factor << power for factor in (1, 3) for power in range(17)})
+    node = job.cluster.node_size
+    for gpus in (*(n for n in counts if n < node), *(n * node for n in counts)):
         if job.cluster.gpus < gpus <= MOST_GPUS:
             larger = _Search(job.model, replace(job.cluster, gpus=gpus), job.seq, job.batch)
             meshes = larger.meshes(is_thorough=False)

@@ -3,13 +3,24 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from math import inf
 from typing import NamedTuple
+
+from gradsmith.runtime.base.callers import warn
 
 from ._fields import check_amounts, check_counts, check_flags
 
 MOST_GPUS = 2**17
 NEARLY_FULL = 0.9  # of a GPU's memory
 _AMPERE, _HOPPER = 0.88, 0.59  # fitted, for `sustained`. No run has shown Blackwell's
+# A figure outside these bounds was most likely given in another unit.
+_PLAUSIBLE = {
+    "flops": (1e6, inf, "FLOPs a second, as in 989e12"),
+    "memory_gib": (0, 2e9, "GiB, as in 80"),
+    "memory_bandwidth": (1e6, inf, "bytes a second, as in 3.35e12"),
+    "link_bandwidth": (1e6, inf, "bytes a second, as in 450e9"),
+    "inter_node_gbps": (0, 1e9, "gigabits a second, as in 400"),
+}
 
 
 @dataclass(frozen=True)
@@ -39,6 +50,9 @@ class Gpu:
         check_flags(self, "is_confirmed")
         if self.sustained > 1:
             raise ValueError(f"Gpu: sustained is a share of flops, at most 1, not {self.sustained}")
+        for name, (least, most, unit) in _PLAUSIBLE.items():
+            if not least <= (value := vars(self)[name]) <= most:
+                warn(f"{self.name}: no GPU has {name}={value:g}; it counts {unit}")
 
 
 class Fit(NamedTuple):

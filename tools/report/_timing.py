@@ -117,4 +117,4 @@ def replay(
             clock[group] += calls[index]
             compute[group] += calls[index]
     busiest = max(zip(compute, communication, strict=True), key=sum)
-    return Estimate(max(clock), *busiest, max(round(max(clock) - sum(busiest), 12), 0.0))
+    return Estimate(max(clock), *busiest, max(0.0, round(max(clock) - sum(busiest), 12)))
