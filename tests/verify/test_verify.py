@@ -328,3 +328,10 @@ def test_an_output_that_passes_no_gradient_back_is_noted(run):
     op |= {"formula": "a = x * 2\nb = x * 3", "samples": [{"x": [5, 7]}]}
     (note,) = run(op, backward(formula="x_grad = a_grad * 2")).notes
     assert "no gradient flows back from b" in note.message
+
+
+def test_rounding_inside_a_formula_is_no_fault(write):
+    formula = 'out = cast(sum(cast(x, "float32") ** 2, [-1]), x.dtype)'
+    fields = {"op": "mine", "args": "(Tensor x)", "output": "Tensor", "formula": formula}
+    result = CliRunner().invoke(main, ["verify", str(write(fields | {"samples": [{"x": [5, 7]}]}))])
+    assert result.exit_code == 0, result.output

@@ -85,6 +85,22 @@ class _Arguments(Mode):
         return args
 
 
+class Precision(Mode):
+    """Finds the bytes of the least precise real number that a formula's ops compute."""
+
+    def __init__(self, entry: Entry) -> None:
+        self.bytes = 8
+        # A `reference` says what the op must give, however it gets there.
+        self._counts = entry.kernel is None and entry.reference is None
+
+    def on_op(self, op: Op, args: tuple[Any, ...], proceed: Callable[..., Any]) -> Any:
+        result = proceed(*args)
+        if self._counts:
+            outputs = present(result if type(result) is tuple else [result])
+            self.bytes = min(self.bytes, coarsest(np.empty(0, out.dtype) for out in outputs))
+        return result
+
+
 @dataclass(frozen=True, eq=False)
 class Case:
     """Tensors are kept flat: lists are spread out and absent ones left out, as in a rule's rows."""
@@ -227,8 +243,16 @@ class Case:
         return f"{self.op.name}({', '.join(f'{arg.name}={show(v)}' for arg, v in named)})"
 
     @cached_property
+    def precision(self) -> int:
+        """The bytes of the least precise real number in the call, also inside its formula."""
+        with Precision(self.subject.entry) as inside:
+            if self.op.is_composite:
+                self.call(self.tensors())
+        return min(inside.bytes, coarsest((*self.arrays, *self.outputs)))
+
+    @cached_property
     def _rounding(self) -> tuple[float, float]:
-        share = _ROUNDING[coarsest((*self.arrays, *self.outputs))]
+        share = _ROUNDING[self.precision]
         return share, _INPUT_SHARE * max(map(largest, self.arrays), default=0.0)
 
     def _errors(self, ours: Array, theirs: Array) -> Array:

@@ -158,7 +158,7 @@ def _taken_weights(case: Case) -> list[Array]:
 
 
 def _check_first(case: Case, weights: Sequence[Array]) -> None:
-    epsilon = _EPSILON[coarsest((*case.arrays, *case.outputs))]
+    epsilon = _EPSILON[case.precision]
     for index in case.differentiable:
         probe = _Probe(case.call, case.arrays, weights, index, epsilon)
         _judge(case, probe, case.input_names[index], "the gradient of")
@@ -207,7 +207,7 @@ def _check_second(case: Case, weights: Sequence[Array]) -> None:
     arrays = [*case.arrays, *weights]
     names = [*case.input_names, *(f"{name}_grad" for name in case.output_names)]
     outer = weights_for([gradient.numpy() for gradient in gradients(leaves(arrays))], 2)
-    epsilon = _EPSILON[coarsest(arrays)]
+    epsilon = _EPSILON[min(coarsest(arrays), case.precision)]
     for index in (*wanted, *(count + at for at, weight in enumerate(weights) if weight.any())):
         probe = _Probe(gradients, arrays, outer, index, epsilon)
         causes = _saved_constants(case) if index < count else []

@@ -31,6 +31,7 @@ from gradsmith.runtime.plan.call import plan_call
 from gradsmith.runtime.plan.operands import Misfit
 from gradsmith.runtime.plan.rows import MERGE, rows_of, rule_of
 
+from ._case import Precision
 from ._missing import forgiven, why_skipped, with_borrowed_samples
 from ._report import Check, Finding, Report
 from ._runner import package_of
@@ -52,13 +53,14 @@ class _Case:
     rows: list[tuple[Placement, ...]]  # of the rule, with the outputs' placements; or of the inputs
     is_random: bool
     count: int  # of the arrays among the arguments
+    precision: int  # inside the op's formula
 
     def difference(self, results: Sequence[Array | None]) -> str | None:
         if len(results) != len(self.expected):
             return f"it gives {len(results)} outputs and gradients, not {len(self.expected)}"
         arrays = (a for a in members([*self.trial.args, *results]) if isinstance(a, np.ndarray))
         sizes = [a.real.itemsize for a in arrays if dtypes.is_inexact(a.dtype)]
-        tolerance = _TOLERANCES[min(sizes, default=8)]
+        tolerance = _TOLERANCES[min([self.precision, *sizes])]
         for name, got, want in zip(self.names, results, self.expected, strict=True):
             if got is None or want is None:  # no gradient is one of zeros
                 if np.any(want if got is None else got):
@@ -105,7 +107,8 @@ def _case(entry: Entry, package: Any, sample: Sample, title: str) -> _Case:
     checked = op.checked(*given, *args[count:], *[()] * op.mirrors)
     rows = _rows(entry, op, checked, [x for _, x in inputs])
     draws = generator().count
-    result = getattr(package, entry.name)(*given, *args[count:])
+    with Precision(entry) as inside:
+        result = getattr(package, entry.name)(*given, *args[count:])
     outputs = [x for x in members(result if type(result) is tuple else [result]) if x is not None]
     seeds = [
         None if x.stop_gradient else np.asarray(rng.normal(size=x.shape)).astype(x.dtype)
@@ -121,7 +124,8 @@ def _case(entry: Entry, package: Any, sample: Sample, title: str) -> _Case:
     ]
     expected = [None if x is None else x.numpy() for x in (*outputs, *grads)]
     is_random = generator().count != draws
-    return _Case(Trial(args, wanted, seeds), title, names, expected, rows, is_random, len(inputs))
+    trial = Trial(args, wanted, seeds)
+    return _Case(trial, title, names, expected, rows, is_random, len(inputs), inside.bytes)
 
 
 def _served(entry: Entry) -> set[str]:
