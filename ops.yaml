@@ -108,7 +108,7 @@
   kernel: {func: floor_divide}
   inplace: (x -> out)
   operator: floordiv
-  torch: torch.floor_divide(x, y)
+  torch: torch.floor_divide(x, y).detach()
   reference: floor_divide_reference
   samples:
     - {x: [5, 7], y: {shape: [5, 7], low: 0.5, high: 2}}

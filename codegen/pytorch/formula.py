@@ -83,11 +83,24 @@ class TorchWriter(Writer):
         self.target, self.like = target, like
         self.dtypes = {arg.name for arg in args if arg.kind is Kind.DTYPE}
         self.masks: set[str] = set()  # the names that may hold a bool tensor
+        self.plain = {arg.name for arg in args if not arg.kind.is_tensor}  # hold no tensor
 
     def statement(self, assignment: Assignment, callees: Mapping[str, Callee]) -> str:
         if self._may_be_mask(assignment.value, callees):
             self.masks.update(assignment.targets)
+        if not self._may_be_tensor(assignment.value, callees):
+            self.plain.update(assignment.targets)
         return super().statement(assignment, callees)
+
+    def _may_be_tensor(self, node: ast.AST, callees: Mapping[str, Callee]) -> bool:
+        match node:
+            case ast.Name(name):
+                return name not in self.plain
+            case ast.Attribute() | ast.Call(ast.Name("len" | "range")):
+                return False
+            case ast.Call(ast.Name(name)) if name in callees:
+                return not callees[name].function or name.endswith("_impl")
+        return any(self._may_be_tensor(part, callees) for part in ast.iter_child_nodes(node))
 
     def _may_be_mask(self, node: ast.expr, callees: Mapping[str, Callee]) -> bool:
         match node:
@@ -112,6 +125,9 @@ class TorchWriter(Writer):
             for side in ("left", "right"):
                 if self._may_be_mask(getattr(node, side), callees):
                     setattr(new, side, ast.Call(_code("rt.numeric"), [getattr(new, side)], []))
+        is_floored = isinstance(node, ast.BinOp) and isinstance(node.op, ast.FloorDiv)
+        if is_floored and self._may_be_tensor(node, callees):  # PyTorch's backward pass raises
+            return ast.Call(_code("rt.detached"), [new], [])
         if isinstance(node, ast.Subscript) and _may_step_back(node.slice):
             new.value = ast.Call(_code("rt.Reversible"), [new.value], [])
         if isinstance(node, ast.Compare) and self._compares_dtypes(node):

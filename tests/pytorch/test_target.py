@@ -20,6 +20,7 @@ import gradsmith as gs
 from gradsmith.cli import main
 from gradsmith.codegen.frontend import load_builtins
 from gradsmith.codegen.pytorch import load_target
+from gradsmith.pytorch import audit
 from gradsmith.pytorch._ranks import Ranks
 from gradsmith.pytorch._shards import distribute
 from gradsmith.verify._pytorch import verify_target
@@ -45,6 +46,7 @@ CALLS = [
     (zoo, "ratio", [(2, 3), (3,)], 2),
     (zoo, "mirrored", [(2, 3)], 2),
     (zoo, "cubed", [(3,)], 2),
+    (zoo, "wrapped", [(4, 3)], 1),
     (zoo, "positives", [(7,)], 0),
 ]
 each_call = pytest.mark.parametrize(
@@ -310,6 +312,17 @@ def test_off_the_cpu_the_formula_runs_or_the_op_says_what_it_needs():
     assert sys.modules[f"{zoo().__name__}._ratio"].OP.run(x, x).is_meta
     with pytest.raises(NotImplementedError, match="cubed has only a NumPy kernel"):
         sys.modules[f"{zoo().__name__}._cubed"].OP.run(x)
+
+
+def test_forward_mode_does_not_drop_a_tangent_in_silence():
+    x = drawn((3,))
+    with pytest.warns(UserWarning, match="cubed has no forward-mode derivative"):
+        torch.func.jvp(zoo().cubed, (x,), (x,))
+
+
+def test_a_size_that_depends_on_the_data_is_explained_under_dtensor():
+    [finding] = audit(zoo().positives, drawn((4,)), cases=1).findings
+    assert "positives: the size of its result depends on the data" in str(finding)
 
 
 def test_infer_meta_guards_torch_calls():

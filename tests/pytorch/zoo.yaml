@@ -197,3 +197,19 @@
   args: (Tensor x, Tensor grad_out, Tensor grad_x_grad)
   output: Tensor(x_grad), Tensor(grad_out_grad)
   kernel: {func: cubed_double_grad}
+
+- op: wrapped
+  args: (Tensor x, float period = 0.75)
+  output: Tensor(out)
+  formula: |
+    half = x.shape[0] // 2
+    out = (x - x // period * period)[:half] * floor_divide(x, period)[half:]
+  samples: [{x: [4, 3]}]
+
+- op: normalized_in_float32
+  args: (Tensor x)
+  output: Tensor(out)
+  formula: |
+    single = cast(x, "float32")
+    out = cast(single * rsqrt(mean(single * single, [-1], True) + 1e-6), x.dtype)
+  samples: [{x: [5, 7]}]

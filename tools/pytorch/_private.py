@@ -234,6 +234,14 @@ def module_hooks(module: torch.nn.Module) -> Iterator[tuple[str, Any, bool]]:
 any_output_is_alias = find("torch._C:_any_output_is_alias_to_input_or_output")
 
 
+find("torch.autograd.forward_ad:_current_level")
+
+
+def in_forward_mode() -> bool:
+    """Whether `torch.func.jvp`, `jacfwd` or a `dual_level` is at work."""
+    return torch.autograd.forward_ad._current_level >= 0
+
+
 def call_directly(op: Any) -> Any:
     """Let the dispatcher call a custom op's function without its two wrappers.
 

@@ -34,6 +34,7 @@ from ._support.values import (
     as_ints,
     as_tensors,
     beside,
+    detached,
     dtype_name,
     floating,
     grouped,

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
@@ -21,6 +22,7 @@ from gradsmith.runtime.layout.spec import Spec, each, members, pack, spec_of
 from gradsmith.runtime.plan.inference import Inference, key_of
 from gradsmith.runtime.plan.kernel_call import KernelCall
 
+from .._private import in_forward_mode
 from .functions import bind, for_numpy
 from .kernels import runner_of
 from .rows import Call, in_torch, mirror_text, placements_of
@@ -124,6 +126,12 @@ class Op(Signature):
 
     def run(self, *args: Any) -> Any:
         """The kernel's results. What depends on shapes and dtypes alone is worked out once."""
+        if in_forward_mode():  # in which PyTorch drops a custom op's tangents without a word
+            warnings.warn(
+                f"{self.record.name} has no forward-mode derivative, so its results count as "
+                "constants here; use torch.autograd.grad or torch.autograd.functional.jacobian",
+                stacklevel=2,
+            )
         key = (*map(self._metadata, args[: self._count]),)
         for at in self._keyed:
             key += _hashable(args[at])
@@ -161,12 +169,23 @@ class Op(Signature):
 
         def size(n: Any) -> Any:
             is_unknown = isinstance(n, int) and n == UNKNOWN
-            return torch.library.get_ctx().new_dynamic_size() if is_unknown else n
+            return self._dynamic_size() if is_unknown else n
 
         def empty(meta: Meta) -> Tensor:
             return torch.empty([*map(size, meta.shape)], dtype=as_dtype(meta.dtype), device=device)
 
         return self.packed([each(empty, output) for output in self._outputs(args)])
+
+    def _dynamic_size(self) -> Any:
+        try:
+            return torch.library.get_ctx().new_dynamic_size()
+        except RuntimeError as error:  # the compiler acts on its type, so only the text changes
+            error.args = (
+                f"{self.record.name}: the size of its result depends on the data, which DTensor "
+                "and meta tensors cannot describe; call it on plain tensors, such as "
+                "x.full_tensor() or x.to_local()",
+            )
+            raise
 
     def _choice(self, args: Sequence[Any]) -> tuple[Inference, Any]:
         """The plan of a call on DTensors or their specs, and its row for each mesh axis."""

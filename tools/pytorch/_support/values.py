@@ -146,6 +146,10 @@ def numeric(value: Any) -> Any:
     return value.long() if isinstance(value, Tensor) and value.dtype is torch.bool else value
 
 
+def detached(value: Any) -> Any:
+    return map_tensors(Tensor.detach, value)
+
+
 def widened(*values: Any) -> Sequence[Any]:
     """Half precision as float32. Autograd rounds each gradient to its input's dtype."""
     return map_tensors(lambda x: x.float() if x.dtype in HALVES else x, values)
