@@ -358,3 +358,9 @@ def test_verify_finds_a_fault(tmp_path, monkeypatch, kernel, edit, message):
     command = f"verify ops.yaml --target torch --bind-torch {module} --bind {' --bind '.join(BIND)}"
     result = CliRunner().invoke(main, [*command.split(), "--op", "twist" if edit[0] else "cubed"])
     assert result.exit_code == 1 and message in result.output
+
+
+@thorough
+def test_verify_without_files_tests_the_built_in_ops():
+    result = CliRunner().invoke(main, ["verify", "--target", "torch", "--op", "floor_divide"])
+    assert result.exit_code == 0 and "Verified 1 op in" in result.output, result.output

@@ -69,7 +69,9 @@ def verify(
         raise click.UsageError(str(error)) from None
     if not names:
         raise click.ClickException("the registry has no ops to verify")
-    run = targets.torch_verifier(registry, bind_torch, allow_missing) if target == "torch" else None
+    # A few built-in ops take gradsmith's tensors. They get a note, and must not stop the others.
+    is_lenient = allow_missing or not files
+    run = targets.torch_verifier(registry, bind_torch, is_lenient) if target == "torch" else None
     try:
         with common.progress("Verifying") as advance, redirect_stdout(sys.stderr):
             if run is not None:
