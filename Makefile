@@ -29,6 +29,7 @@ test: setup
 	$(BIN)/python -m pytest --quiet --numprocesses auto
 
 test-mpi: setup
+	$(BIN)/python -m pytest --quiet -m thorough --ignore tests/pytorch
 	for n in 2 3 4; do \
 	    $(BIN)/python tests/launching.py $$n -m pytest \
 	        --quiet --exitfirst --capture=sys -p no:cacheprovider tests/sharding || exit 1; \

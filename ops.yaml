@@ -7308,7 +7308,7 @@
     out = reshape(cast(mixed, x.dtype), [*x.shape[:2], *shape[1:-1]])
   reference: grid_sample_reference
   samples:
-    - {x: [2, 2, 3, 4], grid: {shape: [2, 2, 1, 2], low: -1.3, high: 1.3}}
+    - {x: [2, 2, 2, 3], grid: {shape: [2, 2, 1, 2], low: -1.3, high: 1.3}}
     - {x: [2, 1, 3, 2], grid: [2, 1, 2, 2], padding_mode: reflection, align_corners: false}
     - {x: [1, 2, 2, 3, 2], grid: [1, 1, 2, 2, 3], padding_mode: border, mode: nearest}
 

@@ -51,6 +51,7 @@ def test_three_processes_write_and_learn_what_dense_and_simulation_do(folder, tm
     assert status == 0 and dense in output, output
 
 
+@pytest.mark.thorough
 def test_combined_layouts_train_as_dense_on_four_processes():
     status, output = launch(4, TESTS / "llamas.py", PYTHONPATH=str(EXAMPLES))
     assert status == 0 and output.count("all agree") == 4, output

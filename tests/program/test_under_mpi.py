@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import pytest
 from launching import launch
 
 
@@ -16,5 +17,6 @@ def test_four_processes():
     passes(4, "(equals_dense and (data or tensor)) or state or ranks_programs or reach or explicit")
 
 
+@pytest.mark.thorough
 def test_data_tensor_and_pipeline_parallelism_on_eight():
     passes(8, "equals_dense and both")

@@ -74,6 +74,7 @@ def test_the_example_of_the_docs_prints_what_they_show(capsys):
         (lookup, (torch.arange(6), X), {"gradient"}),
     ],
 )
+@pytest.mark.thorough
 def test_known_faults_are_found_from_even_examples(fn, examples, expected):
     report = audit(fn, *examples, ranks=2)
     assert not report.ok and kinds(report) >= expected
@@ -275,6 +276,7 @@ for path in sys.argv[1:]:
 """
 
 
+@pytest.mark.thorough
 def test_scripts_show_their_faults_on_real_processes(tmp_path):
     sourceless = {"steep": on_shards(lambda x, rank: 2 * x - x.detach())}
     exec("def fn(x, by=2): return steep(x) * by", sourceless)

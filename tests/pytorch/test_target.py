@@ -152,6 +152,7 @@ def test_registries_verify(files, bind, ranks):
 
 
 @pytest.mark.parametrize("ranks", [(), pytest.param((3,), marks=thorough)])
+@pytest.mark.thorough
 def test_each_torch_call_is_its_built_in_op(ranks):
     target, _ = load_target(load_builtins(), "tested", allow_missing=True)
     names = [name for name in select(target.registry) if target.registry.entries[name].torch]

@@ -5,6 +5,7 @@ from __future__ import annotations
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from itertools import islice
 
@@ -27,7 +28,7 @@ from ._kernels import check_formula, check_inplace, check_kernel, gradient_kerne
 from ._memory import check_memory_order
 from ._reference import check_reference
 from ._report import Check, Finding
-from ._samples import Sample, variations, widened
+from ._samples import Range, Sample, variations, widened
 from ._shapes import reshaped
 from ._sharding import MAX_RANKS, check_sharding, idle_sizes
 
@@ -167,6 +168,16 @@ def _equalised(case: Case) -> Iterator[Case]:
             yield other
 
 
+def _as_floats(case: Case) -> list[Case]:
+    """Integers that the op computes as floats say nothing about pending sums, until they are."""
+    entry, sample = case.subject.entry, case.sample
+    is_converted = {arg.name for arg in entry.inputs} <= set(entry.floating)
+    if not (sample and is_converted) or any(dtypes.is_inexact(a.dtype) for a in case.arrays):
+        return []
+    values = sample.map(lambda t: replace(t, dtype=dtypes.float64) if isinstance(t, Range) else t)
+    return _first_usable(case.subject, [replace(sample, values=values)])
+
+
 def _first_usable(subject: Subject, samples: Sequence[Sample]) -> list[Case]:
     """The first of some made-up samples that the op takes and keeps finite, if there is one."""
     usable = (_usable(subject, sample) for sample in samples)
@@ -270,5 +281,6 @@ def check_op(subject: Subject) -> tuple[int, list[Finding]]:
         count = len(subject.compared)
         found += [_finding(subject, c, Fault(text), False) for text, c in subject.notes.items()]
         if not any(finding.severity == "error" for finding in found):
-            found += [_finding(subject, "sharding", f, False) for f in advice(given, varied)]
+            others = [*varied, *(other for case in given for other in _as_floats(case))]
+            found += [_finding(subject, "sharding", f, False) for f in advice(given, others)]
     return count, found
