@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 
 from .bind import Binder
@@ -57,11 +57,16 @@ def builtins_for(files: Iterable[str], report: Report) -> Catalog | None:
     return Catalog(StoredDrafts(stored, report), report, Binder((), report), is_builtin=True)
 
 
-def load_builtins() -> Registry:
-    """The ops that come with gradsmith, as a registry of their own."""
+def load_builtins(only: Collection[str] = ()) -> Registry:
+    """The ops that come with gradsmith, as a registry of their own.
+
+    If `only` names ops, it has just those and what they reach, which is far quicker.
+    """
     report = Report()
     drafts = StoredDrafts(stored_path(), report)
-    registry = Linker(Catalog(drafts, report, Binder((), report))).registry()
+    linker = Linker(Catalog(drafts, report, Binder((), report)))
+    is_part = only and all(name in drafts and not drafts[name].is_backward for name in only)
+    registry = linker.part(only) if is_part else linker.registry()
     if report.failed:
         raise RuntimeError(_damage(report))
     if not drafts:

@@ -38,6 +38,23 @@ class Linker:
             self.entry(self.drafts[name])
         return self.registry_of({d.name.text: entry for d, entry in self._entries.items() if entry})
 
+    def part(self, names: Iterable[str]) -> Registry:
+        """These entries, their backward entries, and those that their formulas call."""
+        entries, pending = dict[str, Entry](), list(names)
+        while pending:
+            name = pending.pop()
+            if (
+                name in self.drafts
+                and name not in entries
+                and (entry := self.entry(self.drafts[name]))
+            ):
+                entries[name] = entry
+                pending += [
+                    callee for f in (entry.formula, entry.merge) if f for callee in f.callees
+                ]
+                pending += [entry.gradient.entry.name] if entry.gradient else []
+        return self.registry_of(entries)
+
     def registry_of(self, entries: Mapping[str, Entry]) -> Registry:
         reached = self.builtins._closure(entries.values()) if self.builtins else {}
         return Registry(dict(sorted(entries.items())), dict(sorted(reached.items())))

@@ -22,7 +22,7 @@ def explain(
 
     Without FILES, OP is a built-in op.
     """
-    registry = registry_or_builtins(files, bind, allow_missing, borrow_rules)
+    registry = registry_or_builtins(files, bind, allow_missing, borrow_rules, ())
 
     from gradsmith.codegen.output import OutputError
     from gradsmith.verify._explain import explain as describe

@@ -18,7 +18,11 @@ optional_files_argument = click.argument("files", nargs=-1, type=common.REGISTRY
 
 
 def registry_or_builtins(
-    files: tuple[str, ...], bind: tuple[str, ...], allow_missing: bool, borrow_rules: bool
+    files: tuple[str, ...],
+    bind: tuple[str, ...],
+    allow_missing: bool,
+    borrow_rules: bool,
+    only: tuple[str, ...],
 ) -> Registry:
     if files:
         return common.or_exit(*common.load(files, bind, allow_missing, borrow_rules))
@@ -28,7 +32,7 @@ def registry_or_builtins(
     from gradsmith.codegen.frontend import load_builtins
 
     try:
-        return load_builtins()
+        return load_builtins(only)
     except RuntimeError as error:
         raise click.ClickException(str(error)) from None
 
@@ -58,7 +62,8 @@ def verify(
 ) -> None:
     """Test each op of FILES on its samples. Without files, test the built-in ops."""
     targets.check_usage(target, bind_torch)
-    registry = registry_or_builtins(files, bind, allow_missing, borrow_rules)
+    only = () if target == "torch" else ops
+    registry = registry_or_builtins(files, bind, allow_missing, borrow_rules, only)
 
     from gradsmith.codegen.output import OutputError
     from gradsmith.verify._runner import select, verify_registry

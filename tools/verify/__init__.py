@@ -21,14 +21,16 @@ def _listed(names: _Names) -> list[str]:
     return [names] if isinstance(names, str) else list(names)
 
 
-def _load(files: tuple[_File, ...], bind: _Names, allow_missing: bool = False) -> _Registry:
+def _load(
+    files: tuple[_File, ...], bind: _Names, allow_missing: bool = False, only: _Names = ()
+) -> _Registry:
     for file in files:
         if not isinstance(file, (str, _os.PathLike)):
             raise TypeError(f"give each registry file as an argument of its own, not {file!r}")
     if not files:
         if _listed(bind):
             raise ValueError("bind names the functions of your registry, so give its files too")
-        return _frontend.load_builtins()
+        return _frontend.load_builtins(_listed(only))
     registry, diagnostics = _frontend.load_registry(files, _listed(bind), allow_missing)
     if registry is None:
         raise ValueError("\n".join(["the registry has faults:", *map(str, diagnostics)]))
@@ -54,8 +56,8 @@ def run(
     """
     if jobs is not None and jobs < 1:
         raise ValueError(f"jobs must be 1 or more, not {jobs}")
-    registry = _load(files, bind, allow_missing)
-    names = _runner.select(registry, _listed(ops))
+    registry = _load(files, bind, allow_missing, ops := _listed(ops))
+    names = _runner.select(registry, ops)
     if not names:
         raise ValueError("the registry has no ops to verify")
     return _runner.verify_registry(registry, not files, names, jobs, allow_missing=allow_missing)
