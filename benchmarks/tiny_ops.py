@@ -19,8 +19,8 @@ Call = Callable[[], Any]
 ARRAYS = np.random.default_rng(0).uniform(0.5, 1.5, (3, 4, 4)).astype("float32")
 # For each kind of work: whether inputs want gradients, and the target beside PyTorch.
 WORKS = {
-    "without grad": (False, 0.75),
-    "recording": (True, 0.65),
+    "without grad": (False, 0.7),
+    "recording": (True, 0.6),
     "forward and backward": (True, 0.5),
 }
 

@@ -1,4 +1,4 @@
-"""The sizes beyond which a registry is refused. docs/checking.md states them."""
+"""The sizes beyond which a registry is refused. docs/generating.md states them."""
 
 FILE_BYTES = 8 * 2**20
 NESTING = 32  # lists and mappings inside each other

@@ -47,7 +47,7 @@ def test_the_manual_names_every_key():
 
 
 def test_the_manual_states_every_limit():
-    page = (ROOT / "docs" / "checking.md").read_text()
+    page = (ROOT / "docs" / "generating.md").read_text()
     stated = {name: value for name, value in vars(limits).items() if name.isupper()}
     stated["FILE_BYTES"] //= 2**20
     assert [name for name, value in stated.items() if f"| {value:,} " not in page] == []
