@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import copy
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 
@@ -35,6 +36,14 @@ class TorchScope(Scope):
     def ops(self) -> str:
         self.bound["ops"] = "rt.package_of(__name__)"
         return "ops"
+
+    def close(self, body: str) -> str:
+        if re.search(theirs(r"(ctx|inputs|output)\b"), body):  # then ours are renamed
+            body = body.replace(
+                ".register_autograd(_backward, setup_context=_setup_context)",
+                ".register_autograd(_backward, setup_context=rt.by_position(_setup_context))",
+            )
+        return super().close(body)
 
 
 def _code(text: str) -> ast.expr:

@@ -213,3 +213,25 @@
     single = cast(x, "float32")
     out = cast(single * rsqrt(mean(single * single, [-1], True) + 1e-6), x.dtype)
   samples: [{x: [5, 7]}]
+
+- op: named_as_in_pytorch
+  args: (Tensor inputs)
+  output: Tensor(output)
+  infer_meta: {func: like_first}
+  kernel: {func: cubed}
+  backward: named_as_in_pytorch_grad
+  samples: [{inputs: [3]}]
+
+- backward_op: named_as_in_pytorch_grad
+  forward: named_as_in_pytorch
+  formula: inputs_grad = 3 * inputs * inputs * output_grad
+
+- op: halved_lists
+  args: (Tensor[] xs, Tensor[] ys)
+  output: Tensor[](xs_out), Tensor[](ys_out)
+  optional: ys, ys_out
+  inplace: (xs -> xs_out), (ys -> ys_out)
+  formula: |
+    xs_out = [x / 2 for x in xs]
+    ys_out = None if ys is None else [y / 2 for y in ys]
+  samples: [{xs: [[3]]}, {xs: [[3]], ys: [[2]]}]

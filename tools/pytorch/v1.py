@@ -8,6 +8,7 @@ from gradsmith.runtime.plan.inference import gradient_metas
 
 from ._private import call_directly, register_sharding
 from ._support.autograd import (
+    by_position,
     gradients,
     holomorphic,
     incoming,

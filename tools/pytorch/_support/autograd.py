@@ -92,6 +92,11 @@ def needs_formula(*values: Any, any_device: bool = False) -> bool:
     )
 
 
+def by_position(setup_context: _Function) -> _Function:
+    """For one whose parameters gave their names to the entry's. PyTorch passes them by name."""
+    return lambda ctx, inputs, output: setup_context(ctx, inputs, output)
+
+
 def register_no_gradient(op: Any) -> None:
     def setup_context(ctx: Any, inputs: Any, output: Any) -> None:
         mark_constant(ctx, output)

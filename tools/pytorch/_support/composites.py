@@ -23,19 +23,31 @@ _libraries: dict[str, Any] = {}  # an op is registered for as long as its librar
 def composite_op(qualified: str, schema: str) -> Callable[[_Function], Any]:
     """Register a function of torch ops, through which autograd, DTensor and the compiler see."""
     namespace, name = qualified.split("::")
+    are_lists = ["[]" in kind for kind in schema.rpartition("->")[2].split(",")]
 
     def register(function: _Function) -> Any:
         _libraries.pop(qualified, None)  # the package is being imported anew
         library = _libraries[qualified] = torch.library.Library(namespace, "FRAGMENT")
         library.define(name + schema, tags=[torch.Tag.pt2_compliant_tag])
-        library.impl(
-            name, lambda *args: unshared(function(*args), args), "CompositeImplicitAutograd"
-        )
+
+        def run(*args: Any) -> Any:
+            outputs = unshared(function(*args), args)
+            return _with_empty_lists(outputs, are_lists) if any(are_lists) else outputs
+
+        library.impl(name, run, "CompositeImplicitAutograd")
         op = getattr(getattr(torch.ops, namespace), name).default
         op.__doc__ = function.__doc__
         return op
 
     return register
+
+
+def _with_empty_lists(outputs: Any, are_lists: Sequence[bool]) -> Any:
+    """The dispatcher takes None for an absent tensor, but not for an absent list."""
+    if len(are_lists) == 1:
+        return outputs or []
+    pairs = zip(outputs, are_lists, strict=True)
+    return tuple([] if is_list and output is None else output for output, is_list in pairs)
 
 
 def unshared(outputs: Any, inputs: Sequence[Any]) -> Any:
@@ -97,7 +109,7 @@ def run_in_place(
         for target, output in zip(
             targets, [outputs] if len(targets) == 1 else outputs, strict=True
         ):
-            if target is not None and output is not None:
+            if target is not None and any(True for _ in tensors_in(output)):
                 for pair in zip(members([target]), members([output]), strict=True):
                     _write(*pair)
     return outputs
