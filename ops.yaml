@@ -2769,13 +2769,15 @@
   inplace: (x -> out)
   view: (x -> out)
   torch: |
-    new = [dim % (x.ndim + len(axis)) for dim in axis]
-    x[tuple([None if dim in new else slice(None) for dim in range(x.ndim + len(axis))])]
+    index = [slice(None)] * x.ndim
+    _ = [index.insert(dim % (len(index) + 1), None) for dim in axis]
+    x[tuple(index)]
   backward: unsqueeze_grad
   reference: unsqueeze_reference
   samples:
     - {x: [5, 7], axis: [1]}
     - {x: [5, 7], axis: [-1, 0]}
+    - {x: [5, 7], axis: [1, 0, -1, -1]}
 
 - op: transpose
   description: x with its dims in the order perm.
