@@ -60,7 +60,7 @@ def _small_softmax(x: Meta, axis: int) -> Shortcut | None:
         # A look at the bytes that hold the exponents takes a third of the time of any reduction.
         if not x.tobytes()[highest].translate(None, modest):
             out = exp(x)
-            return divide(out, out.dot(ones), out)
+            return divide(out, out.dot(ones))
         return _softmax(x, axis)
 
     return shortcut
