@@ -142,8 +142,8 @@ class Memory:
 class _Unpickler(pickle.Unpickler):
     def find_class(self, module: str, name: str) -> Any:
         """Only the model's records: generating must run no code that came with a folder."""
-        if (module, name) == ("builtins", "Ellipsis"):
-            return ...
+        if module == "builtins" and name in ("Ellipsis", "complex"):  # literals of formulas
+            return super().find_class(module, name)
         found = getattr(sys.modules[module], name) if module in _CLASSES else None
         if not isinstance(found, type) or found.__module__ != module:
             raise pickle.UnpicklingError(f"{module}.{name} is no part of a registry")

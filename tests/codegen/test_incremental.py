@@ -35,6 +35,11 @@ REGISTRY = """\
   args: (Tensor x)
   output: Tensor(out)
   formula: out = -x
+
+- op: turned
+  args: (Tensor x)
+  output: Tensor(out)
+  formula: out = x * 1j
 """
 KERNELS = "def stretch(x, by):\n    return x * by\n"
 QUICK = [
