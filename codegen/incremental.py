@@ -1,7 +1,7 @@
 """Generating again after an edit, without reading the entries that the edit cannot affect.
 
 A run without a diagnostic leaves its model beside the package's bytecode. The next one links and
-renders only the edited entries and those that name them. Whatever is in doubt, a diagnostic
+renders only the edited entries, and their callers if a signature changed. Whatever is in doubt, a diagnostic
 included, ends the attempt, and the whole registry is read: so no message comes from here.
 """
 
@@ -36,6 +36,7 @@ from .parse.source import read_text
 _FILE = "__pycache__/registry.pickle"
 _ENTRY = re.compile(r"^(?=- )", re.MULTILINE)
 _ANCHOR = re.compile(r"&\w")
+_UNSEEN_BY_CALLERS = ("description", "formula", "infer_meta", "reference", "samples", "torch")
 _SOURCES = ("codegen", "oplib", "runtime", "templates")
 _CLASSES = ("ast", "gradsmith.codegen.model", "gradsmith.codegen.functions")
 
@@ -98,19 +99,21 @@ class Memory:
             raise _Doubt
         if any(_ANCHOR.search(run.chunks[name] + chunks[name].text) for name in edited):
             raise _Doubt
-        affected, drafts = _affected(edited, entries, chunks), _Drafts(chunks, report)
+        drafts = _Drafts(chunks, report)
         linker = Linker(Catalog(drafts, report, binder, builtins_for(self._files, report)))
-        for name, entry in entries.items():
-            if name not in affected:
-                entries[name] = entry._replace(
-                    position=entry.position._replace(line=chunks[name].line)
-                )
-            elif (fresh := linker.entry(drafts[name])) and _claims(fresh, entries) == _claims(
-                entry, entries
-            ):
-                entries[name] = fresh
-            else:
+
+        def relinked(name: str) -> Entry:
+            fresh = linker.entry(drafts[name])
+            if fresh is None or _claims(fresh, entries) != _claims(entries[name], entries):
                 raise _Doubt
+            return fresh
+
+        affected = _with_chains(edited, entries)
+        seen = {name for name in affected if _face(relinked(name)) != _face(entries[name])}
+        affected = _with_chains(affected | _naming(seen, chunks), entries)
+        for name, entry in entries.items():
+            moved = entry._replace(position=entry.position._replace(line=chunks[name].line))
+            entries[name] = relinked(name) if name in affected else moved
         registry = linker.registry_of(entries)
         check_recursion(drafts, registry, report)
         if report.diagnostics():
@@ -209,25 +212,25 @@ class _Drafts(Mapping[str, Draft]):
         return len(self._chunks)
 
 
-def _affected(
-    edited: set[str], entries: Mapping[str, Entry], chunks: Mapping[str, _Chunk]
-) -> set[str]:
-    """The edited entries and those that name one, each with its chain of backward entries."""
+def _with_chains(names: set[str], entries: Mapping[str, Entry]) -> set[str]:
+    """With their forward and backward entries, of any order."""
+    links = [{name, entry.gradient.entry.name} for name, entry in entries.items() if entry.gradient]
+    while more := {name for link in links if link & names for name in link} - names:
+        names = names | more
+    return names
 
-    def with_chains(names: set[str]) -> set[str]:
-        links = [{name, e.gradient.entry.name} for name, e in entries.items() if e.gradient]
-        while more := {name for link in links if link & names for name in link} - names:
-            names = names | more
-        return names
 
-    changed = with_chains(edited)
-    mention = re.compile(rf"\b({'|'.join(changed)})_?\b")
-    naming = (
-        name
-        for name, chunk in chunks.items()
-        if any(word in chunk.text for word in changed) and mention.search(chunk.text)
-    )
-    return with_chains(changed | set(naming))
+def _naming(names: set[str], chunks: Mapping[str, _Chunk]) -> set[str]:
+    """The entries whose text has one of these names."""
+    mention = re.compile(rf"\b({'|'.join(names)})_?\b")
+    found = (item for item in chunks.items() if any(name in item[1].text for name in names))
+    return {name for name, chunk in found if mention.search(chunk.text)}
+
+
+def _face(entry: Entry) -> object:
+    """All that an entry which calls this one could depend on."""
+    keys = {key: value for key, value in entry.data.items() if key not in _UNSEEN_BY_CALLERS}
+    return keys, [arg.name for arg in entry.args], [output.name for output in entry.outputs]
 
 
 def _claims(entry: Entry, entries: Mapping[str, Entry]) -> object:
