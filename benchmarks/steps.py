@@ -35,7 +35,7 @@ MODELS = {
     "gpt": ("GPT block step", 1.0, 1.25, 4),
     "llama": ("Llama step", 1.0, 1.0, 1),
 }
-SIDES = ("gradsmith", "torch")
+SIDES = ("gradsmith", "numba", "torch")  # the second is gradsmith with its `fast` extra
 CHECKED_STEPS = 5
 
 
@@ -170,10 +170,11 @@ def serve(side: str, name: str) -> None:
         pickle.dump(value, sys.stdout.buffer)
         sys.stdout.buffer.flush()
 
-    library = import_module(side)
+    library = import_module("torch" if side == "torch" else "gradsmith")
     # Both load some modules at first use. Those count as import, not as the step's memory.
     for module in ["_dynamo"] if side == "torch" else ["nn", "optimizer"]:
-        import_module(f"{side}.{module}")
+        import_module(f"{library.__name__}.{module}")
+    os.environ["NUMBA_DISABLE_JIT"] = str(int(side != "numba"))
     imported = megabytes("VmRSS")
     trainer = Trainer(library, name)
     losses = [trainer.step() for _ in range(CHECKED_STEPS)]
@@ -197,18 +198,21 @@ def check(ours: Any, theirs: Any) -> None:
         assert np.median(error) < 1e-6 and error.max() < 1e-3, (key, error.max())
 
 
-def measure(name: str, rounds: int) -> tuple[list[float], list[list[float]]]:
+def measure(
+    name: str, sides: tuple[str, ...], rounds: int
+) -> tuple[list[float], list[list[float]]]:
     """Each side's peak memory, and its milliseconds per step in each round."""
     threads = os.environ.get("OMP_NUM_THREADS") or str(len(os.sched_getaffinity(0)))
     limits = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), threads)
     with ExitStack() as stack:
         workers: list[Any] = []
-        for side in SIDES:
+        for side in sides:
             command, pipe = [sys.executable, __file__, side, name], subprocess.PIPE
             worker = subprocess.Popen(command, stdin=pipe, stdout=pipe, env=os.environ | limits)
             workers.append(stack.enter_context(worker))
         reports = [pickle.load(worker.stdout) for worker in workers]
-        check(*reports)
+        for ours in reports[:-1]:
+            check(ours, reports[-1])
         samples: list[list[float]] = [[] for _ in workers]
         for _ in range(rounds):
             for worker, column in zip(workers, samples, strict=True):
@@ -221,14 +225,16 @@ def measure(name: str, rounds: int) -> tuple[list[float], list[list[float]]]:
 def rows() -> Iterator[Row]:
     memory = []
     for name, (work, target, memory_target, _) in MODELS.items():
+        sides = SIDES[::2] if name == "mlp" else SIDES  # the MLP has no compiled loop
         # How a process's memory happens to lie affects all its steps, so there are several.
-        peaks, times = zip(*(measure(name, ROUNDS // 3) for _ in range(3)), strict=True)
-        ours, theirs = (list(chain(*side)) for side in zip(*times, strict=True))
-        yield Row(work, "PyTorch", ours, theirs, "ms", target)
-        our_peaks, their_peaks = zip(*peaks, strict=True)
-        memory.append(
-            Row(f"{work}, peak memory", "PyTorch", our_peaks, their_peaks, "MiB", memory_target)
-        )
+        peaks, times = zip(*(measure(name, sides, ROUNDS // 3) for _ in range(3)), strict=True)
+        *ours, theirs = (list(chain(*side)) for side in zip(*times, strict=True))
+        *our_peaks, their_peaks = zip(*peaks, strict=True)
+        for title, own, peak in zip((work, f"{work} with numba"), ours, our_peaks, strict=False):
+            yield Row(title, "PyTorch", own, theirs, "ms", target)
+            memory.append(
+                Row(f"{title}, peak memory", "PyTorch", peak, their_peaks, "MiB", memory_target)
+            )
     yield from memory
 
 

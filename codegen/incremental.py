@@ -1,8 +1,8 @@
 """Generating again after an edit, without reading the entries that the edit cannot affect.
 
 A run without a diagnostic leaves its model beside the package's bytecode. The next one links and
-renders only the edited entries, and their callers if a signature changed. Whatever is in doubt, a diagnostic
-included, ends the attempt, and the whole registry is read: so no message comes from here.
+renders only the edited entries, and their callers if a signature changed. Whatever is in doubt, a
+diagnostic included, ends the attempt, and the whole registry is read: no message comes from here.
 """
 
 from __future__ import annotations

@@ -11,6 +11,7 @@ import numpy as np
 from gradsmith.runtime import LARGE, Array, Meta, Rule, by_elements, empty
 
 from ._arrays import MANY
+from ._loops import loops_for
 from ._naive import pointwise
 from .choose import where
 from .common import real_infer_meta
@@ -121,6 +122,8 @@ def _gelu_gate(approximate: bool, x: Array, squared: Array, out: Array) -> None:
 
 
 def _gelu_block(approximate: bool, x: Array, out: Array) -> None:
+    if approximate and (loops := loops_for(x, out)):
+        return loops.tanh_gelu(x.ravel(), out.ravel(), np.float32(_LINEAR), np.float32(_CUBIC))
     # The tanh form reads the squares only once, so they need no array of their own.
     squared = np.square(x, out if approximate else empty(x.shape, x.dtype))
     _gelu_gate(approximate, x, squared, out)
@@ -139,6 +142,9 @@ def gelu_reference(x: float, approximate: bool) -> float:
 
 
 def _gelu_grad_block(approximate: bool, x: Array, out_grad: Array, out: Array) -> None:
+    if approximate and out_grad.shape == x.shape and (loops := loops_for(x, out_grad, out)):
+        flat = x.ravel(), out_grad.ravel(), out.ravel()
+        return loops.tanh_gelu_grad(*flat, np.float32(_LINEAR), np.float32(_CUBIC))
     gate, slope = empty(x.shape, x.dtype), np.square(x, out)
     _gelu_gate(approximate, x, slope, gate)
     if approximate:

@@ -23,6 +23,7 @@ from gradsmith.runtime import (
 from ._arrays import as_rows, by_rows
 from ._axes import normalize_axis
 from ._checks import require_float
+from ._loops import loops_for
 
 
 def _check(x: Meta, row: Dims, **parameters: Meta | None) -> None:
@@ -65,6 +66,8 @@ def _normalize(
     scale: Array | None, bias: Array | None, epsilon: float, x: Array, out: Array | None = None
 ) -> tuple[Array, Array, Array]:
     """Over the last dim."""
+    if loops := loops_for(x, scale, bias, out):
+        return loops.normalize(x, scale, bias, np.float32(epsilon), out)
     width = float(x.shape[-1])
     mean = np.add.reduce(x, -1) / width
     out = np.subtract(x, mean[..., None], out)
@@ -102,6 +105,8 @@ def _normalize_grad(
     scale: Array | None, x: Array, mean: Array, inverse: Array, grad: Array, x_grad: Array
 ) -> Any:
     """Fill `x_grad` for some rows, and return their part of the scale's gradient."""
+    if loops := loops_for(x, scale, mean, inverse, grad, x_grad):
+        return loops.normalize_grad(x, scale, mean, inverse, grad, x_grad)
     width, scale_grad = float(x.shape[1]), None
     unit = np.subtract(x, mean, x_grad)
     unit *= inverse

@@ -11,6 +11,7 @@ import numpy as np
 from gradsmith.runtime import LARGE, Array, Meta, dtypes, empty, in_blocks
 
 from ._checks import require_integer, require_shape
+from ._loops import loops_for
 from ._naive import mapped, pointwise
 
 
@@ -136,20 +137,24 @@ def adam_update(
 ) -> tuple[Array, Array, Array, Array | None]:
     step, count = rate.item() * rate_ratio, int(steps) + 1
     root = sqrt(1 - beta2**count)
+    floor, size, kept = epsilon * root, step * root / (1 - beta1**count), 1 - step * decay
 
     def update(
         value: Array, slope: Array, scratch: Array, mean: Array, square: Array, peak: Array | None
     ) -> None:
+        if peak is None and (loops := loops_for(value, slope, mean, square)):
+            factors = np.array([beta1, 1 - beta1, beta2, 1 - beta2, floor, size, kept], np.float32)
+            return loops.adam(value.ravel(), slope.ravel(), mean.ravel(), square.ravel(), factors)
         mean *= beta1
         mean += np.multiply(slope, 1 - beta1, scratch)
         square *= beta2
         square += np.multiply(np.square(slope, scratch), 1 - beta2, scratch)
         np.sqrt(square if peak is None else np.maximum(peak, square, out=peak), scratch)
-        scratch += epsilon * root
+        scratch += floor
         np.divide(mean, scratch, scratch)
-        scratch *= step * root / (1 - beta1**count)
+        scratch *= size
         if decay:
-            value *= 1 - step * decay
+            value *= kept
         value -= scratch
 
     _run(update, param, grad, l2, moment1, moment2, moment2_max)
