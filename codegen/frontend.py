@@ -52,9 +52,10 @@ def load_registry(
 def builtins_for(files: Iterable[str], report: Report) -> Catalog | None:
     """The built-ins must not take part in generating themselves, or a stale copy would persist."""
     stored = stored_path()
-    if stored is None or is_source_of(stored, files):
+    if is_source_of(stored, files):
         return None
-    return Catalog(StoredDrafts(stored, report), report, Binder((), report), is_builtin=True)
+    drafts = StoredDrafts(stored, report, without=["python"])  # slow to read, and no call sees it
+    return Catalog(drafts, report, Binder((), report), is_builtin=True)
 
 
 def load_builtins(only: Collection[str] = ()) -> Registry:

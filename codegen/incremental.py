@@ -168,7 +168,7 @@ def _code_stamp(files: Sequence[str]) -> list[object]:
         for name in names
         if not name.endswith(".pyc")
     ]
-    if (stored := stored_path()) and stored.exists() and not is_source_of(stored, files):
+    if (stored := stored_path()).exists() and not is_source_of(stored, files):
         paths.append(str(stored))
     stats = sorted((path, (stat := os.stat(path)).st_mtime_ns, stat.st_size) for path in paths)
     return [sys.version, *files, *stats]

@@ -59,8 +59,8 @@ def _wrapped(names: Iterable[str]) -> list[str]:
 
 def _homes(entries: list[Entry]) -> dict[str, list[str]]:
     """For the built-in package, where the built-in functions are. Nothing else says so."""
-    stored, homes = stored_path(), defaultdict(list)
-    if stored and is_source_of(stored, {entry.position.path for entry in entries}):
+    homes = defaultdict(list)
+    if is_source_of(stored_path(), {entry.position.path for entry in entries}):
         for module, name, _ in chain.from_iterable(RUNTIME.result().functions.values()):
             homes[module].append(name)
     return dict(sorted(homes.items()))

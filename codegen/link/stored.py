@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import importlib.util
 import json
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -19,14 +18,9 @@ VERSION = 1
 _OWN_FILES = ("ops.yaml", "backward.yaml")
 
 
-def stored_path() -> Path | None:
-    """Where `registry.json` is, found without importing the package around it."""
-    try:
-        spec = importlib.util.find_spec("gradsmith.generated")
-    except ImportError:
-        return None
-    folders = list(spec.submodule_search_locations or ()) if spec else []
-    return Path(folders[0], "registry.json") if folders else None
+def stored_path() -> Path:
+    """Where `registry.json` belongs. The folder may not be there yet, so no import finds it."""
+    return Path(__file__).parents[2] / "generated" / "registry.json"
 
 
 def is_source_of(stored: Path, paths: Iterable[str]) -> bool:
@@ -38,13 +32,13 @@ def is_source_of(stored: Path, paths: Iterable[str]) -> bool:
 class StoredDrafts(Mapping[str, Draft]):
     """Reads the file when a name is first asked for, and an entry when it is first used."""
 
-    def __init__(self, path: Path | None, report: Report) -> None:
-        self._path, self._report = path, report
+    def __init__(self, path: Path, report: Report, without: Collection[str] = ()) -> None:
+        self._path, self._report, self._without = path, report, without
         self._drafts: dict[str, Draft] = {}
 
     @cached_property
     def _records(self) -> dict[str, Any]:
-        if self._path is None or not self._path.exists():
+        if not self._path.exists():
             return {}
         try:
             stored = json.loads(self._path.read_bytes())
@@ -60,7 +54,10 @@ class StoredDrafts(Mapping[str, Draft]):
         if name not in self._drafts:
             record = self._records[name]
             path, _, line = record["source"].rpartition(":")
-            node = from_data(record["entry"], Position(path, int(line), 1))
+            data = {
+                key: value for key, value in record["entry"].items() if key not in self._without
+            }
+            node = from_data(data, Position(path, int(line), 1))
             self._drafts[name] = next(read_entries(node, self._report))
         return self._drafts[name]
 
