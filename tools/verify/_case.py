@@ -91,11 +91,11 @@ class Precision(Mode):
     def __init__(self, entry: Entry) -> None:
         self.bytes = 8
         # A `reference` says what the op must give, however it gets there.
-        self._counts = entry.kernel is None and entry.reference is None
+        self.counts = entry.kernel is None and entry.reference is None
 
     def on_op(self, op: Op, args: tuple[Any, ...], proceed: Callable[..., Any]) -> Any:
         result = proceed(*args)
-        if self._counts:
+        if self.counts:
             outputs = present(result if type(result) is tuple else [result])
             self.bytes = min(self.bytes, coarsest(np.empty(0, out.dtype) for out in outputs))
         return result
@@ -246,7 +246,7 @@ class Case:
     def precision(self) -> int:
         """The bytes of the least precise real number in the call, also inside its formula."""
         with Precision(self.subject.entry) as inside:
-            if self.op.is_composite:
+            if inside.counts:
                 self.call(self.tensors())
         return min(inside.bytes, coarsest((*self.arrays, *self.outputs)))
 
