@@ -23,9 +23,10 @@ from ._checks import require_float
 from ._naive import along, mapped
 from ._reductions import is_last, lane_dot, lane_sum, shifted
 
-# The highest bytes of the numbers below 32, or 2 in float64, whose exponentials need no shift.
+# The exponential of a number below 32, or 2 in float64, needs no shift. These tables turn the
+# highest byte of such a number, and of no other, into an ASCII one.
 _MODEST_BYTES = {
-    name: bytes(byte for byte in range(256) if byte & 0x7F < limit)
+    name: bytes(0 if byte & 0x7F < limit else 0xFF for byte in range(256))
     for name, limit in (("float32", 0x42), ("float64", 0x40))
 }
 
@@ -58,7 +59,7 @@ def _small_softmax(x: Meta, axis: int) -> Shortcut | None:
 
     def shortcut(x: Array) -> Array:
         # A look at the bytes that hold the exponents takes a third of the time of any reduction.
-        if not x.tobytes()[highest].translate(None, modest):
+        if x.tobytes()[highest].translate(modest).isascii():
             out = exp(x)
             return divide(out, out.dot(ones))
         return _softmax(x, axis)
