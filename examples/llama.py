@@ -116,7 +116,7 @@ class Llama(nn.Layer):
         return self.lm_head(self.norm(x))
 
     def loss(self, ids, targets):
-        return F.cross_entropy(self(ids).astype("float32"), targets)
+        return F.cross_entropy(self(ids).to("float32"), targets)
 
     @gs.no_grad()
     def generate(self, tokens, count):

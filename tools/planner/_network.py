@@ -133,7 +133,7 @@ class Network(nn.Layer):
         return x if self.positions is None else F.dropout(x + self.positions, self.dropout)
 
     def logits(self, x: Tensor) -> Tensor:
-        return self.lm_head(self.norm(x)).astype("float32")
+        return self.lm_head(self.norm(x)).to("float32")
 
 
 def config_of(layout: Layout) -> dict[str, dict[str, Any]]:
